@@ -1,0 +1,172 @@
+"""The user's matrix seen through centred and scaled columns, which are never formed."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from surestep.linear_model.kernels import products
+from surestep.linear_model.kernels.rows import Array, Rows, as_rows
+from surestep.linear_model.kernels.shifted import Scaling
+
+# Centring after the fact loses (mean / deviation)^2 in precision. Past this ratio we do it first.
+_FAR_FROM_ZERO = 16.0
+_GRAM_CHUNK_VALUES = 2**16
+
+
+class Moments(NamedTuple):
+    """Each column's weighted mean, weighted mean square and count of nonzeros."""
+
+    mean: Array
+    square: Array
+    nonzeros: Array
+
+    @property
+    def variance(self) -> Array:
+        return np.maximum(self.square - self.mean**2, 0.0)
+
+
+def column_moments(rows: Rows, chosen: Array, shares: Array) -> Moments:
+    """Sum over the chosen rows. The results are means if the shares add up to one."""
+    moments = Moments(*np.zeros((3, rows.width)))
+    products.column_sums(rows, chosen, shares, *moments)
+    return moments
+
+
+def far_offsets(moments: Moments, n_rows: int) -> Array:
+    """Return the mean of each column that is far from zero in every row, and 0 for the rest."""
+    far = (moments.mean**2 > _FAR_FROM_ZERO**2 * moments.variance) & (moments.nonzeros == n_rows)
+    return np.where(far, moments.mean, 0.0)
+
+
+def subtract_offsets(X: Any, offsets: Array, *, in_place: bool) -> Any:
+    """Subtract from the stored values. A sparse matrix keeps its pattern."""
+    if sparse.issparse(X):
+        data = offsets.astype(X.dtype)[X.indices]
+        np.subtract(X.data, data, out=data)
+        return sparse.csr_array((data, X.indices, X.indptr), shape=X.shape)
+    return np.subtract(X, offsets.astype(X.dtype), out=X if in_place else None)
+
+
+class Columns:
+    """A matrix, its rows' weights and its columns' moments: what all fits on it share.
+
+    Weights have mean one. `offsets` have been subtracted from the user's columns: in place if the
+    matrix is `owned`, a copy that the user does not see.
+    """
+
+    def __init__(self, X: Any, weights: Array, *, may_offset: bool, owned: bool) -> None:
+        self.weights = weights
+        self.every_row = np.arange(len(weights))
+        self.offsets = np.zeros(X.shape[1])
+        self._measure(X)
+        if may_offset and (offsets := far_offsets(self.moments, len(weights))).any():
+            # A value from the column, unlike its mean, leaves a constant column exactly zero.
+            first_row = X[:1].toarray()[0] if sparse.issparse(X) else X[0]
+            self.offsets = np.where(offsets != 0, first_row, 0.0).astype(np.float64)
+            self._measure(subtract_offsets(X, self.offsets, in_place=owned))
+
+    def _measure(self, X: Any) -> None:
+        self.rows = as_rows(X)
+        self.moments = column_moments(self.rows, self.every_row, self.weights / len(self.weights))
+        require_finite(self.moments)
+
+
+def require_finite(moments: Moments) -> None:
+    """Refuse NaN and infinity, which show in the moments without a pass of their own."""
+    bad = np.flatnonzero(~np.isfinite(moments.square))
+    if bad.size:
+        raise ValueError(
+            f"Input X contains NaN, infinity or a value too large to square, in column {bad[0]}."
+        )
+
+
+def standardize(mean: Array, variance: Array, fit_intercept: bool) -> Scaling:
+    """Centre the columns, which takes an intercept, and give them a mean square of one."""
+    centre = mean if fit_intercept else np.zeros_like(mean)
+    spread = variance + (mean - centre) ** 2
+    return Scaling(centre, 1 / np.sqrt(np.where(spread > 0, spread, 1.0)), float(fit_intercept))
+
+
+class Design:
+    """The matrix Z of scaled rows. Its last column is the intercept's, zero if there is none."""
+
+    def __init__(self, rows: Rows, every_row: Array, scaling: Scaling) -> None:
+        self.rows, self.every_row, self.scaling = rows, every_row, scaling
+        self.width = rows.width + 1
+
+    def to_coefficients(self, point: Array) -> tuple[Array, float]:
+        """Return the coefficients and intercept that predict as the point does."""
+        centre, factor, intercept_factor = self.scaling
+        coefficients = factor * point[:-1]
+        return coefficients, float(intercept_factor * point[-1] - centre @ coefficients)
+
+    def to_point(self, coefficients: Array, intercept: float) -> Array:
+        """Invert `to_coefficients`."""
+        centre, factor, intercept_factor = self.scaling
+        level = intercept_factor * (intercept + centre @ coefficients)
+        return np.append(coefficients / factor, level)
+
+    def predict(self, point: Array, chosen: Array | None = None) -> Array:
+        """Return Z point, on the chosen rows."""
+        chosen = self.every_row if chosen is None else chosen
+        predictions = np.empty(len(chosen))
+        products.multiply(self.rows, chosen, *self.to_coefficients(point), predictions)
+        return predictions
+
+    def pull_back(self, amounts: Array, chosen: Array | None = None) -> Array:
+        """Return Z' amounts, on the chosen rows."""
+        centre, factor, intercept_factor = self.scaling
+        sums, total = np.zeros(self.rows.width), amounts.sum()
+        products.combine(self.rows, self.every_row if chosen is None else chosen, amounts, sums)
+        return np.append(factor * (sums - total * centre), intercept_factor * total)
+
+    def measure_rows(self) -> tuple[Array, Array]:
+        """Return each row's |z|^2, and its overlap <a - centre, factor^2 centre>."""
+        centre, factor, intercept_factor = self.scaling
+        norms, overlaps = np.empty((2, len(self.every_row)))
+        pull = factor**2 * centre
+        products.measure_rows(self.rows, self.every_row, factor**2, pull, norms, overlaps)
+        norms += intercept_factor + centre @ pull - 2 * overlaps
+        overlaps -= centre @ pull
+        return norms, overlaps
+
+    def gram_diagonal(self, weights: Array, chosen: Array) -> Array:
+        """Return the diagonal of Z' diag(weights) Z."""
+        centre, factor, intercept_factor = self.scaling
+        sums, squares, _ = column_moments(self.rows, chosen, weights)
+        total = weights.sum()
+        diagonal = factor**2 * np.maximum(squares - centre * (2 * sums - total * centre), 0.0)
+        return np.append(diagonal, intercept_factor * total)
+
+    def gram(self, weights: Array, chosen: Array, columns: Array) -> Array:
+        """Return Z' diag(weights) Z on the given rising columns and then the intercept's."""
+        centre, factor, intercept_factor = self.scaling
+        raw_gram = self._dense_gram if self.rows.columns is None else self._sparse_gram
+        gram = raw_gram(weights, chosen, columns)
+        centre = np.append(centre[columns], 0.0)
+        gram -= np.outer(centre, gram[-1])
+        gram -= np.outer(gram[:, -1], centre)
+        factor = np.append(factor[columns], intercept_factor)
+        return gram * np.outer(factor, factor)
+
+    def _dense_gram(self, weights: Array, chosen: Array, columns: Array) -> Array:
+        size = len(columns) + 1
+        length = max(_GRAM_CHUNK_VALUES // size, 256)
+        gram, buffer = np.zeros((size, size)), np.empty((length, size))
+        roots = np.sqrt(weights)
+        for first in range(0, len(chosen), length):
+            part = slice(first, first + length)
+            chunk = buffer[: len(roots[part])]
+            products.gather(self.rows, chosen[part], roots[part], columns, chunk)
+            gram += chunk.T @ chunk
+        return gram
+
+    def _sparse_gram(self, weights: Array, chosen: Array, columns: Array) -> Array:
+        size = len(columns) + 1
+        places = np.full(self.rows.width, -1)
+        places[columns] = np.arange(len(columns))
+        scratch = np.empty(size, np.uint64), np.empty(size)
+        half = np.zeros((size, size))
+        products.outer_products(self.rows, chosen, weights, places, *scratch, half)
+        return half + half.T - np.diag(half.diagonal())

@@ -1,0 +1,108 @@
+"""The joined method: a Polyak step, a shift for every row, and clipped differences."""
+
+import numpy as np
+
+from surestep.linear_model.kernels import shifted
+from surestep.linear_model.kernels.rows import Array
+from surestep.linear_model.problem import Problem
+from surestep.rules.arithmetic import clamp
+from surestep.rules.polyak import polyak_step
+
+# A block's work on every column should cost less than its rows do.
+_VALUES_PER_BLOCK_COLUMN = 4
+_SHORTEST_BLOCK = 16
+_LARGEST_REBALANCE = 100.0
+
+
+def row_states(problem: Problem) -> Array:
+    """Return what the kernel keeps for each row, with zero shifts."""
+    states = np.zeros(len(problem.targets), shifted.ROW_STATE)
+    states["target"], states["weight"] = problem.targets, problem.weights
+    states["norm"], states["overlap"] = problem.design.measure_rows()
+    return states
+
+
+def shuffle(order: Array, rng: np.random.Generator | None) -> None:
+    """Permute in place. Without a generator the order stays."""
+    if rng is not None:
+        shifted.shuffle(order, int(rng.integers(2**63)))
+
+
+def visit(
+    problem: Problem,
+    states: Array,
+    order: Array,
+    step: float,
+    point: Array,
+    mean_shift: Array | None,
+) -> tuple[Array, float]:
+    """Visit rows in order, in place. Without a mean shift, the shifts are not learned.
+
+    Returns the mean of the points visited, and how far the shifts travelled.
+    """
+    design = problem.design
+    values_per_row = max(problem.nonzeros, 1.0) / len(states)
+    shortest = min(_SHORTEST_BLOCK, len(order) // _SHORTEST_BLOCK + 1)
+    block_length = max(int(_VALUES_PER_BLOCK_COLUMN * design.width / values_per_row), shortest)
+    point_sum = np.zeros_like(point)
+    shift_change = shifted.visit_rows(
+        design.rows,
+        states,
+        order,
+        block_length,
+        problem.loss,
+        design.scaling,
+        problem.penalty,
+        float(step),
+        float(mean_shift is not None),
+        point,
+        np.zeros_like(point) if mean_shift is None else mean_shift,
+        point_sum,
+        np.empty((3, design.width)),
+    )
+    return problem.within_bounds(point_sum / len(order)), shift_change**0.5
+
+
+class ShiftedEpochs:
+    """Runs passes over the rows, each in a new random order."""
+
+    def __init__(self, problem: Problem, start: Array, rng: np.random.Generator | None) -> None:
+        self.problem, self.rng = problem, rng
+        self.states = row_states(problem)
+        self.order = problem.design.every_row.copy()
+        self.point, self.mean_point = start.copy(), start.copy()
+        self.mean_shift = np.zeros_like(start)
+        null, mean_norm = problem.null, problem.shares @ self.states["norm"]
+        self.step = polyak_step(null.loss, null.squared_slope * mean_norm, 0.0) / 2
+        self._passes = 0
+
+    @property
+    def shifts(self) -> Array:
+        return np.ascontiguousarray(self.states["shift"])
+
+    def restart(self, point: Array, shifts: Array) -> None:
+        """Continue from this point and these shifts."""
+        self.point, self.mean_point = point.copy(), point.copy()
+        self.states["shift"] = shifts
+        self.mean_shift = self.problem.design.pull_back(self.problem.shares * shifts)
+
+    def recommended_point(self) -> Array:
+        """Return the last pass's mean point, with the zeros that the L1 penalty ended on."""
+        return np.where((self.point == 0) & (self.problem.penalty.l1 > 0), 0.0, self.mean_point)
+
+    def run(self) -> None:
+        """Visit every row once."""
+        shuffle(self.order, self.rng)
+        mean_point, shift_travel = visit(
+            self.problem, self.states, self.order, self.step, self.point, self.mean_shift
+        )
+        self._passes += 1
+        if self._passes % 2 == 0:
+            self._rebalance(float(np.linalg.norm(mean_point - self.mean_point)), shift_travel)
+        self.mean_point = mean_point
+
+    def _rebalance(self, point_travel: float, shift_travel: float) -> None:
+        """Move the step halfway, in logarithms, to where point and shifts travel alike."""
+        if point_travel > 0 and shift_travel > 0:
+            ratio = point_travel / shift_travel / self.step
+            self.step *= clamp(ratio, 1 / _LARGEST_REBALANCE, _LARGEST_REBALANCE) ** 0.5

@@ -1,0 +1,61 @@
+"""How kernels are compiled and cached, and how the shared rules get into them."""
+
+import hashlib
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+from numba.extending import overload, register_jitable
+
+from surestep import losses
+from surestep.rules import arithmetic, averaging, polyak, shrinkage
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_SHARED_MODULES = (arithmetic, averaging, polyak, shrinkage, losses)
+_EXACT: dict[str, Any] = {"error_model": "numpy", "forceinline": True}
+
+
+def _fingerprint() -> str:
+    sources = [Path(inspect.getfile(module)) for module in _SHARED_MODULES]
+    sources += sorted(Path(__file__).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+
+
+_FINGERPRINT = _fingerprint()
+
+
+def kernel(function: Function) -> Function:
+    """Compile a loop that Python calls. It cannot allocate: its caller passes the buffers."""
+    # Numba's cache notices edits only in the kernel's own file, so the name covers the others.
+    function.__qualname__ += f"_{_FINGERPRINT}"
+    # Without the runtime, passing an array to a helper costs no atomic reference count.
+    return numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function)
+
+
+def inline(function: Function) -> Function:
+    """Let kernels call a helper."""
+    return register_jitable(**_EXACT)(function)
+
+
+def reduction(function: Function) -> Function:
+    """Let kernels call a helper whose sums may be reordered, which vectorizes them."""
+    return register_jitable(fastmath={"reassoc", "contract", "nsz"}, **_EXACT)(function)
+
+
+@overload(arithmetic.at_least, jit_options=_EXACT)
+def _at_least(value, floor):  # type: ignore[no-untyped-def]
+    return lambda value, floor: floor if value < floor else value
+
+
+@overload(arithmetic.at_most, jit_options=_EXACT)
+def _at_most(value, cap):  # type: ignore[no-untyped-def]
+    return lambda value, cap: cap if value > cap else value
+
+
+for _module in _SHARED_MODULES:
+    for _, _rule in inspect.getmembers(_module, inspect.isfunction):
+        if _rule.__module__ == _module.__name__ and _rule.__name__ not in ("at_least", "at_most"):
+            inline(_rule)

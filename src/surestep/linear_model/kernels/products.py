@@ -1,0 +1,100 @@
+"""Whole passes over the matrix. They sum in double precision, whatever it is stored in."""
+
+import numpy as np
+
+from surestep.linear_model.kernels.compiler import kernel
+from surestep.linear_model.kernels.rows import (
+    LOOKAHEAD,
+    Array,
+    Rows,
+    add,
+    column,
+    dot,
+    prefetch_row,
+    span,
+    squared_norm,
+)
+
+
+@kernel
+def multiply(rows: Rows, chosen: Array, vector: Array, offset: float, out: Array) -> None:
+    """Set out[k] = <a_i, vector> + offset for the k-th chosen row i."""
+    for k, i in enumerate(chosen):
+        prefetch_row(rows, chosen[min(k + LOOKAHEAD, len(chosen) - 1)])
+        out[k] = dot(rows, i, vector) + offset
+
+
+@kernel
+def combine(rows: Rows, chosen: Array, amounts: Array, out: Array) -> None:
+    """Add amounts[k] * a_i to `out` for the k-th chosen row i."""
+    for k, i in enumerate(chosen):
+        prefetch_row(rows, chosen[min(k + LOOKAHEAD, len(chosen) - 1)])
+        if amounts[k] != 0:
+            add(rows, i, amounts[k], None, out)
+
+
+@kernel
+def column_sums(
+    rows: Rows, chosen: Array, weights: Array, sums: Array, squares: Array, nonzeros: Array
+) -> None:
+    """Accumulate each column's weighted sum, weighted sum of squares and count of nonzeros."""
+    for k, i in enumerate(chosen):
+        prefetch_row(rows, chosen[min(k + LOOKAHEAD, len(chosen) - 1)])
+        start, stop = span(rows, i)
+        weight = weights[k]
+        for at in range(start, stop):
+            j, value = column(rows, start, at), np.float64(rows.values[at])
+            sums[j] += weight * value
+            squares[j] += weight * value * value
+            nonzeros[j] += value != 0
+
+
+@kernel
+def measure_rows(
+    rows: Rows, chosen: Array, metric: Array, centre: Array, norms: Array, overlaps: Array
+) -> None:
+    """Set each chosen row's squared norm in the metric, and its inner product with `centre`."""
+    for k, i in enumerate(chosen):
+        prefetch_row(rows, chosen[min(k + LOOKAHEAD, len(chosen) - 1)])
+        norms[k] = squared_norm(rows, i, metric)
+        overlaps[k] = dot(rows, i, centre)
+
+
+@kernel
+def outer_products(
+    rows: Rows,
+    chosen: Array,
+    weights: Array,
+    places: Array,
+    kept_places: Array,
+    kept_values: Array,
+    out: Array,
+) -> None:
+    """Add the weighted outer products of the chosen rows, each with a 1 appended, to `out`.
+
+    Column j goes to places[j], or is left out if that is negative. Rising places fill the lower
+    triangle. The `kept` arrays are scratch space, as long as `out`.
+    """
+    for k, i in enumerate(chosen):
+        start, stop = span(rows, i)
+        kept = 0
+        for at in range(start, stop):
+            place = places[column(rows, start, at)]
+            kept_places[kept], kept_values[kept] = place, rows.values[at]
+            kept += place >= 0
+        kept_places[kept], kept_values[kept] = len(out) - 1, 1.0
+        for a in range(kept + 1):
+            place, amount = kept_places[a], weights[k] * kept_values[a]
+            for b in range(a + 1):
+                out[place, kept_places[b]] += amount * kept_values[b]
+
+
+@kernel
+def gather(rows: Rows, chosen: Array, factors: Array, columns: Array, out: Array) -> None:
+    """Copy some columns of the chosen dense rows, and a 1, into `out`, each times its factor."""
+    for k, i in enumerate(chosen):
+        prefetch_row(rows, chosen[min(k + LOOKAHEAD, len(chosen) - 1)])
+        start, _ = span(rows, i)
+        for place, j in enumerate(columns):
+            out[k, place] = factors[k] * rows.values[start + np.uint64(j)]
+        out[k, len(columns)] = factors[k]

@@ -1,0 +1,70 @@
+"""SPS_safe and IMA-SPS_safe on the columns as given."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from surestep.linear_model.epochs import shuffle
+from surestep.linear_model.kernels import paper
+from surestep.linear_model.kernels.rows import Array
+from surestep.linear_model.monitor import Monitor
+from surestep.linear_model.problem import Problem
+
+_PATIENCE = 10
+
+
+class PaperSettings(NamedTuple):
+    """The paper's M, lambda and batch size. SPS_safe is lambda = 0."""
+
+    safeguard: float | Literal["smooth"]
+    averaging: float | Literal["growing"]
+    batch_size: int
+
+
+class PaperRun:
+    """The iterates of one run, which may see its rows in several calls."""
+
+    def __init__(self, start: Array, settings: PaperSettings) -> None:
+        safeguard, averaging, self.batch_size = settings
+        self.runs = np.zeros(1, paper.RUN_STATE)
+        self.runs["smooth"], self.runs["growing"] = safeguard == "smooth", averaging == "growing"
+        self.runs["safeguard"] = 0.0 if safeguard == "smooth" else safeguard
+        self.runs["averaging"] = 0.0 if averaging == "growing" else averaging
+        self.states = np.zeros(len(start), paper.COLUMN_STATE)
+        self.states["x"] = self.states["z"] = start
+
+    def run_epoch(self, problem: Problem, rng: np.random.Generator | None) -> Array:
+        """Visit every row once. Returns the point that the paper's theorem is about."""
+        design = problem.design
+        order = design.every_row.copy()
+        shuffle(order, rng)
+        paper.run_batches(
+            design.rows,
+            problem.targets,
+            problem.weights,
+            order,
+            self.batch_size,
+            problem.loss,
+            problem.penalty,
+            design.scaling.intercept_factor,
+            self.runs,
+            self.states,
+            np.empty(design.width, np.intp),
+        )
+        run = self.runs[0]
+        point = self.states["x"] if run["growing"] else self.states["x_sum"] / run["steps"]
+        return problem.within_bounds(point)
+
+    def solve(self, problem: Problem, monitor: Monitor, rng: np.random.Generator | None) -> None:
+        """Run until the monitor has converged or is exhausted, or the objective stalls."""
+        while not (monitor.converged or monitor.exhausted):
+            # The method's own point, even where an earlier one was better.
+            monitor.best = candidate = problem.evaluate(self.run_epoch(problem, rng))
+            monitor.epochs += 1
+            if not np.isfinite(candidate.objective):
+                return
+            monitor.record(problem.lower_bound(candidate, problem.slopes(candidate.predictions)))
+            objectives = [entry.objective for entry in monitor.history]
+            earlier = min(objectives[:-_PATIENCE], default=np.inf)
+            if monitor.tol > 0 and min(objectives[-_PATIENCE:]) > earlier * (1 - monitor.tol):
+                return

@@ -1,0 +1,117 @@
+"""Learning from batches that are seen once.
+
+A row that never returns has no use for a shift. What remains of the default solver is the Polyak
+step from past rows, the clipping, and columns scaled by their moments so far. The step decays,
+and the model is a mean of the iterates that favours the later ones.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from surestep import losses
+from surestep.linear_model.design import Columns, standardize
+from surestep.linear_model.epochs import row_states, shuffle, visit
+from surestep.linear_model.fitting import Frame, Model, unscaled_frame
+from surestep.linear_model.kernels.rows import Array
+from surestep.linear_model.paper import PaperRun, PaperSettings
+from surestep.linear_model.problem import Objective, Problem, fit_null_model, typical_mean
+from surestep.rules.arithmetic import at_most
+from surestep.rules.averaging import blend, linear_weight
+from surestep.rules.polyak import polyak_step
+
+# The step is constant over a piece of a batch. Pieces grow with the rows seen.
+_SHORTEST_PIECE, _PIECE_SHARE = 32, 0.1
+_ROWS_PER_ESTIMATE = 256
+_DECAY_ROWS_PER_COLUMN = 10
+# One piece cannot raise the estimate of the loss by more than this factor.
+_LARGEST_RISE = 4.0
+# Variation below single precision may be nothing but a change of the batches' type.
+_RESOLUTION = 1e-7
+
+
+class Seen(NamedTuple):
+    """The rows so far: their count, their total weight and their columns' moments."""
+
+    rows: int
+    weight: float
+    mean: Array
+    variance: Array
+
+    @classmethod
+    def of(cls, columns: Columns, mean_weight: float) -> Self:
+        rows, moments = len(columns.weights), columns.moments
+        return cls(rows, rows * mean_weight, moments.mean + columns.offsets, moments.variance)
+
+    def joined(self, batch: Self) -> Self:
+        weight = self.weight + batch.weight
+        share = batch.weight / weight
+        between = share * (1 - share) * (batch.mean - self.mean) ** 2
+        variance = blend(self.variance, batch.variance, share) + between
+        mean = blend(self.mean, batch.mean, share)
+        return type(self)(self.rows + batch.rows, weight, mean, variance)
+
+
+class Stream:
+    """One fit's state between batches. `rows` is how many rows the first model stands for."""
+
+    def __init__(self, model: Model | None, rows: int) -> None:
+        self.last = self.mean = model
+        self.rows = rows
+        self.loss = self.squared_gradient = 0.0
+        self.paper_run: PaperRun | None = None
+
+    def learn(
+        self,
+        columns: Columns,
+        objective: Objective,
+        targets: Array,
+        fit_intercept: bool,
+        seen: Seen,
+        importance: float,
+        paper: PaperSettings | None,
+        rng: np.random.Generator | None,
+    ) -> Model:
+        """Visit a batch whose mean weight is `importance` times the stream's."""
+        if paper:
+            frame = unscaled_frame(columns, objective, targets, fit_intercept)
+            frame.problem.weights = importance * columns.weights
+            self.paper_run = self.paper_run or PaperRun(frame.to_point(self.mean), paper)
+            self.last = self.mean = frame.to_model(self.paper_run.run_epoch(frame.problem, rng))
+            return self.mean
+
+        variance = seen.variance + (_RESOLUTION * seen.mean) ** 2
+        null = fit_null_model(objective.loss, targets, columns.weights, fit_intercept)
+        scaling = standardize(seen.mean - columns.offsets, variance, fit_intercept)
+        frame = Frame(columns, scaling, objective, targets, null)
+        problem, point, mean = frame.problem, frame.to_point(self.last), frame.to_point(self.mean)
+        states, order = row_states(problem), columns.every_row.copy()
+        states["weight"] *= importance
+        shuffle(order, rng)
+        while len(order):
+            piece, order = np.split(order, [max(_SHORTEST_PIECE, int(_PIECE_SHARE * self.rows))])
+            self.rows += len(piece)
+            weight = at_most(len(piece) * linear_weight(self.rows), 1.0)
+            self._estimate(problem, states, point, piece[:_ROWS_PER_ESTIMATE], weight)
+            decay = (1 + self.rows / (_DECAY_ROWS_PER_COLUMN * len(point))) ** -0.5
+            if self.loss > 0 and self.squared_gradient > 0:
+                step = decay * polyak_step(self.loss, self.squared_gradient, 0.0)
+                mean = blend(mean, visit(problem, states, piece, step, point, None)[0], weight)
+        self.last, self.mean = frame.to_model(point), frame.to_model(mean)
+        return self.mean
+
+    def _estimate(
+        self, problem: Problem, states: Array, point: Array, chosen: Array, weight: float
+    ) -> None:
+        """Update the two means that make the Polyak step, from rows not yet trained on."""
+        rows, predictions = states[chosen], problem.design.predict(point, chosen)
+        row_losses = losses.value(problem.loss, predictions, rows["target"])
+        slopes = losses.slope(problem.loss, predictions, rows["target"])
+        loss = typical_mean(problem.loss, row_losses, rows["weight"])
+        squared_gradient = np.mean(rows["weight"] * rows["norm"] * slopes**2)
+        if self.loss == 0:
+            weight = 1.0
+        elif np.isfinite(problem.loss.high) and not problem.loss.margin:
+            loss = at_most(loss, self.loss * _LARGEST_RISE)
+        self.loss = blend(self.loss, loss, weight)
+        self.squared_gradient = blend(self.squared_gradient, squared_gradient, weight)

@@ -1,0 +1,33 @@
+"""The comparisons that rules are built from, for floats, arrays and tensors alike."""
+
+from typing import Any, TypeAlias
+
+# A float, a NumPy array or a tensor: the three share operators but no type.
+Value: TypeAlias = Any
+
+# A floor for divisors that may be zero. It is a normal number in single precision too.
+TINY = 1e-36
+
+
+def at_least(value: Value, floor: Value) -> Value:
+    """Return the larger of the two, element by element."""
+    if not isinstance(value, float | int):
+        return value.clip(min=floor)
+    return max(value, floor) if isinstance(floor, float | int) else floor.clip(min=value)
+
+
+def at_most(value: Value, cap: Value) -> Value:
+    """Return the smaller of the two, element by element."""
+    if not isinstance(value, float | int):
+        return value.clip(max=cap)
+    return min(value, cap) if isinstance(cap, float | int) else cap.clip(max=value)
+
+
+def clamp(value: Value, low: Value, high: Value) -> Value:
+    """Return the point of [low, high] that is nearest to the value."""
+    return at_most(at_least(value, low), high)
+
+
+def soft_threshold(value: Value, amount: Value) -> Value:
+    """Move the value toward zero by the amount, and stop at zero."""
+    return value - clamp(value, -amount, amount)
