@@ -1,0 +1,136 @@
+"""How a column of a table, or the indices of a LIBSVM file, become terms of the model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from surestep.tables.dates import read_dates
+from surestep.tables.errors import InputError, counted, listed, quoted
+from surestep.tables.labels import UNKNOWN, label_codes
+from surestep.tables.libsvm import SparseRows
+from surestep.tables.numbers import read_numbers
+from surestep.tables.reading import Data
+from surestep.tables.table import Floats, Table
+
+READERS = {"number": read_numbers, "date": read_dates}
+
+Matrix = Floats | sparse.csr_matrix
+
+
+class Encoded(NamedTuple):
+    matrix: Matrix
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """A number, or a date in days. Gaps take the value `fill`."""
+
+    name: str
+    kind: Literal["number", "date"]
+    fill: float
+    missing_term: bool
+
+    @property
+    def terms(self) -> list[str]:
+        value = self.name if self.kind == "number" else f"{self.name} (days)"
+        return [value, *_missing_terms(self)]
+
+    def encode(self, data: Data) -> Encoded:
+        values = READERS[self.kind](_table(data).column(self.name))
+        missing = np.isnan(values)
+        terms = [np.where(missing, self.fill, values), *([missing] if self.missing_term else [])]
+        fill = f"{self.fill:.10g}" if self.kind == "number" else np.datetime64(int(self.fill), "D")
+        notes = _missing_notes(self, missing.sum(), f"filled with the median, {fill}")
+        return Encoded(sparse.csr_matrix(np.column_stack(terms)), notes)
+
+
+@dataclass(frozen=True)
+class Category:
+    """One 0/1 term for each of `categories`. The baseline has none; the unseen count as it."""
+
+    name: str
+    kind: Literal["category"]
+    baseline: str
+    categories: list[str]
+    missing_term: bool
+
+    @property
+    def terms(self) -> list[str]:
+        return [*(f"{self.name} = {label}" for label in self.categories), *_missing_terms(self)]
+
+    def encode(self, data: Data) -> Encoded:
+        column = _table(data).column(self.name)
+        codes = label_codes(column.cells, [self.baseline, *self.categories])
+        unseen = column.cells.filter((codes == UNKNOWN) & column.present)
+        if self.missing_term:
+            codes = np.where(column.present, codes, len(self.categories) + 1)
+        rows = np.flatnonzero(codes > 0)
+        shape = (len(codes), len(self.terms))
+        matrix = sparse.csr_matrix((np.ones(len(rows)), (rows, codes[rows] - 1)), shape)
+
+        as_baseline = f"treated as {quoted(self.baseline)}"
+        rule = "kept apart" if self.missing_term else as_baseline
+        notes = _missing_notes(self, np.sum(~column.present), rule)
+        if len(unseen):
+            examples = listed(unseen.unique(maintain_order=True).to_list(), most=3)
+            notes.append(
+                f"{quoted(self.name)} has {counted(len(unseen), 'row')} with a category not seen "
+                f"in fitting ({examples}): {as_baseline}."
+            )
+        return Encoded(matrix, notes)
+
+
+@dataclass(frozen=True)
+class Indices:
+    """The LIBSVM indices seen in fitting. Keeping only those makes a huge index cost nothing."""
+
+    kind: Literal["libsvm"]
+    indices: list[int]
+
+    @property
+    def terms(self) -> list[str]:
+        return [str(index) for index in self.indices]
+
+    def encode(self, data: Data) -> Encoded:
+        if not isinstance(data, SparseRows):
+            raise InputError(f"{data.source} is a table, but the model was fitted to LIBSVM rows")
+        entries, indices = data.values.tocoo(), np.array(self.indices)
+        terms = np.searchsorted(indices, entries.col).clip(max=len(indices) - 1)
+        seen = indices[terms] == entries.col
+        matrix = sparse.csr_matrix(
+            (entries.data[seen], (entries.row[seen], terms[seen])), (len(data), len(indices))
+        )
+        note = f"Ignored {counted(np.sum(~seen), 'value')} at indices not seen in fitting."
+        return Encoded(matrix, [] if seen.all() else [note])
+
+
+Feature = Quantity | Category | Indices
+
+
+def encode(features: Sequence[Feature], data: Data) -> Encoded:
+    """The design matrix, in the order of the features' terms and in the user's own units."""
+    blocks = [feature.encode(data) for feature in features]
+    matrix = sparse.hstack([block.matrix for block in blocks], format="csr")
+    is_dense = 2 * matrix.nnz > matrix.shape[0] * matrix.shape[1]
+    notes = [note for block in blocks for note in block.notes]
+    return Encoded(matrix.toarray() if is_dense else matrix, notes)
+
+
+def _table(data: Data) -> Table:
+    if not isinstance(data, Table):
+        raise InputError(f"{data.source} holds LIBSVM rows, but the model was fitted to a table")
+    return data
+
+
+def _missing_terms(feature: Quantity | Category) -> list[str]:
+    return [f"{feature.name} (missing)"] if feature.missing_term else []
+
+
+def _missing_notes(feature: Quantity | Category, count: int, rule: str) -> list[str]:
+    term = ", with a term of its own" if feature.missing_term else ""
+    note = f"{quoted(feature.name)} has {counted(count, 'missing value')}: {rule}{term}."
+    return [note] if count else []

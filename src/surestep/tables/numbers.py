@@ -1,0 +1,107 @@
+"""Columns of numbers, with a decimal point or a decimal comma."""
+
+from functools import lru_cache
+
+import numpy as np
+import polars as pl
+
+from surestep.tables.table import Column, Floats, Table
+
+_GAPS = r" '\u00a0\u202f\u2019"
+_MARKS = {"point": (".", ","), "comma": (",", ".")}  # The decimal mark, and the thousands mark.
+_CURRENCY = r"\p{Sc}"
+_WITH_UNIT = (
+    rf"^[-+]?(?:({_CURRENCY})\s*-?\d[\d.,]*|\d[\d.,{_GAPS}]*([%\p{{L}}°{_CURRENCY}]\D{{0,9}}))$"
+)
+
+
+def holds_numbers(column: Column) -> bool:
+    """Whether numbers are the rule here, which makes any text a fault and not a category."""
+    return any(
+        np.mean(_is_number(cells)) >= 0.5 for cells in (column.sample, column.sample.unique())
+    )
+
+
+def refuse_units(column: Column) -> None:
+    """Amounts such as `$1,200` or `12 kg` would otherwise pass for so many categories."""
+    values = column.sample.unique()
+    units = values.str.extract_groups(_WITH_UNIT).struct.unnest().select(pl.coalesce(pl.all()))
+    uses = units.to_series().drop_nulls().unique_counts().to_numpy().max(initial=0)
+    if uses > max(10, len(values) / 2):
+        raise column.cell_error(
+            column.cells.str.contains(_WITH_UNIT).fill_null(False).to_numpy(),
+            "is a number with a unit; remove the unit, or pass the column to --exclude",
+        )
+
+
+def read_numbers(column: Column, or_else: str = "") -> Floats:
+    """The column's values, NaN where missing. `or_else` ends the advice for a cell of text."""
+    mark = "point" if column.stored.dtype.is_numeric() else column.table.dialect.decimal
+    values = _parse(column.cells, mark) if mark else _parse_by_evidence(column)
+    if (text := values.is_null().to_numpy() & column.present).any():
+        raise column.cell_error(
+            text, f"is not a number; correct it or pass it to --missing{or_else}"
+        )
+    numbers = values.to_numpy(writable=True)
+    if (unusable := ~np.isfinite(numbers) & column.present).any():
+        raise column.cell_error(
+            unusable, "is not a finite number; correct it, or pass it to --missing if it is a gap"
+        )
+    return numbers
+
+
+def _parse(cells: pl.Series, mark: str) -> pl.Series:
+    """Null where a cell is not a number under this decimal mark."""
+    decimal, thousands = _MARKS[mark]
+    if mark == "point" and (plain := cells.cast(float, strict=False)).count() == cells.count():
+        return plain
+    cells = cells.str.replace_all("\N{MINUS SIGN}", "-", literal=True)
+    separators = f"[{thousands}{_GAPS}]"
+    well_grouped = cells.str.contains(
+        rf"^[-+]?[1-9]\d{{0,2}}({separators}\d{{3}})+([{decimal}]\d*)?$"
+    )
+    misgrouped = cells.str.contains(separators) & ~well_grouped
+    digits = cells.str.replace_all(separators, "").str.replace(decimal, ".", literal=True)
+    return digits.cast(float, strict=False).set(misgrouped, None)
+
+
+def _is_number(cells: pl.Series) -> np.ndarray:
+    return (_parse(cells, "point").is_not_null() | _parse(cells, "comma").is_not_null()).to_numpy()
+
+
+def _parse_by_evidence(column: Column) -> pl.Series:
+    point = _parse(column.cells, "point")
+    # The usual case, settled without a second pass over the whole column.
+    if point.count() == column.cells.count() and _mark_shown(column.sample) == "point":
+        return point
+    if not column.cells.str.contains("[.,]").any():
+        return point
+    comma = _parse(column.cells, "comma")
+    if point.count() != comma.count():
+        return point if point.count() > comma.count() else comma
+    differ = (point != comma).fill_null(False).to_numpy()
+    if not differ.any() or point.count() < column.cells.count():
+        return point
+
+    # Every cell is like 1.234 or 1,234. The other columns may show which mark the file uses.
+    marks = _marks_shown(column.table)
+    has_commas = column.cells.str.contains(",", literal=True).any()
+    if marks == {"comma"}:
+        return comma
+    if marks == {"point"} or not (marks or has_commas or column.table.separator == ";"):
+        return point
+    raise column.cell_error(
+        differ, "could hold decimals or thousands; pass --decimal point or --decimal comma"
+    )
+
+
+def _mark_shown(values: pl.Series) -> str | None:
+    """The decimal mark, if all the values are numbers under one mark and not under the other."""
+    fitting = [mark for mark in _MARKS if _parse(values, mark).count() == len(values)]
+    return fitting[0] if len(fitting) == 1 else None
+
+
+@lru_cache(maxsize=1)
+def _marks_shown(table: Table) -> set[str]:
+    text_columns = (column for column in table.columns if column.stored.dtype == pl.String)
+    return {mark for column in text_columns if (mark := _mark_shown(column.sample))}

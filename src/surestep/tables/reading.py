@@ -1,0 +1,63 @@
+"""One way in for every kind of file. The content tells the format, since names often do not."""
+
+import codecs
+import io
+from collections.abc import Sequence
+from itertools import chain, islice
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from surestep.tables.delimited import HEADER_SEARCH_LINES, read_delimited
+from surestep.tables.errors import InputError, quoted
+from surestep.tables.files import open_input
+from surestep.tables.libsvm import SparseRows, is_libsvm, read_libsvm
+from surestep.tables.table import Dialect, Table, check_width
+
+Data = Table | SparseRows
+
+
+def read(path: Path, wanted: Sequence[str], dialect: Dialect) -> Data:
+    """Read a file with at least one row. The `wanted` column names help to find a CSV's header."""
+    with open_input(path) as stream:
+        if stream.peek(4).startswith(b"PAR1"):
+            data: Data = _read_parquet(str(path), stream.read(), dialect)
+        else:
+            data = _read_text(str(path), stream, wanted, dialect)
+    if not len(data):
+        raise InputError(f"{path} has a header but no rows")
+    return data
+
+
+def _read_text(
+    source: str, stream: io.BufferedReader, wanted: Sequence[str], dialect: Dialect
+) -> Data:
+    try:
+        is_utf8 = codecs.lookup(dialect.encoding).name == "utf-8"
+        lines = io.TextIOWrapper(stream, encoding="utf-8-sig" if is_utf8 else dialect.encoding)
+    except LookupError as error:
+        raise InputError(f"--encoding {quoted(dialect.encoding)} is not a text encoding") from error
+    try:
+        with lines:
+            head = list(islice(lines, HEADER_SEARCH_LINES))
+            if is_libsvm(head):
+                return read_libsvm(source, [*head, *lines])
+            return read_delimited(source, chain(head, lines), wanted, dialect)
+    except UnicodeError as error:
+        raise InputError(
+            f"{source} is not {dialect.encoding} text; pass --encoding (such as cp1252 or utf-16), "
+            "or save a workbook as CSV"
+        ) from error
+
+
+def _read_parquet(source: str, content: bytes, dialect: Dialect) -> Table:
+    # Polars gets bytes, never a path, which it might expand as a pattern or fetch as a URL.
+    try:
+        names = list(pl.read_parquet_schema(io.BytesIO(content)))
+        check_width(source, len(names))
+        frame = pl.read_parquet(io.BytesIO(content))
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise InputError(f"{source} is a damaged Parquet file: {error}") from error
+    frame.columns = [str(j) for j in range(len(names))]
+    return Table(source, names, frame, np.arange(1, len(frame) + 1), dialect)

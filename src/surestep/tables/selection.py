@@ -1,0 +1,129 @@
+"""Which columns a model uses, and as what."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from surestep.tables.dates import holds_dates
+from surestep.tables.errors import InputError, quoted
+from surestep.tables.features import READERS, Category, Feature, Indices, Quantity
+from surestep.tables.labels import count_labels
+from surestep.tables.libsvm import SparseRows
+from surestep.tables.numbers import holds_numbers, refuse_units
+from surestep.tables.table import Column, Mask, Table
+
+MAX_AUTOMATIC_CATEGORIES = 1_000
+MAX_CATEGORIES = 10_000
+
+_ID_NAME = re.compile(
+    r"(?i:(.*[ _.])?(id|index)|rownames?|unnamed: 0|__index_level_\d+__)|.*[a-z]I[Dd]"
+)
+_FILL_IN_ADVICE = ", or pass the column to --categorical or --exclude"
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The user's wishes. With no `features`, every column that is of use is one."""
+
+    features: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+
+
+class _UnusableError(Exception):
+    """Why a column cannot be a feature: a note if it came by default, an error if it was named."""
+
+
+def select_features(
+    table: Table, selection: Selection, reserved: Sequence[str], training: Mask
+) -> tuple[list[Feature], list[str]]:
+    """Learn features from the `training` rows, with notes. No `reserved` column is one."""
+    named = table.select(selection.features)
+    categorical = table.select(selection.categorical)
+    taken = table.select(reserved)
+    for column in taken:
+        if column in named + categorical:
+            raise column.error("the target or the weights cannot also be a feature")
+    skipped = {*taken, *table.select(selection.exclude)}
+
+    features: list[Feature] = []
+    notes: list[str] = []
+    for column in dict.fromkeys(named + categorical) if named else table.columns:
+        if column in skipped:
+            continue
+        if not column.name:
+            notes.append(f"Left out column {table.columns.index(column) + 1}: it has no name.")
+            continue
+        table.column(column.name)  # Refuses a name that `predict` could not find again.
+        try:
+            if column in categorical:
+                features.append(_category(column, training, notes, forced=True))
+            else:
+                features.append(_feature(column, training, notes, named=column in named))
+        except _UnusableError as reason:
+            if column in named + categorical:
+                raise column.error(str(reason)) from None
+            notes.append(f"Left out {quoted(column.name)}: {reason}.")
+    if not features:
+        raise InputError(" ".join([f"{table.source} has no column to predict from.", *notes[:3]]))
+    [(term, uses)] = Counter(term for feature in features for term in feature.terms).most_common(1)
+    if uses > 1:
+        raise InputError(
+            f"{table.source}: two terms would be named {quoted(term)}; rename a column"
+        )
+    return features, notes
+
+
+def select_indices(rows: SparseRows, training: Mask) -> list[Feature]:
+    return [Indices("libsvm", np.unique(rows.values[training].indices).tolist())]
+
+
+def _feature(column: Column, training: Mask, notes: list[str], named: bool) -> Feature:
+    if column.stored.dtype.is_nested():
+        raise _UnusableError("its values are lists or records")
+    if not column.present[training].any():
+        raise _UnusableError("it has no values")
+    if holds_dates(column):
+        return _quantity(column, training, is_date=True)
+    if not holds_numbers(column):
+        refuse_units(column)
+        return _category(column, training, notes, forced=False)
+    if not named and _ID_NAME.fullmatch(column.name) and _is_serial_number(column):
+        raise _UnusableError("it looks like an ID; name it in --features to keep it")
+    return _quantity(column, training, is_date=False)
+
+
+def _is_serial_number(column: Column) -> bool:
+    return column.cells.is_unique().all() and not column.cells.str.contains(r"[.,]\d*[1-9]").any()
+
+
+def _quantity(column: Column, training: Mask, is_date: bool) -> Quantity:
+    values = READERS["date" if is_date else "number"](column, _FILL_IN_ADVICE)[training]
+    has_gaps = bool(np.isnan(values).any())
+    if not has_gaps and values.min() == values.max():
+        raise _UnusableError("it has one value throughout")
+    return Quantity(
+        column.name, "date" if is_date else "number", float(np.nanmedian(values)), has_gaps
+    )
+
+
+def _category(column: Column, training: Mask, notes: list[str], forced: bool) -> Category:
+    labels = count_labels(column.cells.filter(training))
+    count, has_gaps = len(labels.names), not column.present[training].all()
+    if count > MAX_CATEGORIES:
+        raise _UnusableError(
+            f"it looks like an ID, with {count:,} distinct values; the limit is {MAX_CATEGORIES:,}"
+        )
+    if not forced and (labels.look_like_ids or count > MAX_AUTOMATIC_CATEGORIES):
+        raise _UnusableError(
+            f"it looks like an ID, with {count:,} distinct values; --categorical would keep it"
+        )
+    if count + has_gaps < 2:
+        raise _UnusableError("it has one value throughout")
+    notes += labels.merge_notes(column.name)
+    baseline = labels.names[int(np.argmax(labels.counts))]
+    others = [name for name in labels.names if name != baseline]
+    return Category(column.name, "category", baseline, others, has_gaps)

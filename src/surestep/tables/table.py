@@ -1,0 +1,154 @@
+"""A table as its file gave it: named columns of cells, each of which knows where it came from."""
+
+import difflib
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from surestep.tables.choices import DateOrder, DecimalMark
+from surestep.tables.errors import InputError, listed, quoted
+
+MAX_COLUMNS = 10_000
+MISSING_MARKERS = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null")
+
+Mask = NDArray[np.bool_]
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """What the user has said about a file. None leaves the matter to the file's own evidence."""
+
+    encoding: str = "utf-8"
+    decimal: DecimalMark | None = None
+    date_order: DateOrder | None = None
+    missing: tuple[str, ...] = ()
+
+
+def name_key(name: str) -> str:
+    """Column names match whatever their letter case, outer spaces and Unicode form."""
+    return unicodedata.normalize("NFC", name).strip().casefold()
+
+
+def check_width(source: str, width: int) -> None:
+    if width > MAX_COLUMNS:
+        raise InputError(
+            f"{source} has {width:,} columns, and the limit is {MAX_COLUMNS:,}; "
+            "use the LIBSVM format for wider data"
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    source: str
+    names: list[str]
+    frame: pl.DataFrame
+    """One column for each name. Its own labels are positions: Polars reads `^a.*$` as a pattern."""
+    positions: NDArray[np.int64]
+    """Where each row is in the file, counted in `unit`s from 1."""
+    dialect: Dialect
+    separator: str | None = None
+    """None for a file that is not delimited text."""
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    @property
+    def unit(self) -> str:
+        return "row" if self.separator is None else "line"
+
+    def take(self, rows: Mask) -> Self:
+        return replace(self, frame=self.frame.filter(rows), positions=self.positions[rows])
+
+    def column(self, name: str) -> "Column":
+        matches = self._columns_by_key.get(name_key(name), [])
+        matches = [column for column in matches if column.name == name] or matches
+        if len(matches) > 1:
+            raise InputError(
+                f"{self.source} has {len(matches)} columns named {quoted(name)}; rename one"
+            )
+        if not matches:
+            raise InputError(f"{self.source} has no column {quoted(name)}; {self._suggest(name)}")
+        return matches[0]
+
+    def select(self, entries: Sequence[str]) -> list["Column"]:
+        """Each entry is a column's name or, failing that, a list of names with commas between."""
+        return [
+            self.column(name.strip())
+            for entry in entries
+            for name in ([entry] if name_key(entry) in self._columns_by_key else entry.split(","))
+            if name.strip()
+        ]
+
+    @cached_property
+    def columns(self) -> list["Column"]:
+        return [Column(self, *pair) for pair in zip(self.names, self.frame, strict=True)]
+
+    @cached_property
+    def _columns_by_key(self) -> dict[str, list["Column"]]:
+        by_key = defaultdict(list)
+        for column in self.columns:
+            by_key[name_key(column.name)].append(column)
+        return by_key
+
+    def _suggest(self, name: str) -> str:
+        if close := difflib.get_close_matches(name_key(name), self._columns_by_key, n=1):
+            return f"did you mean {quoted(self._columns_by_key[close[0]][0].name)}?"
+        return f"its header has {listed(self.names)}"
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    table: Table
+    name: str
+    stored: pl.Series
+
+    @property
+    def text(self) -> pl.Series:
+        """Every cell as text. Typed columns pass through text too, so each rule is written once."""
+        try:
+            return self.stored.cast(pl.String)
+        except pl.exceptions.PolarsError as error:
+            raise self.error(f"cannot use values of type {self.stored.dtype}") from error
+
+    @cached_property
+    def cells(self) -> pl.Series:
+        """The text without outer spaces, and null where the value is missing."""
+        text, markers = self.text.str.strip_chars(), self.table.dialect.missing
+        missing = text.is_in([*MISSING_MARKERS, *markers])
+        # -999 marks a gap whether the file spells it -999, -999.0 or -999,0.
+        codes = pl.Series(markers, dtype=pl.String).cast(float, strict=False).drop_nulls()
+        if len(codes):
+            numbers = text.str.replace(",00?$", "").cast(float, strict=False)
+            missing |= numbers.is_in(codes.to_list()).fill_null(False)
+        return text.set(missing, None)
+
+    @cached_property
+    def present(self) -> Mask:
+        return self.cells.is_not_null().to_numpy()
+
+    @cached_property
+    def sample(self) -> pl.Series:
+        """Enough of the values, from all over the file, to tell what kind of column this is."""
+        values = self.cells.drop_nulls()
+        return values.gather_every(len(values) // 2000 + 1)
+
+    def error(self, problem: str) -> InputError:
+        return InputError(f"{self.table.source}, column {quoted(self.name)}: {problem}")
+
+    def cell_error(self, bad: Mask, problem: str) -> InputError:
+        """An error that shows the first of the `bad` cells, followed by `problem`."""
+        row, table = int(bad.argmax()), self.table
+        others = f" (the first of {bad.sum():,})" if bad.sum() > 1 else ""
+        return InputError(
+            f"{table.source}, {table.unit} {table.positions[row]}, column {quoted(self.name)}: "
+            f"{quoted(self.text[row] or '')}{others} {problem}"
+        )

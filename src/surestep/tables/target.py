@@ -1,0 +1,83 @@
+"""The column to predict, and the weights of its rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from surestep.tables.dates import holds_dates
+from surestep.tables.errors import InputError, quoted
+from surestep.tables.labels import Labels, count_labels, label_codes, label_keys
+from surestep.tables.libsvm import SparseRows
+from surestep.tables.numbers import holds_numbers, read_numbers, refuse_units
+from surestep.tables.table import Column, Floats
+
+MAX_CLASSES = 1_000
+MAX_AUTOMATIC_LIBSVM_CLASSES = 100
+
+
+class Target(NamedTuple):
+    values: Floats
+    """The numbers to predict, or each row's position in `classes`."""
+    classes: list[str] | None
+    notes: tuple[str, ...] = ()
+
+
+def table_target(column: Column, classify: bool | None) -> Target:
+    """Read a column that has no gaps. With `classify` None, its values decide."""
+    if holds_dates(column) and not classify:
+        raise column.error("the target holds dates; give it as a number, such as a count of days")
+    if classify is False or holds_numbers(column):
+        if not classify:
+            values = read_numbers(column, ", or pass --loss log_loss if these are classes")
+            if classify is False or set(np.unique(values)[:3]) not in ({0, 1}, {-1, 1}):
+                return Target(values, None)
+        elif column.cells.cast(float, strict=False).is_finite().not_().any():
+            read_numbers(column)  # Refuses NaN and infinity, which are no one's classes.
+    elif classify is None:
+        refuse_units(column)
+    return _classes(
+        column.cells, column.name, f"{column.table.source}, column {quoted(column.name)}"
+    )
+
+
+def libsvm_target(rows: SparseRows, classify: bool | None) -> Target:
+    """The format has no text, so a few whole numbers are taken for classes."""
+    distinct = np.unique(rows.labels)
+    are_few = len(distinct) <= min(MAX_AUTOMATIC_LIBSVM_CLASSES, max(10, len(rows) / 2))
+    if classify or (classify is None and are_few and (distinct % 1 == 0).all()):
+        return _classes(label_keys(pl.Series(rows.labels).cast(pl.String)), "label", rows.source)
+    return Target(rows.labels, None)
+
+
+def read_weights(column: Column) -> Floats:
+    weights = read_numbers(column)
+    if (bad := ~(weights >= 0)).any():
+        raise column.cell_error(bad, "is not a weight; every row needs a number that is 0 or more")
+    if not weights.any():
+        raise column.error("every weight is 0")
+    return weights
+
+
+def _classes(cells: pl.Series, name: str, place: str) -> Target:
+    labels = count_labels(cells)
+    count = len(labels.names)
+    if count == 1:
+        raise InputError(
+            f"{place}: every row has the class {quoted(labels.names[0])}; it takes two"
+        )
+    if count > MAX_CLASSES or labels.look_like_ids:
+        raise InputError(
+            f"{place}: {count:,} distinct values in {len(cells):,} rows are too many for classes "
+            f"(the limit is {MAX_CLASSES:,}, and half of the rows)"
+        )
+    classes = _in_order(labels)
+    codes = label_codes(cells, classes).astype(float)
+    return Target(codes, classes, tuple(labels.merge_notes(name)))
+
+
+def _in_order(labels: Labels) -> list[str]:
+    """Numbers go by size, so that of 0 and 1, or -1 and 1, the second is the positive class."""
+    names = pl.Series(labels.names)
+    numbers = names.cast(float, strict=False)
+    return labels.names if numbers.has_nulls() else names.gather(numbers.arg_sort()).to_list()
