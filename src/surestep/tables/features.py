@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -17,7 +17,7 @@ from surestep.tables.table import Floats, Table
 
 READERS = {"number": read_numbers, "date": read_dates}
 
-Matrix = Floats | sparse.csr_matrix
+Matrix: TypeAlias = Floats | sparse.csr_matrix
 
 
 class Encoded(NamedTuple):
@@ -74,7 +74,7 @@ class Category:
 
         as_baseline = f"treated as {quoted(self.baseline)}"
         rule = "kept apart" if self.missing_term else as_baseline
-        notes = _missing_notes(self, np.sum(~column.present), rule)
+        notes = _missing_notes(self, int(np.sum(~column.present)), rule)
         if len(unseen):
             examples = listed(unseen.unique(maintain_order=True).to_list(), most=3)
             notes.append(
