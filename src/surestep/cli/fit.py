@@ -1,0 +1,119 @@
+"""`surestep fit`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from surestep.cli.options import (
+    DateOrderOption,
+    DecimalOption,
+    EncodingOption,
+    MissingOption,
+    check_plot_name,
+)
+from surestep.cli.settings import Settings
+from surestep.cli.terminal import tell
+from surestep.tables.choices import Loss
+from surestep.tables.files import check_outputs
+
+
+def _column(help: str) -> Any:
+    return Option(metavar="COLUMN", help=help)
+
+
+def fit(
+    file: Annotated[Path, Argument(help="CSV, TSV, Parquet or LIBSVM; may be .gz, .bz2 or .xz.")],
+    target: Annotated[str | None, _column("The column to predict. Not for LIBSVM files.")] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="Save the model to this JSON file.")
+    ] = None,
+    features: Annotated[
+        list[str] | None, _column("Use only these columns. Repeat it, or list them with commas.")
+    ] = None,
+    exclude: Annotated[list[str] | None, _column("Leave these columns out.")] = None,
+    categorical: Annotated[list[str] | None, _column("Treat these columns as categories.")] = None,
+    weights: Annotated[str | None, _column("The column with each row's weight.")] = None,
+    loss: Annotated[
+        Loss | None,
+        Option(
+            metavar="NAME",
+            help=f"One of {', '.join(Loss)}. Default: squared_error, or log_loss for classes.",
+        ),
+    ] = None,
+    quantile: Annotated[
+        list[float] | None, Option(help="Fit this quantile, such as 0.9. Repeatable.")
+    ] = None,
+    epsilon: Annotated[
+        float | None,
+        Option(
+            help="Threshold of the Huber and epsilon losses, in the target's units. Default: 0.1."
+        ),
+    ] = None,
+    alpha: Annotated[
+        float | None, Option(help="Strength of the penalty. Default: 0, or 0.0001 for classes.")
+    ] = None,
+    l1_ratio: Annotated[float, Option(help="The L1 share of the penalty: 1 is the lasso.")] = 0.0,
+    balanced: Annotated[
+        bool, Option("--balanced", help="Give every class the same total weight.")
+    ] = False,
+    holdout: Annotated[
+        float, Option(help="Keep this share of rows out of the fit, and score the model on them.")
+    ] = 0.0,
+    tol: Annotated[float, Option(help="Stop within this relative gap of the optimum.")] = 1e-4,
+    max_iter: Annotated[int, Option(help="The most epochs and Newton steps, together.")] = 1000,
+    seed: Annotated[int, Option(help="Seed for the order of rows and the holdout.")] = 0,
+    as_json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False,
+    plot: Annotated[
+        Path | None, Option(help="Draw progress and effects to this PNG, SVG or PDF file.")
+    ] = None,
+    missing: MissingOption = None,
+    decimal: DecimalOption = None,
+    date_order: DateOrderOption = None,
+    encoding: EncodingOption = "utf-8",
+) -> None:
+    """Fit a linear model to a table, and print its coefficients."""
+    settings = Settings(
+        loss, quantile, epsilon, alpha, l1_ratio, balanced, holdout, tol, max_iter, seed
+    )
+    check_plot_name(plot)
+    check_outputs([output, plot], [file])
+
+    from surestep.cli.report import print_report, summarize
+    from surestep.cli.training import train
+    from surestep.tables.model_file import save_model
+    from surestep.tables.problem import prepare
+    from surestep.tables.reading import read
+    from surestep.tables.selection import Selection
+    from surestep.tables.table import Dialect
+
+    dialect = Dialect(encoding, decimal, date_order, tuple(missing or ()))
+    problem = prepare(
+        read(file, [target] if target else [], dialect),
+        target,
+        classify=settings.classifies,
+        selection=Selection(features or (), exclude or (), categorical or ()),
+        weights_name=weights,
+        holdout=holdout,
+        seed=seed,
+    )
+    for note in problem.notes:
+        tell(note)
+    result = train(problem, settings, dialect.missing)
+    summary = summarize(result)
+
+    # The model goes first: a plot that fails or a pipe that closes must not cost the fit.
+    if output:
+        save_model(result.model, output)
+    if as_json:
+        print(json.dumps(summary, indent=2, allow_nan=False))
+    else:
+        print_report(result, summary)
+    if output:
+        tell(f"Saved the model to {output}.")
+    if plot:
+        from surestep.cli.plots import draw_fit, save_figure
+
+        save_figure(draw_fit(result), plot)
+        tell(f"Saved the plot to {plot}.")

@@ -1,0 +1,52 @@
+"""`surestep predict`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from surestep.cli.options import DateOrderOption, DecimalOption, EncodingOption, MissingOption
+from surestep.cli.terminal import printable, tell
+from surestep.tables.errors import InputError, counted
+from surestep.tables.files import DECOMPRESSORS, check_outputs, write_atomically
+
+
+def predict(
+    model_file: Annotated[Path, Argument(metavar="MODEL", help="A model that `fit` saved.")],
+    file: Annotated[Path, Argument(help="The rows to predict, in any format that `fit` reads.")],
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="Write this CSV file, not standard output.")
+    ] = None,
+    keep: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="Copy these columns, such as an ID, to the output."),
+    ] = None,
+    missing: MissingOption = None,
+    decimal: DecimalOption = None,
+    date_order: DateOrderOption = None,
+    encoding: EncodingOption = "utf-8",
+) -> None:
+    """Predict every row of a table from a saved model."""
+    check_outputs([output], [model_file, file])
+    if output and output.suffix.lower() in (".parquet", ".tsv", ".xlsx", ".zip", *DECOMPRESSORS):
+        raise InputError(f"cannot write {output}: predictions are plain CSV, so name a .csv file")
+
+    from surestep.tables.model_file import load_model
+    from surestep.tables.predictions import as_csv, predict_rows
+    from surestep.tables.reading import read
+    from surestep.tables.table import Dialect
+
+    model = load_model(model_file)
+    dialect = Dialect(encoding, decimal, date_order, (*model.missing, *(missing or ())))
+    predictions, notes = predict_rows(model, read(file, model.columns, dialect), keep or ())
+    for note in notes:
+        tell(note)
+    text = as_csv(predictions)
+    if output:
+        write_atomically(output, text.encode())
+        tell(f"Saved {counted(len(predictions['prediction']), 'prediction')} to {output}.")
+    elif sys.stdout.isatty():
+        print(*map(printable, text.split("\n")), sep="\n", end="")
+    else:
+        sys.stdout.buffer.write(text.encode())

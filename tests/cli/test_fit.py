@@ -1,0 +1,144 @@
+import gzip
+import math
+import re
+from pathlib import Path
+
+import pytest
+from matplotlib.image import imread
+
+from surestep.linear_model import LinearRegressor
+
+
+def test_least_squares_in_the_users_units(surestep, rents):
+    outcome = surestep("fit data.csv --target rent --tol 1e-10 --json", data=rents)
+    [fit] = outcome.json["fits"]
+    assert fit["coefficients"] == pytest.approx({"area": 20, "town = Zug": 300}, rel=1e-4)
+    assert (fit["intercept"], fit["objective"]) == pytest.approx((100, 10**2 / 2), rel=1e-4)
+    assert outcome.json["status"] == "converged"
+    assert outcome.json["baselines"] == {"town": "Bern"}
+    assert "with squared_error, since 'rent' holds numbers" in outcome.err
+
+
+def test_the_json_keys_are_the_documented_ones(surestep, rents):
+    report = surestep("fit data.csv --target rent --holdout 0.25 --json", data=rents).json
+    assert " ".join(report) == (
+        "target loss quantiles classes alpha l1_ratio rows notes baselines holdout status fits"
+    )
+    assert " ".join(report["fits"][0]) == "name objective gap intercept coefficients"
+    assert (report["rows"], report["holdout"]["rows"]) == (18, 6)
+    assert " ".join(report["holdout"]["scores"][0]) == "r2 rmse mae"
+
+
+def test_the_report_for_people(surestep, rents):
+    out = surestep("fit data.csv --target rent --tol 1e-12", data=rents).out
+    for line in (r"rent +50 ", r"area +20$", r"town = Zug +300$", "town = Bern$"):
+        assert re.search(line, out, re.MULTILINE)
+
+
+def test_a_text_target_gets_logistic_regression(surestep, votes):
+    report = surestep("fit data.csv --target vote --alpha 0 --tol 1e-10 --json", data=votes).json
+    [fit] = report["fits"]
+    assert (report["loss"], report["classes"], fit["name"]) == ("log_loss", ["no", "yes"], "yes")
+    assert (fit["intercept"], fit["coefficients"]["x"]) == pytest.approx(
+        (-math.log(3), math.log(9)), abs=1e-3
+    )
+
+
+def test_several_quantiles(surestep):
+    data = "y,x\n" + "".join(f"{y * (x + 1)},{x}\n" for x in (0, 1) for y in range(1, 12))
+    line = "fit data.csv --target y --quantile 0.5 --quantile 0.9 --tol 1e-7 --json"
+    fits = surestep(line, data=data).json["fits"]
+    assert [fit["name"] for fit in fits] == ["quantile 0.5", "quantile 0.9"]
+    assert [fit["intercept"] for fit in fits] == pytest.approx([6, 10], abs=1e-2)
+    assert [fit["coefficients"]["x"] for fit in fits] == pytest.approx([6, 10], abs=1e-2)
+
+
+def test_weights_make_a_weighted_mean(surestep):
+    data = "y,x,w\n2,0,3\n6,0,1\n10,1,1\n20,1,0\n"
+    [fit] = surestep("fit data.csv --target y --weights w --tol 1e-10 --json", data=data).json[
+        "fits"
+    ]
+    assert fit["coefficients"] == pytest.approx({"x": 7}, abs=1e-3)
+    assert fit["intercept"] == pytest.approx(3, abs=1e-3)
+
+
+def test_balanced_classes_meet_at_even_odds(surestep):
+    data = "y,x\n" + "a,0\na,0\na,0\nb,0\na,1\na,1\na,1\nb,1\n"
+    [fit] = surestep("fit data.csv --target y --balanced --tol 1e-8 --json", data=data).json["fits"]
+    assert (fit["intercept"], fit["objective"]) == pytest.approx((0, math.log(2)), abs=1e-3)
+
+
+def test_libsvm_with_many_classes_needs_no_options(surestep):
+    rows = "".join(f"{label} {label * 10}:1\n" for label in range(1, 7)) * 5
+    Path("rows.gz").write_bytes(gzip.compress(rows.encode()))
+    outcome = surestep("fit rows.gz -o model.json --holdout 0.2 --plot fit.png")
+    assert "log_loss, since the label holds 6 classes" in outcome.err
+    assert re.search(r"accuracy +log_loss\nlabel +1 ", outcome.out)
+    assert re.search(r"class 3 .* 30: \d", outcome.out)
+    predictions = surestep("predict model.json rows.gz").out.splitlines()[1:]
+    assert [line[0] for line in predictions] == list("123456" * 5)
+
+
+def test_runs_repeat_exactly_and_untidy_files_change_nothing(surestep, rents):
+    line = "fit data.csv --target rent --quantile 0.8 --holdout 0.2 -o"
+    first = surestep(line, "first.json", data=rents)
+    untidy = re.sub(r",(\d+),", r";\1,0;", rents).replace("rent,area,town", "rent;area;town")
+    second = surestep(
+        line, "second.json", data="\ufeffRents\n\n" + untidy.replace("\n", "\r\n\r\n")
+    )
+    assert (first.code, first.out) == (0, second.out)
+    assert Path("first.json").read_bytes() == Path("second.json").read_bytes()
+
+
+def test_an_unfinished_fit_says_so(surestep, rents):
+    outcome = surestep(
+        "fit data.csv --target rent --quantile 0.7 --max-iter 1 --tol 1e-15 --json", data=rents
+    )
+    assert outcome.json["status"] == "max_iter"
+    assert "Warning: not converged" in outcome.err
+
+
+def test_the_users_text_stays_text(surestep, rents):
+    data = rents.replace("Zug", "[/b]\x1b[31m:smile:").replace("area", r"$\nope$")
+    outcome = surestep("fit data.csv --target rent --plot fit.png", data=data)
+    assert outcome.code == 0
+    assert r"town = [/b]\x1b[31m:smile:" in outcome.out
+    assert "\x1b" not in outcome.out + outcome.err
+    assert imread("fit.png").std() > 0
+
+
+@pytest.mark.parametrize(
+    ("options", "data", "message"),
+    [
+        ("", "y,x\n1,2\n", "pass --target"),
+        ("--target prise", "price,x\n1,2\n", "did you mean 'price'?"),
+        ("--target y", "", "data.csv is empty"),
+        ("--target y", "y,x\n1,2\n2,two\n3,4\n", "data.csv, line 3, column 'x': 'two'"),
+        ("--target y", "y,x\n1,2\n2,inf\n", "line 3, column 'x': 'inf' is not a finite"),
+        ("--target y", "y,x\na,1\na,2\n", "every row has the class 'a'"),
+        ("--target y", "y;x\n1;1,234\n2;5\n", "--decimal"),
+        ("--target y --quantile 90", "", "--quantile must be between 0 and 1"),
+        ("--target y --quantile 0.9 --loss huber", "", "--quantile goes with --loss quantile"),
+        ("--target y --alpha nan", "", "--alpha must be 0 or more"),
+        ("--target y --l1-ratio 1", "", "--l1-ratio needs --alpha"),
+        ("--target y --plot fit.txt", "", "--plot takes"),
+        ("--target y -o data.csv", "y,x\n1,2\n3,4\n", "already uses that file"),
+    ],
+)
+def test_bad_input_gets_one_line_and_harms_nothing(surestep, options, data, message):
+    Path("model.json").write_text("earlier")
+    outcome = surestep(f"fit data.csv -o model.json {options}", data=data)
+    assert (outcome.code, outcome.out, outcome.err.count("\n")) == (1, "", 1)
+    assert message in outcome.err
+    assert (Path("model.json").read_text(), Path("data.csv").read_text()) == ("earlier", data)
+
+
+def test_ctrl_c_keeps_the_earlier_model(surestep, rents, monkeypatch):
+    def interrupt(*arguments, **options):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(LinearRegressor, "fit", interrupt)
+    Path("model.json").write_text("earlier")
+    outcome = surestep("fit data.csv --target rent -o model.json", data=rents)
+    assert (outcome.code, outcome.err.splitlines()[-1]) == (130, "Interrupted.")
+    assert Path("model.json").read_text() == "earlier"

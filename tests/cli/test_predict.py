@@ -1,0 +1,63 @@
+import csv
+import io
+from pathlib import Path
+
+import pytest
+
+
+def rows(text):
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+@pytest.fixture
+def rent_model(surestep, rents):
+    line = "fit data.csv --target rent --missing ? --tol 1e-10 -o model.json"
+    assert surestep(line, data=rents).code == 0
+
+
+def test_one_prediction_for_each_row_whatever_it_lacks(surestep, rent_model):
+    new = "Town;note;AREA\nzug;a;10,5\nSion;b;10\n;c;?\n"
+    outcome = surestep("predict model.json new.csv -o out.csv --keep note", new=new)
+    written = rows(Path("out.csv").read_text())
+    assert [row["note"] for row in written] == ["a", "b", "c"]
+    assert [float(row["prediction"]) for row in written] == pytest.approx(
+        [610, 300, 1200], rel=1e-4
+    )
+    assert "1 row with a category not seen in fitting ('Sion'): treated as 'Bern'" in outcome.err
+    assert "'area' has 1 missing value: filled with the median, 55" in outcome.err
+
+
+def test_classes_come_with_probabilities(surestep, votes):
+    surestep("fit data.csv --target vote --alpha 0 --tol 1e-10 -o model.json", data=votes)
+    written = rows(surestep("predict model.json new.csv", new="x\n0\n1\n").out)
+    assert [row["prediction"] for row in written] == ["no", "yes"]
+    assert [float(row["probability_yes"]) for row in written] == pytest.approx(
+        [0.25, 0.75], abs=1e-3
+    )
+
+
+def test_formulas_are_written_as_text_and_numbers_as_numbers(surestep):
+    data = "y,x,@note\n=1+1,0,+cmd\n=1+1,1,-2.5\n-1,8,-a\n-1,9,\n"
+    surestep("fit data.csv --target y --features x --loss hinge -o model.json", data=data)
+    assert surestep("predict model.json data.csv --keep @note").out == (
+        "'@note,prediction\n'+cmd,'=1+1\n-2.5,'=1+1\n'-a,-1\n,-1\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("line", "new", "message"),
+    [
+        ("model.json new.csv", "area\n1\n", "new.csv has no column 'town'"),
+        ("model.json new.csv", "area,town\nbig,Zug\n", "line 2, column 'area': 'big' is not a"),
+        ("model.json new.csv", "area,town\n1e308,Zug\n", "row 1: its values are too large"),
+        ("model.json new.csv", "1 1:2\n", "holds LIBSVM rows, but the model was fitted to a table"),
+        ("new.csv model.json", "area,town\n1,Zug\n", "new.csv is not a surestep model file"),
+        ("model.json new.csv -o model.json", "", "already uses that file"),
+        ("model.json new.csv -o out.parquet", "", "predictions are plain CSV"),
+    ],
+)
+def test_bad_input_keeps_the_earlier_predictions(surestep, rent_model, line, new, message):
+    outcome = surestep(f"predict -o out.csv {line}", new=new, out="earlier")
+    assert (outcome.code, outcome.err.count("\n")) == (1, 1)
+    assert message in outcome.err
+    assert Path("out.csv").read_text() == "earlier"
