@@ -1,4 +1,9 @@
+import io
+from datetime import timedelta
+from decimal import Decimal
+
 import numpy as np
+import polars as pl
 import pytest
 from scipy import sparse
 
@@ -92,6 +97,24 @@ def test_useless_columns_are_left_out_with_a_note(load):
         "Left out 'year': it has one value throughout.",
         "Left out 'empty': it has no values.",
     ]
+
+
+def test_parquet_types(load):
+    buffer = io.BytesIO()
+    columns = {
+        "y": [1, 2],
+        "price": [Decimal("1.234"), Decimal("2.500")],
+        "new": [True, False],
+        "town": pl.Series(["Bern", "Zug"], dtype=pl.Categorical),
+        "tags": [["a"], []],
+        "photo": [b"\xff", b"\xfe"],
+        "wait": [timedelta(1), timedelta(2)],
+    }
+    pl.DataFrame(columns).write_parquet(buffer)
+    problem = prepare(load(buffer.getvalue()), "y")
+    assert terms(problem) == ["price", "new = true", "town = Zug"]
+    assert dense(problem.training.matrix) == [[1.234, 1, 0], [2.5, 0, 1]]
+    assert problem.notes[0] == "Left out 'tags': its type is List."
 
 
 def test_many_categories_take_the_option_and_too_many_are_refused(load):

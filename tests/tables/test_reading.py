@@ -31,6 +31,7 @@ UNTIDY = {
     "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
     "two header rows": "Result,Inputs,Place\n" + CLEAN,
     "spaces and case": 'Y , X, "Town"\n1, 2, " Zürich "\n3, 4, Bern\n',
+    "nul padding": CLEAN.replace("Bern", "Bern\0\0"),
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "trailing separator on rows only": "y,x,town\n1,2,Zürich,\n3,4,Bern,\n",
     "row names": ",y,x,town\n0,1,2,Zürich\n1,3,4,Bern\n",

@@ -30,7 +30,7 @@ def refuse_units(column: Column) -> None:
     if uses > max(10, len(values) / 2):
         raise column.cell_error(
             column.cells.str.contains(_WITH_UNIT).fill_null(False).to_numpy(),
-            "is a number with a unit; remove the unit, or pass the column to --exclude",
+            "is a number with a unit; save the column as plain numbers",
         )
 
 

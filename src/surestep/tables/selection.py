@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from surestep.tables.dates import holds_dates
 from surestep.tables.errors import InputError, quoted
@@ -78,12 +79,15 @@ def select_features(
 
 
 def select_indices(rows: SparseRows, training: Mask) -> list[Feature]:
-    return [Indices("libsvm", np.unique(rows.values[training].indices).tolist())]
+    indices = np.unique(rows.values[training].indices).tolist()
+    if not indices:
+        raise InputError(f"{rows.source} has no values in the rows to fit")
+    return [Indices("libsvm", indices)]
 
 
 def _feature(column: Column, training: Mask, notes: list[str], named: bool) -> Feature:
-    if column.stored.dtype.is_nested():
-        raise _UnusableError("its values are lists or records")
+    if column.stored.dtype.is_nested() or column.stored.dtype in (pl.Binary, pl.Duration):
+        raise _UnusableError(f"its type is {column.stored.dtype.base_type()}")
     if not column.present[training].any():
         raise _UnusableError("it has no values")
     if holds_dates(column):

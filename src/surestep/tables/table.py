@@ -117,12 +117,14 @@ class Column:
         try:
             return self.stored.cast(pl.String)
         except pl.exceptions.PolarsError as error:
-            raise self.error(f"cannot use values of type {self.stored.dtype}") from error
+            problem = f"its type, {self.stored.dtype}, has no reading as text or numbers"
+            raise self.error(problem) from error
 
     @cached_property
     def cells(self) -> pl.Series:
         """The text without outer spaces, and null where the value is missing."""
-        text, markers = self.text.str.strip_chars(), self.table.dialect.missing
+        text = self.text.str.strip_chars_end("\0").str.strip_chars()  # Fixed-width exports pad.
+        markers = self.table.dialect.missing
         missing = text.is_in([*MISSING_MARKERS, *markers])
         # -999 marks a gap whether the file spells it -999, -999.0 or -999,0.
         codes = pl.Series(markers, dtype=pl.String).cast(float, strict=False).drop_nulls()
