@@ -96,21 +96,14 @@ def clipped_slope(
     if loss.logistic:
         goal = -1 / (1 + np.exp(at_most(target * prediction, 300.0)))
         steepest = clamp(-0.5, at_most(t, goal), at_least(t, goal))
-        return sign * (t + (goal - t) / (1 - reach * steepest * (1 + steepest)))
+        return sign * (t + (goal - t) / (1 + reach * logistic_curvature(steepest)))
     pull = soft_threshold(residual(loss, prediction, target) + reach * t, loss.dead_zone)
     return sign * clamp(pull / at_least(loss.softness + reach, _HARD), loss.low, loss.high)
 
 
-def curvature(loss: Loss, clipped: Value, target: Value, reach: Value) -> Value:
-    """Return the derivative of `clipped_slope` in the prediction, given its result.
-
-    The logistic loss takes no reach here.
-    """
-    t = orientation(loss, target) * clipped
-    if loss.logistic:
-        return -t * (1 + t)
-    bends = (t > loss.low) & (t < loss.high) & ((t != 0) | (loss.dead_zone == 0))
-    return bends / at_least(loss.softness + reach, _HARD)
+def logistic_curvature(slope: Value) -> Value:
+    """Return the logistic loss's second derivative where it has this slope."""
+    return abs(slope) * (1 - abs(slope))
 
 
 def nearest_slope(loss: Loss, shift: Value, target: Value) -> Value:

@@ -131,13 +131,13 @@ class Design:
         overlaps -= centre @ pull
         return norms, overlaps
 
-    def gram_diagonal(self, weights: Array, chosen: Array) -> Array:
-        """Return the diagonal of Z' diag(weights) Z."""
+    def gram_diagonal(self, weights: Array, chosen: Array) -> tuple[Array, Array]:
+        """Return the diagonal of Z' diag(weights) Z, and each column's count of nonzeros."""
         centre, factor, intercept_factor = self.scaling
-        sums, squares, _ = column_moments(self.rows, chosen, weights)
+        sums, squares, counts = column_moments(self.rows, chosen, weights)
         total = weights.sum()
         diagonal = factor**2 * np.maximum(squares - centre * (2 * sums - total * centre), 0.0)
-        return np.append(diagonal, intercept_factor * total)
+        return np.append(diagonal, intercept_factor * total), counts
 
     def gram(self, weights: Array, chosen: Array, columns: Array) -> Array:
         """Return Z' diag(weights) Z on the given rising columns and then the intercept's."""

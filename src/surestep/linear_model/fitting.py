@@ -6,7 +6,6 @@ import numpy as np
 
 from surestep.linear_model import solver
 from surestep.linear_model.design import Columns, standardize
-from surestep.linear_model.hessian import DIRECT_WIDTH
 from surestep.linear_model.kernels.rows import Array
 from surestep.linear_model.kernels.shifted import Scaling
 from surestep.linear_model.monitor import Monitor
@@ -68,7 +67,7 @@ def scaled_frame(
     null = fit_null_model(objective.loss, targets, columns.weights, fit_intercept)
     moments = columns.moments
     variance = moments.variance
-    if len(variance) >= DIRECT_WIDTH and (objective.l1 or objective.l2):
+    if len(variance) >= solver.WIDE and (objective.l1 or objective.l2):
         # The penalty holds a rare column, such as a word's, so only its values' size counts.
         variance = variance * len(targets) / np.maximum(moments.nonzeros, 1)
     scaling = standardize(moments.mean, variance + objective.l2 / null.curvature, fit_intercept)

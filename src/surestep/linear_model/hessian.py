@@ -1,5 +1,7 @@
 """Solving (Z' diag(weights) Z + diag(extra)) x = b, at any width."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.linalg import lapack
 from scipy.sparse.linalg import LinearOperator, cg
@@ -7,33 +9,37 @@ from scipy.sparse.linalg import LinearOperator, cg
 from surestep.linear_model.design import Design
 from surestep.linear_model.kernels.rows import Array
 
+Solver = Callable[[Array], Array]
+
 # Up to this many columns the system is factored whole.
-DIRECT_WIDTH = 600
+DIRECT_WIDTH = 2000
 # Each one removes more of the damping's error from the directions that have curvature.
 _REFINEMENTS = 3
-# Past it, conjugate gradients are preconditioned by this many columns and the others' diagonal.
-_HEAD_WIDTH = 200
+# Wider systems use conjugate gradients, preconditioned by this many columns and a diagonal.
+_HEAD_WIDTH = 300
 _MAX_ITERATIONS = 300
-_ACCURACY = 1e-2
+_ACCURACY = 1e-3
 
 
-def solve(
-    design: Design, chosen: Array, weights: Array, extra: Array, damping: float, rhs: Array
-) -> Array:
-    """Solve the system on the chosen rows. Damping keeps the solution finite if it is singular."""
-    extra = extra + damping
-    if design.width <= DIRECT_WIDTH:
-        gram = design.gram(weights, chosen, np.arange(design.width - 1))
-        root = _cholesky(gram, extra)
+def factor(design: Design, chosen: Array, weights: Array, extra: Array, damping: float) -> Solver:
+    """Return a solver of the system on the chosen rows. Damping makes up for a singular one."""
+    if design.width > DIRECT_WIDTH:
+        return _iterative_solver(design, chosen, weights, extra + damping)
+    root = _cholesky(design.gram(weights, chosen, np.arange(design.width - 1)), extra + damping)
+
+    def solve(rhs: Array) -> Array:
         solution = np.zeros_like(rhs)
         for _ in range(_REFINEMENTS):
             solution = lapack.dpotrs(root, rhs + damping * solution)[0]
         return solution
 
-    diagonal = design.gram_diagonal(weights, chosen)
+    return solve
+
+
+def _iterative_solver(design: Design, chosen: Array, weights: Array, extra: Array) -> Solver:
+    diagonal, counts = design.gram_diagonal(weights, chosen)
     # The columns that couple most are those stored in many rows and held least by the penalty.
-    centre, factor, _ = design.scaling
-    coupling = (diagonal / (diagonal + extra))[:-1] ** 2 * (abs(centre) * factor + 1e-3)
+    coupling = counts * (diagonal / (diagonal + extra))[:-1] ** 2
     columns = np.sort(np.argpartition(-coupling, _HEAD_WIDTH)[:_HEAD_WIDTH])
     head = np.append(columns, design.width - 1)
     root = _cholesky(design.gram(weights, chosen, columns), extra[head])
@@ -49,15 +55,16 @@ def solve(
 
     shape = (design.width, design.width)
     system, inverse = (LinearOperator(shape, f, dtype=float) for f in (multiply, precondition))
-    return cg(system, rhs, rtol=_ACCURACY, maxiter=_MAX_ITERATIONS, M=inverse)[0]
+    return lambda rhs: cg(system, rhs, rtol=_ACCURACY, maxiter=_MAX_ITERATIONS, M=inverse)[0]
 
 
 def _cholesky(gram: Array, extra: Array) -> Array:
     """Factor gram + diag(extra), adding just enough to the diagonal to overcome rounding."""
+    size = abs(gram.diagonal()) + abs(gram[-1, -1])
     diagonal = gram.diagonal() + extra
-    for jitter in (0.0, *np.logspace(-15, 0, 6)):
-        np.fill_diagonal(gram, diagonal + jitter * (abs(diagonal) + abs(diagonal[-1])))
+    for jitter in np.logspace(-16, 0, 9):
+        np.fill_diagonal(gram, diagonal + jitter * size)
         root, failed = lapack.dpotrf(gram)
         if not failed:
             return root
-    return np.diag(np.sqrt(abs(diagonal)))
+    return np.diag(np.sqrt(size + extra))

@@ -1,147 +1,115 @@
-"""Damped Newton steps on the objective with its kinks rounded off.
-
-Each row's kink is rounded by `clipped_slope` around an anchor, and each kink of the penalty by
-its prox. Moving the anchors to the slopes found is the method of multipliers, whose fixed point
-is the exact optimum. See Li, Sun and Toh, "A highly efficient semismooth Newton augmented
-Lagrangian method for solving Lasso problems".
-"""
-
-from typing import NamedTuple
+"""Newton steps that move the point and every row's shift at once."""
 
 import numpy as np
 
 from surestep import losses
 from surestep.linear_model import hessian
-from surestep.linear_model.active_rows import ActiveRows
-from surestep.linear_model.kernels import rowwise
+from surestep.linear_model.barrier import Barrier
 from surestep.linear_model.kernels.rows import Array
 from surestep.linear_model.line_search import search
-from surestep.linear_model.problem import ROUNDING, Candidate, Problem
-from surestep.rules.arithmetic import TINY, clamp
-from surestep.rules.shrinkage import shrink
+from surestep.linear_model.problem import ROUNDING, Candidate, Problem, row_slopes
+from surestep.linear_model.terms import TermLayout
 
-# Damping is relative to the loss's curvature.
-_FIRST_DAMPING, _LEAST_DAMPING, _MOST_DAMPING = 1e-5, 1e-16, 1e3
-_PENALTY_TIGHTENING = 0.3
-
-
-class _Derivatives(NamedTuple):
-    """Of the rounded objective at one point, less its L2 term; and that point's prox."""
-
-    slopes: Array
-    curvatures: Array
-    kink_slopes: Array
-    kink_curvatures: Array
-    feasible_point: Array
+# Damping is relative to the loss's curvature, and fades with every step.
+_FIRST_DAMPING, _DAMPING_DECAY, _LEAST_DAMPING = 1e-7, 0.1, 1e-30
+_MAX_REPAIRS = 3
 
 
 class Newton:
-    """Holds the point, which may lie a little outside the bounds, and the rounding."""
+    """Works on the chosen rows. The others are frozen: they keep their slopes at the start."""
 
-    def __init__(self, problem: Problem, start: Candidate, shifts: Array, norms: Array) -> None:
-        self.problem, self.design = problem, problem.design
-        self.point = start.point.copy()
-        self.rows = ActiveRows(problem, start, shifts, norms)
-        self.took_full_step = False
+    def __init__(self, problem: Problem, start: Candidate, chosen: Array, level: float) -> None:
+        self.problem, self.design, self.chosen = problem, problem.design, chosen
+        self.point, self.predictions = start.point.copy(), start.predictions[chosen]
+        self._targets, self._shares = problem.targets[chosen], problem.shares[chosen]
+        self._layout = TermLayout(problem, chosen)
+        inputs = self._layout.spread(self.predictions, self.point)
+        self._barrier = Barrier(self._layout.terms, inputs, level, problem.null.curvature)
         self._damping = _FIRST_DAMPING
-        self._kink_reach = 1 / problem.null.curvature
-        self._kink_anchors = np.zeros_like(self.point)
-        if (l1 := problem.penalty.l1).any():
-            self._kink_anchors = clamp(-self.design.pull_back(problem.shares * shifts), -l1, l1)
-        self._settle()
 
-    @property
-    def feasible_point(self) -> Array:
-        """The point with exact zeros and within the bounds."""
-        return self._here.feasible_point
+        self._frozen_slopes = np.zeros_like(problem.targets)
+        self._frozen_gradient = np.zeros_like(self.point)
+        if len(chosen) < len(problem.targets):
+            self._frozen_slopes = problem.slopes(start.predictions)
+            self._frozen_slopes[chosen] = 0.0
+            self._frozen_gradient = self.design.pull_back(problem.shares * self._frozen_slopes)
 
     def step(self) -> float:
-        """Take a step. Returns about twice what it could gain."""
-        problem, rows, here = self.problem, self.rows, self._here
-        l2 = problem.penalty.l2
-        gradient = rows.gradient + here.kink_slopes + l2 * self.point
-        curvatures = rows.remember(here.curvatures)
-        band = np.flatnonzero(curvatures > 0)
-        direction = hessian.solve(
-            self.design,
-            rows.index[band],
-            curvatures[band] * rows.shares[band],
-            here.kink_curvatures + l2,
-            self._damping * problem.null.curvature,
-            -gradient,
-        )
-        moves = self.design.predict(direction, rows.index)
-        decrement = max(-gradient @ direction, 0.0)
-        weighted_moves, ridge = rows.shares * moves, l2 @ direction**2
+        """Take a step. Returns an estimate of the duality gap after it."""
+        barrier, layout, l2 = self._barrier, self._layout, self.problem.penalty.l2
+        inputs = layout.spread(self.predictions, self.point)
+        self._weights, extra = layout.collect(barrier.linearize(inputs))
+        self._smooth_slopes = self._logistic_slopes(self.predictions)
+        if self.problem.loss.logistic:
+            self._weights = self._shares * losses.logistic_curvature(self._smooth_slopes / self._shares)
+        damping = self._damping * self.problem.null.curvature
+        self._damping = max(self._damping * _DAMPING_DECAY, _LEAST_DAMPING)
+        self._extra = extra + l2
+        self._solve = hessian.factor(self.design, self.chosen, self._weights, self._extra, damping)
 
-        def probe(length: float) -> tuple[float, _Derivatives]:
-            there = self._derivatives(moves, direction, length)
-            rise = weighted_moves @ (there.slopes - here.slopes) + length * ridge
-            return rise + direction @ (there.kink_slopes - here.kink_slopes) - decrement, there
+        direction, moves = self._direction()
+        move = barrier.move(layout.spread(moves, direction))
+        if barrier.total_share:
+            barrier.correct(move)
+            direction, moves = self._direction()
+            move = barrier.move(layout.spread(moves, direction))
 
-        length, self._here = search(probe, -decrement, rows.longest_step(moves))
-        self.point = self.point + length * direction
-        self.took_full_step = length > 0.7
-        rows.advance(length * moves, self._here.slopes, self.took_full_step)
-        relief = 1 / 30 if length > 0.5 else min((length + TINY) ** -0.5, 10.0)
-        self._damping = clamp(self._damping * relief, _LEAST_DAMPING, _MOST_DAMPING)
-
-        # The slopes that the linear model predicts cancel exactly, unless they leave their range.
-        predicted = here.slopes + curvatures * moves
-        self._shifts = losses.nearest_slope(problem.loss, predicted, rows.targets)
-        self._kink_shifts = here.kink_slopes + here.kink_curvatures * direction
-        return float(decrement * max(length, 1.0))
+        length, unfinished = move.longest, 0.0
+        if self.problem.loss.logistic:
+            longest = length if barrier.total_share else np.inf
+            length, unfinished = self._search(moves, self._extra @ direction**2, longest)
+        barrier.advance(move, length)
+        self.point += length * direction
+        self.predictions += length * moves
+        return barrier.gap + unfinished
 
     def shifts(self) -> Array:
-        """Return the last step's estimate of every row's slope at the optimum."""
-        return self.rows.with_frozen(self._shifts)
+        """Return an estimate of every row's slope at the optimum, corrected so that they cancel."""
+        problem = self.problem
+        slopes, kinks = self._layout.collect(self._barrier.slopes)
+        slopes = slopes + self._logistic_slopes(self.predictions)
+        rest = self._frozen_gradient + kinks + problem.penalty.l2 * self.point
+        shifts = self._frozen_slopes.copy()
+        for _ in range(_MAX_REPAIRS):
+            leftover = self.design.pull_back(slopes, self.chosen) + rest
+            if abs(leftover).max() <= ROUNDING / 4 * abs(slopes).sum():
+                break
+            direction = self._solve(-leftover)
+            slopes = slopes + self._weights * self.design.predict(direction, self.chosen)
+            rest = rest + self._extra * direction
+        shifts[self.chosen] = losses.nearest_slope(problem.loss, slopes / self._shares, self._targets)
+        return shifts
 
-    def shifts_cancel(self) -> bool:
-        """Tell, without a pass over every row, whether `shifts` can give a lower bound."""
-        unpenalized = self.problem.unpenalized
-        if not unpenalized.any():
-            return True
-        leftover = self.rows.gradient_with(self._shifts) + self._kink_shifts
-        return bool(abs(leftover[:-1][unpenalized]).max() <= ROUNDING / 2 * self.rows.slope_scale)
+    def feasible_point(self, objective: float) -> Array:
+        """Return the point, with the coordinates that zero or a bound holds put exactly there."""
+        part, coordinates = self._layout.of_coordinates, self._layout.coordinates
+        kinks, barrier = self._layout.terms.kink[part], self._barrier
+        point = self.point.copy()
+        reach = max(np.max(point[:-1] ** 2) / (objective + 1e-300), 1 / self.problem.null.curvature)
+        room = np.where(barrier.pressures[:, part] > 0, barrier.slacks[:, part], np.inf).min(axis=0)
+        held = abs(point[coordinates] - kinks) < reach * room
+        point[coordinates[held]] = kinks[held]
+        return self.problem.within_bounds(point)
 
-    def rounding_error(self) -> float:
-        """Return the duality gap that would remain if the rounded objective were minimized."""
-        problem, rows = self.problem, self.rows
-        outside = self.feasible_point - self.point
-        if not (rows.kinked or outside.any()):
+    def _logistic_slopes(self, predictions: Array) -> Array | float:
+        if not self.problem.loss.logistic:
             return 0.0
-        predictions = rows.predictions
-        if outside.any():
-            predictions = predictions + self.design.predict(outside, rows.index)
-        gap = rowwise.tangent_gap(problem.loss, predictions, rows.targets, rows.slopes, rows.shares)
-        return gap + float(problem.penalty.l2 @ outside**2) / 2
+        return self._shares * row_slopes(self.problem.loss, predictions, self._targets)
 
-    def tighten(self) -> None:
-        """Anchor at the present slopes, and round the kinks less."""
-        self.rows.tighten(self._here.curvatures)
-        self._kink_anchors = self._here.kink_slopes
-        self._kink_reach *= _PENALTY_TIGHTENING
-        self._settle()
+    def _direction(self) -> tuple[Array, Array]:
+        slopes, kinks = self._layout.collect(self._barrier.aimed_slopes())
+        gradient = self.design.pull_back(slopes + self._smooth_slopes, self.chosen)
+        gradient += self._frozen_gradient + kinks + self.problem.penalty.l2 * self.point
+        direction = self._solve(-gradient)
+        return direction, self.design.predict(direction, self.chosen)
 
-    def thaw(self) -> None:
-        """Choose the active rows afresh."""
-        self.rows.thaw(self.design.predict(self.point))
-        self._settle()
+    def _search(self, moves: Array, penalty_curvature: float, longest: float) -> tuple[float, float]:
+        """Minimize the logistic loss plus the penalty's quadratic model along the step."""
+        decrement = float(self._weights @ moves**2 + penalty_curvature)
 
-    def _settle(self) -> None:
-        """Evaluate at the point after the rounding has changed, and freeze the distant rows."""
-        here = self._derivatives(self.rows.predictions, self.point, 0.0)
-        self.rows.set_slopes(here.slopes)
-        kept = self.rows.freeze(here.curvatures)
-        self._here = here._replace(slopes=here.slopes[kept], curvatures=here.curvatures[kept])
+        def slope_at(length: float) -> float:
+            change = self._logistic_slopes(self.predictions + length * moves) - self._smooth_slopes
+            return float(moves @ change) + length * penalty_curvature - decrement
 
-    def _derivatives(self, moves: Array, direction: Array, length: float) -> _Derivatives:
-        l1, _, lower, upper = self.problem.penalty
-        reach = self._kink_reach
-        pushed = self.point + length * direction + reach * self._kink_anchors
-        feasible = shrink(pushed, reach * l1, 0.0, lower, upper)
-        held = ((feasible == 0) & (l1 > 0)) | (feasible == lower) | (feasible == upper)
-        kink_slopes = np.where(held, (pushed - feasible) / reach, l1 * np.sign(feasible))
-        return _Derivatives(
-            *self.rows.derivatives(moves, length), kink_slopes, held / reach, feasible
-        )
+        length = search(slope_at, -decrement, longest)
+        return length, decrement * (0.01 if length == 1 else 1.0)

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surestep import losses
 from surestep.linear_model.design import Columns, Design
 from surestep.linear_model.kernels import rowwise
 from surestep.linear_model.kernels.rows import Array
@@ -67,6 +66,12 @@ def sample_of(values: Array) -> Array:
     return values[:: len(values) // _SAMPLE_SIZE | 1]
 
 
+def row_slopes(loss: Loss, predictions: Array, targets: Array) -> Array:
+    slopes = np.empty_like(predictions)
+    rowwise.slopes(loss, predictions, targets, slopes)
+    return slopes
+
+
 def typical_mean(loss: Loss, row_losses: Array, weights: Array) -> float:
     """Return the mean loss with outlying targets capped, so that they set no step or tolerance."""
     mean = weights @ row_losses / len(weights)
@@ -87,9 +92,9 @@ def fit_null_model(loss: Loss, targets: Array, weights: Array, fit_intercept: bo
         level = weights @ targets / len(weights)
     elif fit_intercept:
         level = np.quantile(sample_of(targets), loss.low / (loss.low - loss.high))
-    row_losses = np.empty(len(targets))
-    rowwise.values(loss, np.full(len(targets), level), targets, row_losses)
-    slopes = losses.slope(loss, level, targets)
+    predictions, row_losses = np.full(len(targets), level), np.empty(len(targets))
+    rowwise.values(loss, predictions, targets, row_losses)
+    slopes = row_slopes(loss, predictions, targets)
     mean_loss, squared_slope = typical_mean(loss, row_losses, weights), weights @ slopes**2
     if not np.isfinite(mean_loss):
         raise ValueError("Input y has values too large for this loss.")
@@ -129,7 +134,7 @@ class Problem:
         return float(np.sqrt(self.shares @ values**2))
 
     def slopes(self, predictions: Array) -> Array:
-        return losses.slope(self.loss, predictions, self.targets)
+        return row_slopes(self.loss, predictions, self.targets)
 
     def penalty_at(self, point: Array) -> float:
         """Return the penalty of a point within the bounds."""

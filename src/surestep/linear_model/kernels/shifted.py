@@ -104,7 +104,7 @@ def visit_rows(
                 move = -step * row.weight * difference
                 add(rows, i, move, metric, coefficients)
                 owed += move
-                offset += move * (intercept_factor + centre_norm - row.overlap)
+                offset += move * (intercept_factor - centre_norm - row.overlap)
                 row.shift += shift_rate * difference
                 shift_change += row.norm * (row.weight * difference) ** 2
 
