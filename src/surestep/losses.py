@@ -30,6 +30,11 @@ class Loss(NamedTuple):
     margin: bool = False
     logistic: bool = False
 
+    @property
+    def kinked(self) -> bool:
+        """Whether the slope jumps, or may rise as steeply as if it did (Huber's)."""
+        return not self.logistic and self.low > -inf
+
 
 def regression_losses(quantile: float = 0.5, epsilon: float = 0.1) -> dict[str, Loss]:
     """Return the regression losses, under scikit-learn's names."""
@@ -104,6 +109,13 @@ def clipped_slope(
 def logistic_curvature(slope: Value) -> Value:
     """Return the logistic loss's second derivative where it has this slope."""
     return abs(slope) * (1 - abs(slope))
+
+
+def curvature(loss: Loss, slope: Value) -> Value:
+    """Return the second derivative of a logistic or squared loss where it has this slope."""
+    if loss.logistic:
+        return logistic_curvature(slope)
+    return ((slope != 0) | (loss.dead_zone == 0 and not loss.margin)) / loss.softness
 
 
 def nearest_slope(loss: Loss, shift: Value, target: Value) -> Value:

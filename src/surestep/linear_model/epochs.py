@@ -80,11 +80,10 @@ class ShiftedEpochs:
     def shifts(self) -> Array:
         return np.ascontiguousarray(self.states["shift"])
 
-    def restart(self, point: Array, shifts: Array) -> None:
-        """Continue from this point and these shifts."""
-        self.point, self.mean_point = point.copy(), point.copy()
-        self.states["shift"] = shifts
-        self.mean_shift = self.problem.design.pull_back(self.problem.shares * shifts)
+    @property
+    def norms(self) -> Array:
+        """Each row's squared length."""
+        return self.states["norm"]
 
     def recommended_point(self) -> Array:
         """Return the last pass's mean point, with the zeros that the L1 penalty ended on."""

@@ -87,8 +87,7 @@ def fit_one(
     """Fit with the paper's solver if it has settings, or else with the default one."""
     frame = (unscaled_frame if paper else scaled_frame)(columns, objective, targets, fit_intercept)
     problem, point = frame.problem, frame.to_point(start)
-    quadratic = objective.loss.softness and not objective.loss.margin
-    monitor.noise = problem.null.loss * (1e-20 if quadratic else 1e-12)
+    monitor.noise = problem.null.noise
     if paper:
         PaperRun(point, paper).solve(problem, monitor, rng)
     else:

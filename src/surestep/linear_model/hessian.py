@@ -1,6 +1,7 @@
 """Solving (Z' diag(weights) Z + diag(extra)) x = b, at any width."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
@@ -21,41 +22,56 @@ _MAX_ITERATIONS = 300
 _ACCURACY = 1e-3
 
 
-def factor(design: Design, chosen: Array, weights: Array, extra: Array, damping: float) -> Solver:
-    """Return a solver of the system on the chosen rows. Damping makes up for a singular one."""
-    if design.width > DIRECT_WIDTH:
-        return _iterative_solver(design, chosen, weights, extra + damping)
-    root = _cholesky(design.gram(weights, chosen, np.arange(design.width - 1)), extra + damping)
+class Hessian:
+    """Z' diag(weights) Z, on the rows whose weight is not zero."""
 
-    def solve(rhs: Array) -> Array:
-        solution = np.zeros_like(rhs)
-        for _ in range(_REFINEMENTS):
-            solution = lapack.dpotrs(root, rhs + damping * solution)[0]
-        return solution
+    def __init__(self, design: Design, weights: Array) -> None:
+        self.design, self.chosen = design, np.flatnonzero(weights > 0)
+        self.weights = weights[self.chosen]
 
-    return solve
+    def reweighted(self, weights: Array) -> "Hessian":
+        """Return the Hessian for these weights. If they are the same, its work is kept."""
+        return self if np.array_equal(weights, self.weights) else Hessian(self.design, weights)
 
+    def factor(self, extra: Array, damping: float) -> Solver:
+        """Return a solver of the system. Damping makes up for a singular one."""
+        if self.design.width > DIRECT_WIDTH:
+            return self._iterative_solver(extra + damping)
+        root = _cholesky(self._gram.copy(), extra + damping)
 
-def _iterative_solver(design: Design, chosen: Array, weights: Array, extra: Array) -> Solver:
-    diagonal, counts = design.gram_diagonal(weights, chosen)
-    # The columns that couple most are those stored in many rows and held least by the penalty.
-    coupling = counts * (diagonal / (diagonal + extra))[:-1] ** 2
-    columns = np.sort(np.argpartition(-coupling, _HEAD_WIDTH)[:_HEAD_WIDTH])
-    head = np.append(columns, design.width - 1)
-    root = _cholesky(design.gram(weights, chosen, columns), extra[head])
-    diagonal += extra
+        def solve(rhs: Array) -> Array:
+            solution = np.zeros_like(rhs)
+            for _ in range(_REFINEMENTS):
+                solution = lapack.dpotrs(root, rhs + damping * solution)[0]
+            return solution
 
-    def multiply(vector: Array) -> Array:
-        return design.pull_back(weights * design.predict(vector, chosen), chosen) + extra * vector
+        return solve
 
-    def precondition(vector: Array) -> Array:
-        result = vector / diagonal
-        result[head] = lapack.dpotrs(root, vector[head])[0]
-        return result
+    @cached_property
+    def _gram(self) -> Array:
+        return self.design.gram(self.weights, self.chosen, np.arange(self.design.width - 1))
 
-    shape = (design.width, design.width)
-    system, inverse = (LinearOperator(shape, f, dtype=float) for f in (multiply, precondition))
-    return lambda rhs: cg(system, rhs, rtol=_ACCURACY, maxiter=_MAX_ITERATIONS, M=inverse)[0]
+    def _iterative_solver(self, extra: Array) -> Solver:
+        design, chosen, weights = self.design, self.chosen, self.weights
+        diagonal, counts = design.gram_diagonal(weights, chosen)
+        # The columns that couple most are those stored in many rows and held least by the penalty.
+        coupling = counts * (diagonal / (diagonal + extra))[:-1] ** 2
+        columns = np.sort(np.argpartition(-coupling, _HEAD_WIDTH)[:_HEAD_WIDTH])
+        head = np.append(columns, design.width - 1)
+        root = _cholesky(design.gram(weights, chosen, columns), extra[head])
+        diagonal += extra
+
+        def multiply(vector: Array) -> Array:
+            return design.pull_back(weights * design.predict(vector, chosen), chosen) + extra * vector
+
+        def precondition(vector: Array) -> Array:
+            result = vector / diagonal
+            result[head] = lapack.dpotrs(root, vector[head])[0]
+            return result
+
+        shape = (design.width, design.width)
+        system, inverse = (LinearOperator(shape, f, dtype=float) for f in (multiply, precondition))
+        return lambda rhs: cg(system, rhs, rtol=_ACCURACY, maxiter=_MAX_ITERATIONS, M=inverse)[0]
 
 
 def _cholesky(gram: Array, extra: Array) -> Array:

@@ -73,13 +73,18 @@ class Monitor:
 
     @property
     def allowance(self) -> float:
-        """The absolute gap that the tolerance permits."""
+        """The absolute gap to aim for. Outliers inflate the objective, but do not loosen this."""
         tol = max(self.tol, _TIGHTEST_TOLERANCE)
-        return tol / (1 + tol) * self.best.typical_objective + self.noise
+        return tol / (1 + tol) * self.best.typical_objective
+
+    @property
+    def satisfied(self) -> bool:
+        return bool(self.best.objective - self.bound <= self.allowance < np.inf)
 
     @property
     def converged(self) -> bool:
-        return bool(self.best.objective - self.bound <= self.allowance < np.inf)
+        """Whether the gap is within the tolerance, which is all that is promised."""
+        return self.gap <= max(self.tol, _TIGHTEST_TOLERANCE)
 
     @property
     def exhausted(self) -> bool:

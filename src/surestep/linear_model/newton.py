@@ -1,115 +1,116 @@
-"""Newton steps that move the point and every row's shift at once."""
+"""Newton steps that move the point and every row's shift at once.
+
+Kinks are blurred, less and less as the steps catch up. The point follows a line search on the
+blurred objective, while each kink's dual takes its own full step, as in Chan, Golub and Mulet,
+"A nonlinear primal-dual method for total variation-based image restoration".
+"""
 
 import numpy as np
 
 from surestep import losses
-from surestep.linear_model import hessian
-from surestep.linear_model.barrier import Barrier
+from surestep.linear_model.hessian import Hessian
+from surestep.linear_model.kernels import smoothing
 from surestep.linear_model.kernels.rows import Array
+from surestep.linear_model.kinks import Kinks
 from surestep.linear_model.line_search import search
-from surestep.linear_model.problem import ROUNDING, Candidate, Problem, row_slopes
-from surestep.linear_model.terms import TermLayout
+from surestep.linear_model.linear_system import LinearSystem
+from surestep.linear_model.problem import Candidate, Problem
+from surestep.rules.arithmetic import clamp
+import os
+P = dict(level=0.15, E=2, down=0.1, kappa=0.4, ov=3, oe=3, up=4, jam=0.02, ju=2, mem=0.2)
+P.update(eval(os.environ.get("PP", "{}")))
 
 # Damping is relative to the loss's curvature, and fades with every step.
 _FIRST_DAMPING, _DAMPING_DECAY, _LEAST_DAMPING = 1e-7, 0.1, 1e-30
-_MAX_REPAIRS = 3
 
 
 class Newton:
-    """Works on the chosen rows. The others are frozen: they keep their slopes at the start."""
+    """The state of the steps. `level` is the blur, in the objective's units."""
 
-    def __init__(self, problem: Problem, start: Candidate, chosen: Array, level: float) -> None:
-        self.problem, self.design, self.chosen = problem, problem.design, chosen
-        self.point, self.predictions = start.point.copy(), start.predictions[chosen]
-        self._targets, self._shares = problem.targets[chosen], problem.shares[chosen]
-        self._layout = TermLayout(problem, chosen)
-        inputs = self._layout.spread(self.predictions, self.point)
-        self._barrier = Barrier(self._layout.terms, inputs, level, problem.null.curvature)
-        self._damping = _FIRST_DAMPING
-
-        self._frozen_slopes = np.zeros_like(problem.targets)
-        self._frozen_gradient = np.zeros_like(self.point)
-        if len(chosen) < len(problem.targets):
-            self._frozen_slopes = problem.slopes(start.predictions)
-            self._frozen_slopes[chosen] = 0.0
-            self._frozen_gradient = self.design.pull_back(problem.shares * self._frozen_slopes)
+    def __init__(self, problem: Problem, start: Candidate, norms: Array) -> None:
+        self.problem, self.point, self.predictions = problem, start.point, start.predictions
+        self.level = P["level"] * start.typical_objective + problem.null.noise
+        self._kinks = kinks = Kinks(problem, start, norms)
+        kinks.linearize(kinks.spread(self.predictions, self.point), self.level)
+        self._damping, self._length, self._has_sharpened = _FIRST_DAMPING, 1.0, False
+        # Each row's share times its slope, their sum along the rows, and its derivative.
+        self._slopes, self._loss_gradient = np.zeros(len(norms)), np.zeros_like(self.point)
+        self._hessian = Hessian(problem.design, np.zeros(len(norms)))
 
     def step(self) -> float:
         """Take a step. Returns an estimate of the duality gap after it."""
-        barrier, layout, l2 = self._barrier, self._layout, self.problem.penalty.l2
-        inputs = layout.spread(self.predictions, self.point)
-        self._weights, extra = layout.collect(barrier.linearize(inputs))
-        self._smooth_slopes = self._logistic_slopes(self.predictions)
-        if self.problem.loss.logistic:
-            self._weights = self._shares * losses.logistic_curvature(self._smooth_slopes / self._shares)
+        kinks = self._kinks
+        inputs = kinks.spread(self.predictions, self.point)
+        kinks.settle_far_rows(inputs, self.level)
+        kinks.linearize(inputs, self.level)
+        self._linearize_loss()
         damping = self._damping * self.problem.null.curvature
         self._damping = max(self._damping * _DAMPING_DECAY, _LEAST_DAMPING)
-        self._extra = extra + l2
-        self._solve = hessian.factor(self.design, self.chosen, self._weights, self._extra, damping)
+        self.system = system = LinearSystem(
+            self.problem, kinks, self.point, self._slopes, self._loss_gradient, self._hessian, damping
+        )
 
-        direction, moves = self._direction()
-        move = barrier.move(layout.spread(moves, direction))
-        if barrier.total_share:
-            barrier.correct(move)
-            direction, moves = self._direction()
-            move = barrier.move(layout.spread(moves, direction))
+        input_moves = kinks.spread(system.moves, system.direction)
+        self._length = length = self._search(inputs, input_moves)
+        blur_gap, gap, overshoot = smoothing.advance_duals(
+            kinks.table, inputs, input_moves, length, kinks.curvatures, kinks.duals
+        )
+        self.point = self.point + length * system.direction
+        self.predictions = self.predictions + length * system.moves
+        self.debug = (length, self.level, system.decrement, blur_gap, gap, overshoot, len(self._hessian.chosen))
+        if blur_gap > 0:
+            self._adjust_level((system.decrement + P["ov"] * overshoot) / blur_gap)
+        return gap + P["oe"] * overshoot + system.decrement * (0.01 if length == 1 else 1.0)
 
-        length, unfinished = move.longest, 0.0
-        if self.problem.loss.logistic:
-            longest = length if barrier.total_share else np.inf
-            length, unfinished = self._search(moves, self._extra @ direction**2, longest)
-        barrier.advance(move, length)
-        self.point += length * direction
-        self.predictions += length * moves
-        return barrier.gap + unfinished
-
-    def shifts(self) -> Array:
-        """Return an estimate of every row's slope at the optimum, corrected so that they cancel."""
-        problem = self.problem
-        slopes, kinks = self._layout.collect(self._barrier.slopes)
-        slopes = slopes + self._logistic_slopes(self.predictions)
-        rest = self._frozen_gradient + kinks + problem.penalty.l2 * self.point
-        shifts = self._frozen_slopes.copy()
-        for _ in range(_MAX_REPAIRS):
-            leftover = self.design.pull_back(slopes, self.chosen) + rest
-            if abs(leftover).max() <= ROUNDING / 4 * abs(slopes).sum():
-                break
-            direction = self._solve(-leftover)
-            slopes = slopes + self._weights * self.design.predict(direction, self.chosen)
-            rest = rest + self._extra * direction
-        shifts[self.chosen] = losses.nearest_slope(problem.loss, slopes / self._shares, self._targets)
-        return shifts
-
-    def feasible_point(self, objective: float) -> Array:
+    def candidate(self, objective: float) -> Candidate:
         """Return the point, with the coordinates that zero or a bound holds put exactly there."""
-        part, coordinates = self._layout.of_coordinates, self._layout.coordinates
-        kinks, barrier = self._layout.terms.kink[part], self._barrier
-        point = self.point.copy()
-        reach = max(np.max(point[:-1] ** 2) / (objective + 1e-300), 1 / self.problem.null.curvature)
-        room = np.where(barrier.pressures[:, part] > 0, barrier.slacks[:, part], np.inf).min(axis=0)
-        held = abs(point[coordinates] - kinks) < reach * room
-        point[coordinates[held]] = kinks[held]
-        return self.problem.within_bounds(point)
+        problem = self.problem
+        reach = 1 / problem.null.curvature
+        if objective > problem.null.noise:
+            reach = max(reach, float(np.max(self.point[:-1] ** 2)) / objective)
+        point = problem.within_bounds(self._kinks.snap(self.point, reach))
+        return problem.evaluate(point, self.predictions if (point == self.point).all() else None)
 
-    def _logistic_slopes(self, predictions: Array) -> Array | float:
-        if not self.problem.loss.logistic:
-            return 0.0
-        return self._shares * row_slopes(self.problem.loss, predictions, self._targets)
+    def _adjust_level(self, lag: float) -> None:
+        """Sharpen the kinks as far as the steps can follow. `lag` is their error over the blur's."""
+        most = P["ju"] if self._length < P["jam"] else 1.0
+        factor = clamp(P["kappa"] * lag**0.5, P["down"], most if self._has_sharpened else P["up"])
+        self.level *= factor
+        self._has_sharpened |= factor < 1
 
-    def _direction(self) -> tuple[Array, Array]:
-        slopes, kinks = self._layout.collect(self._barrier.aimed_slopes())
-        gradient = self.design.pull_back(slopes + self._smooth_slopes, self.chosen)
-        gradient += self._frozen_gradient + kinks + self.problem.penalty.l2 * self.point
-        direction = self._solve(-gradient)
-        return direction, self.design.predict(direction, self.chosen)
+    def _linearize_loss(self) -> None:
+        """Update the rows' slopes, gradient and Hessian, redoing only what has changed."""
+        problem, kinks = self.problem, self._kinks
+        if problem.loss.kinked:
+            slopes, weights = kinks.of_rows(kinks.slopes), kinks.of_rows(kinks.curvatures)
+        else:
+            slopes = problem.slopes(self.predictions)
+            weights = problem.shares * losses.curvature(problem.loss, slopes)
+            slopes *= problem.shares
+            if self._length < 0.5:
+                # A row that has just left a parabola is likely to cut the next step short too.
+                chosen = self._hessian.chosen
+                weights[chosen] = np.maximum(weights[chosen], P["mem"] * self._hessian.weights)
+        changed = np.flatnonzero(slopes != self._slopes)
+        if len(changed) > len(slopes) / 2:
+            self._loss_gradient = problem.design.pull_back(slopes)
+        else:
+            change = slopes[changed] - self._slopes[changed]
+            self._loss_gradient += problem.design.pull_back(change, changed)
+        self._slopes, self._hessian = slopes, self._hessian.reweighted(weights)
 
-    def _search(self, moves: Array, penalty_curvature: float, longest: float) -> tuple[float, float]:
-        """Minimize the logistic loss plus the penalty's quadratic model along the step."""
-        decrement = float(self._weights @ moves**2 + penalty_curvature)
+    def _search(self, inputs: Array, input_moves: Array) -> float:
+        """Return a length near the blurred objective's minimum along the direction."""
+        problem, table, system = self.problem, self._kinks.table, self.system
+        l2_curvature = float(problem.penalty.l2 @ system.direction**2)
+        kinks_at_zero = smoothing.slope_along(table, self.level, inputs, input_moves, 0.0)
 
         def slope_at(length: float) -> float:
-            change = self._logistic_slopes(self.predictions + length * moves) - self._smooth_slopes
-            return float(moves @ change) + length * penalty_curvature - decrement
+            rise = smoothing.slope_along(table, self.level, inputs, input_moves, length)
+            rise += length * l2_curvature - kinks_at_zero
+            if not problem.loss.kinked:
+                slopes = problem.slopes(self.predictions + length * system.moves)
+                rise += system.moves @ (problem.shares * slopes - self._slopes)
+            return rise - system.decrement
 
-        length = search(slope_at, -decrement, longest)
-        return length, decrement * (0.01 if length == 1 else 1.0)
+        return search(slope_at, -system.decrement)

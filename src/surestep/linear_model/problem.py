@@ -49,11 +49,15 @@ class Candidate(NamedTuple):
 
 
 class NullModel(NamedTuple):
-    """Roughly the best constant prediction, and there the mean loss and mean squared slope."""
+    """Roughly the best constant prediction, and there the typical loss and mean squared slope.
+
+    Objectives that differ by less than `noise` differ by rounding error.
+    """
 
     level: float
     loss: float
     squared_slope: float
+    noise: float
 
     @property
     def curvature(self) -> float:
@@ -98,9 +102,12 @@ def fit_null_model(loss: Loss, targets: Array, weights: Array, fit_intercept: bo
     mean_loss, squared_slope = typical_mean(loss, row_losses, weights), weights @ slopes**2
     if not np.isfinite(mean_loss):
         raise ValueError("Input y has values too large for this loss.")
+    # A squared residual's rounding error is the square of the residual's.
+    precision = ROUNDING**2 if np.isinf(loss.high) else ROUNDING
     if mean_loss <= 0 or squared_slope <= 0:
-        return NullModel(float(level), 1.0, 1.0)
-    return NullModel(float(level), float(mean_loss), float(squared_slope / len(weights)))
+        return NullModel(float(level), 1.0, 1.0, precision)
+    noise = precision * float(weights @ row_losses) / len(weights)
+    return NullModel(float(level), float(mean_loss), float(squared_slope / len(weights)), noise)
 
 
 class Problem:
@@ -140,9 +147,9 @@ class Problem:
         """Return the penalty of a point within the bounds."""
         return float(elastic_net(point, self.penalty.l1, self.penalty.l2).sum())
 
-    def evaluate(self, point: Array) -> Candidate:
+    def evaluate(self, point: Array, predictions: Array | None = None) -> Candidate:
         """Return the objective at a point within the bounds."""
-        predictions = self.design.predict(point)
+        predictions = self.design.predict(point) if predictions is None else predictions
         row_losses = np.empty_like(predictions)
         rowwise.values(self.loss, predictions, self.targets, row_losses)
         penalty = self.penalty_at(point)

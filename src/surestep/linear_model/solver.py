@@ -10,9 +10,8 @@ import numpy as np
 from surestep.linear_model.epochs import ShiftedEpochs
 from surestep.linear_model.kernels.rows import Array
 from surestep.linear_model.monitor import Monitor
-from surestep.linear_model.newton import Newton
+from surestep.linear_model.newton import Newton, P
 from surestep.linear_model.problem import Problem
-from surestep.linear_model.screening import Screen, P
 
 WIDE = 600
 _COLUMNS_PER_EPOCH = 25
@@ -21,6 +20,8 @@ _EPOCHS_PER_CHECK = 4
 _NEWTON_STEPS_PER_TURN = 100
 # With so few values, solving to rounding error takes milliseconds.
 _TINY_MATRIX = 1000
+# A gap estimated below this share of the objective cannot be narrowed in double precision.
+_RESOLUTION = 1e-15
 
 
 def solve(
@@ -29,18 +30,13 @@ def solve(
     """Run until the monitor has converged or is exhausted."""
     width = problem.design.width
     epochs = ShiftedEpochs(problem, start, rng)
-    screen = Screen(problem, epochs.states["norm"])
     budget = max(P["E"], min(width, WIDE) // _COLUMNS_PER_EPOCH)
     if width > WIDE and not problem.unpenalized.any():
         budget = _WIDE_EPOCHS
-    if warm:
-        monitor.offer(problem.evaluate(start))
-    else:
-        _run_epochs(problem, epochs, monitor, budget)
-
-    while not monitor.exhausted and (not monitor.converged or problem.nonzeros <= _TINY_MATRIX):
-        if _run_newton(problem, screen, monitor):
-            continue
+    monitor.offer(problem.evaluate(start)) if warm else _run_epochs(problem, epochs, monitor, budget)
+    thorough = problem.nonzeros <= _TINY_MATRIX
+    while not monitor.exhausted and (thorough or not monitor.satisfied):
+        _run_newton(problem, epochs.norms, monitor, thorough)
         if monitor.converged or monitor.exhausted:
             return
         budget *= 2
@@ -58,37 +54,26 @@ def _run_epochs(problem: Problem, epochs: ShiftedEpochs, monitor: Monitor, budge
         if done % _EPOCHS_PER_CHECK == 0 and not problem.unpenalized.any():
             monitor.offer(problem.evaluate(epochs.recommended_point()))
             monitor.record(problem.lower_bound(monitor.best, epochs.shifts))
-            if monitor.converged:
+            if monitor.satisfied:
                 return
 
 
-def _run_newton(problem: Problem, screen: Screen, monitor: Monitor) -> bool:
-    start = monitor.best
-    chosen = screen.choose(start.predictions)
-    level = P["level"] * (start.typical_objective + monitor.noise)
-    if screen.margin < np.inf:
-        level *= P["flevel"]
-    newton = Newton(problem, start, chosen, level)
-    to_the_end = problem.nonzeros <= _TINY_MATRIX
+def _run_newton(problem: Problem, norms: Array, monitor: Monitor, thorough: bool) -> None:
+    """Step until the monitor is satisfied or, if `thorough`, until only rounding error is left."""
+    newton = Newton(problem, monitor.best, norms)
     for steps_left in reversed(range(_NEWTON_STEPS_PER_TURN)):
         estimate = newton.step()
         monitor.newton_steps += 1
-        strayed = screen.strayed(newton.predictions)
-        last = steps_left == 0 or monitor.exhausted or not estimate > 1e-22 * start.objective
-        bound = 0.0
-        if last or strayed or estimate < monitor.allowance:
-            candidate = problem.evaluate(newton.feasible_point(monitor.best.objective))
-            monitor.offer(candidate)
-            if not strayed:
-                bound = problem.lower_bound(candidate, newton.shifts())
-                strayed = monitor.best.objective - bound > monitor.allowance and screen.crossed(start.predictions, candidate.predictions)
-                if strayed: screen.share /= 2
-        monitor.record(bound)
-        if monitor.converged and not to_the_end:
-            return False
-        if strayed:
-            screen.share *= 2.5
-            return True
-        if last and (estimate > 0 or steps_left < _NEWTON_STEPS_PER_TURN - 3):
-            return False
-    return False
+        monitor.offer(newton.candidate(monitor.best.objective))
+        floor = _RESOLUTION * monitor.best.typical_objective + 1e-4 * monitor.noise
+        last = steps_left == 0 or monitor.exhausted or not estimate > floor
+        if not last and (thorough or estimate > monitor.allowance):
+            monitor.record()
+            continue
+        # The steps' running predictions may have gathered rounding error, so a proof redoes them.
+        monitor.best = problem.evaluate(monitor.best.point)
+        monitor.record(problem.lower_bound(monitor.best, newton.system.shifts()))
+        if last and not monitor.converged:
+            monitor.offer(problem.evaluate(problem.within_bounds(newton.point)))
+        if last or monitor.satisfied:
+            return

@@ -16,6 +16,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _SHARED_MODULES = (arithmetic, averaging, polyak, shrinkage, losses)
 _EXACT: dict[str, Any] = {"error_model": "numpy", "forceinline": True}
+_ANY_ORDER = {"reassoc", "contract", "nsz"}
 
 
 def _fingerprint() -> str:
@@ -27,12 +28,17 @@ def _fingerprint() -> str:
 _FINGERPRINT = _fingerprint()
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: Any) -> Function:
     """Compile a loop that Python calls. It cannot allocate: its caller passes the buffers."""
     # Numba's cache notices edits only in the kernel's own file, so the name covers the others.
     function.__qualname__ += f"_{_FINGERPRINT}"
     # Without the runtime, passing an array to a helper costs no atomic reference count.
-    return numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function)
+    return numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False, **options)(function)
+
+
+def summing_kernel(function: Function) -> Function:
+    """Compile a loop whose sums may be reordered, which vectorizes them."""
+    return kernel(function, fastmath=_ANY_ORDER)
 
 
 def inline(function: Function) -> Function:
@@ -42,7 +48,7 @@ def inline(function: Function) -> Function:
 
 def reduction(function: Function) -> Function:
     """Let kernels call a helper whose sums may be reordered, which vectorizes them."""
-    return register_jitable(fastmath={"reassoc", "contract", "nsz"}, **_EXACT)(function)
+    return register_jitable(fastmath=_ANY_ORDER, **_EXACT)(function)
 
 
 @overload(arithmetic.at_least, jit_options=_EXACT)

@@ -1,0 +1,123 @@
+"""An objective's kinks as one flat table: its rows' losses, its L1 penalty and its bounds."""
+
+import numpy as np
+
+from surestep import losses
+from surestep.linear_model.kernels import smoothing
+from surestep.linear_model.kernels.rows import Array
+from surestep.linear_model.kernels.smoothing import KinkTable
+from surestep.linear_model.problem import Candidate, Problem, sample_of
+from surestep.rules.arithmetic import TINY, Value, at_most
+
+# The Newton system keeps at least this share of the rows, and this many for each column.
+_KEPT_SHARE, _KEPT_PER_COLUMN = 0.05, 50
+_LARGEST_CUTOFF = 0.03
+
+
+class Kinks:
+    """The rows' kinks come first (none for a smooth loss, two for a dead zone), then the rest.
+
+    Each has a dual: an estimate of its slope at the optimum, on a scale from -1 to 1.
+    """
+
+    def __init__(self, problem: Problem, start: Candidate, norms: Array) -> None:
+        self.n_rows, self.width = len(norms), problem.design.width
+        row_groups = _row_kinks(problem)
+        self.coordinates, coordinate_groups = _coordinate_kinks(problem, start)
+        self.table = KinkTable(
+            *map(np.concatenate, zip(*row_groups, *coordinate_groups, strict=True))
+        )
+        self.copies = len(row_groups)
+        self.of_coordinates = slice(self.copies * self.n_rows, None)
+        self.duals, self.slopes, self.curvatures = np.zeros((3, len(self.table.position)))
+        self._cutoffs = np.zeros_like(self.duals)
+        self._norms = np.tile(norms + TINY, self.copies)
+        middle, half_span = self.of_point(self.table.middle), self.of_point(self.table.half_span)
+        self.slope_range = middle - half_span, middle + half_span
+
+    def spread(self, predictions: Array, point: Array) -> Array:
+        """Return each kink's input."""
+        if self.copies == 1 and not len(self.coordinates):
+            return predictions
+        return np.concatenate([*[predictions] * self.copies, point[self.coordinates]])
+
+    def of_rows(self, values: Array) -> Array:
+        """Return the sum of each row's kinks' values."""
+        rows = values[: self.of_coordinates.start].reshape(self.copies, self.n_rows)
+        return rows[0].copy() if self.copies == 1 else rows.sum(axis=0)
+
+    def of_point(self, values: Array) -> Array:
+        """Return the sum of each coordinate's kinks' values."""
+        return np.bincount(self.coordinates, values[self.of_coordinates], self.width)
+
+    def linearize(self, inputs: Array, level: float) -> None:
+        """Set the slopes and curvatures."""
+        arrays = self._cutoffs, self.duals, self.slopes, self.curvatures
+        smoothing.linearize(self.table, level, inputs, *arrays)
+
+    def settle_far_rows(self, inputs: Array, level: float) -> None:
+        """Let the rows far from their kinks drop out of the Newton system, if many others stay.
+
+        A long row's prediction is the least certain, so it must be the farthest.
+        """
+        share = max(_KEPT_SHARE, _KEPT_PER_COLUMN * self.width / self.n_rows)
+        if share > 0.5 or not self.copies:
+            return
+        rows = slice(self.of_coordinates.start)
+        position, _, _, flat, softness = (sample_of(column[rows]) for column in self.table)
+        distances = np.maximum(abs(sample_of(inputs[rows]) - position) - flat, 0.0)
+        blur = level * softness
+        slack = (blur / (distances + blur)) ** 2 / 2
+        cutoff = np.quantile(slack * sample_of(self._norms), 1 - share / self.copies)
+        self._cutoffs[rows] = at_most(cutoff / self._norms, _LARGEST_CUTOFF)
+
+    def snap(self, point: Array, reach: float) -> Array:
+        """Put on its kink each coordinate that a prox step of this size would hold there."""
+        part = self.of_coordinates
+        positions = self.table.position[part]
+        room = self.table.half_span[part] * (1 - abs(self.duals[part]))
+        held = abs(point[self.coordinates] - positions) < reach * room
+        point = point.copy()
+        point[self.coordinates[held]] = positions[held]
+        return point
+
+
+def _group(position: Array, low: Value, high: Value, share: Value, flat: float = 0.0) -> KinkTable:
+    """Return kinks whose blur costs each about `share` times the level."""
+    half_span = abs(high - low) / 2
+    return KinkTable(
+        *np.broadcast_arrays(position, (low + high) / 2, half_span, flat, share / half_span / 2)
+    )
+
+
+def _row_kinks(problem: Problem) -> list[KinkTable]:
+    loss, targets, shares = problem.loss, problem.targets, problem.shares
+    if not loss.kinked:
+        return []
+    unit = losses.orientation(loss, targets) * shares
+    low, high = loss.low * unit, loss.high * unit
+    if loss.dead_zone == 0:
+        return [_group(targets, low, high, shares, loss.softness * loss.high)]
+    return [
+        _group(targets - loss.dead_zone, low, 0.0, shares),
+        _group(targets + loss.dead_zone, 0.0, high, shares),
+    ]
+
+
+def _coordinate_kinks(problem: Problem, start: Candidate) -> tuple[Array, list[KinkTable]]:
+    """Return the coordinates that have kinks, and those kinks.
+
+    A bound is a kink steeper than anything that can push against it.
+    """
+    loss, (l1, l2, lower, upper) = problem.loss, problem.penalty
+    steepest = max(-loss.low, loss.high)
+    if np.isinf(steepest):
+        steepest = np.sqrt(2 * max(start.objective, problem.null.loss) / loss.softness)
+    wall = 2 * (steepest + l1 + l2 * abs(problem.within_bounds(np.zeros_like(l1))))
+    sparse, floored, capped = map(np.flatnonzero, (l1 > 0, lower > -np.inf, upper < np.inf))
+    share = 1 / len(l1)
+    return np.concatenate([sparse, floored, capped]), [
+        _group(np.zeros(len(sparse)), -l1[sparse], l1[sparse], share),
+        _group(lower[floored], -wall[floored], 0.0, share),
+        _group(upper[capped], 0.0, wall[capped], share),
+    ]

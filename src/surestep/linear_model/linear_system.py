@@ -1,0 +1,70 @@
+"""One Newton system: the direction that it gives the point, and the shifts that go with it."""
+
+import numpy as np
+
+from surestep import losses
+from surestep.linear_model.hessian import Hessian
+from surestep.linear_model.kernels.rows import Array
+from surestep.linear_model.kinks import Kinks
+from surestep.linear_model.problem import ROUNDING, Problem
+from surestep.rules.arithmetic import clamp
+
+_MAX_REPAIRS = 5
+
+
+class LinearSystem:
+    """Solved on construction. `moves` are the changes of the predictions along `direction`.
+
+    `slopes` are the rows' slopes times their shares, and `loss_gradient` their sum along the rows.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        kinks: Kinks,
+        point: Array,
+        slopes: Array,
+        loss_gradient: Array,
+        hessian: Hessian,
+        damping: float,
+    ) -> None:
+        self._problem, self._slopes, self._hessian, self._damping = problem, slopes, hessian, damping
+        self._smooth_gradient = loss_gradient + problem.penalty.l2 * point
+        self._kink_gradient, self._kink_range = kinks.of_point(kinks.slopes), kinks.slope_range
+        self._stiffness = kinks.of_point(kinks.curvatures)
+        self._solve = hessian.factor(self._stiffness + problem.penalty.l2, damping)
+
+        gradient = self._smooth_gradient + self._kink_gradient
+        self.direction = self._solve(-gradient)
+        self.moves = problem.design.predict(self.direction)
+        self.decrement = abs(float(gradient @ self.direction))
+
+    def shifts(self) -> Array:
+        """Return an estimate of every row's slope at the optimum, for a duality gap.
+
+        After a full step the linearized slopes cancel exactly. Those that this would take out of
+        their range stop at its end, and the others make up for them.
+        """
+        problem, design, l2 = self._problem, self._problem.design, self._problem.penalty.l2
+        hessian, solve, stiffness = self._hessian, self._solve, self._stiffness
+        direction, moves = self.direction, self.moves[hessian.chosen]
+        slopes, smooth, kinked = self._slopes.copy(), self._smooth_gradient, self._kink_gradient
+        for _ in range(_MAX_REPAIRS):
+            chosen, shares = hessian.chosen, problem.shares[hessian.chosen]
+            row_aims = (slopes[chosen] + hessian.weights * moves) / shares
+            reached = losses.nearest_slope(problem.loss, row_aims, problem.targets[chosen])
+            change = shares * reached - slopes[chosen]
+            slopes[chosen] += change
+            smooth = smooth + design.pull_back(change, chosen) + l2 * direction
+            kink_aims = kinked + stiffness * direction
+            kinked = clamp(kink_aims, *self._kink_range)
+            if abs(smooth + kinked).max() <= ROUNDING / 4 * abs(slopes).sum():
+                break
+            if (reached != row_aims).any() or (kinked != kink_aims).any():
+                weights = np.zeros_like(slopes)
+                weights[chosen] = hessian.weights * (reached == row_aims)
+                hessian, stiffness = hessian.reweighted(weights), stiffness * (kinked == kink_aims)
+                solve = hessian.factor(stiffness + l2, self._damping)
+            direction = solve(-smooth - kinked)
+            moves = design.predict(direction, hessian.chosen)
+        return losses.nearest_slope(problem.loss, slopes / problem.shares, problem.targets)
