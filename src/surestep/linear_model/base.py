@@ -58,17 +58,17 @@ class LinearEstimator(BaseEstimator):
         return hasattr(self, "coef_")
 
     def _set_parameters(self, arguments: dict[str, Any]) -> None:
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     @contextmanager
     def _unchanged_on_error(self) -> Iterator[None]:
         """Keep the fitted model whole if a later call fails or is interrupted."""
-        before = dict(vars(self))
+        before = dict(self.__dict__)
         try:
             yield
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__.clear()
+            self.__dict__.update(before)
             raise
 
     def _validated(self, X: Any, y: Any, *, reset: bool) -> tuple[Any, Array]:
@@ -141,7 +141,10 @@ class LinearEstimator(BaseEstimator):
         models, monitors = zip(*self._in_threads(run, len(objectives), cancelled), strict=True)
         self._store(models, X.dtype)
         self._seen: Seen | None = Seen.of(columns, mean_weight)
-        self._streams = [Stream(model, len(y)) for model in models]
+        self._streams = [
+            Stream(model, len(y), monitor.best.typical_objective)
+            for model, monitor in zip(models, monitors, strict=True)
+        ]
         self._report(monitors)
 
     def _partial_fit(self, X: Any, y: Array, weights: Array) -> None:
@@ -151,14 +154,14 @@ class LinearEstimator(BaseEstimator):
             if not self.__sklearn_is_fitted__():
                 zeros = [Model(np.clip(0.0, each.lower, each.upper), 0.0) for each in objectives]
                 self._store(zeros, X.dtype)
-                self._seen, self._streams = None, [Stream(None, 0) for _ in objectives]
+                self._seen, self._streams = None, [Stream(None) for _ in objectives]
             return
 
         columns, y, mean_weight = self._columns(X, y, weights)
         starts = self._models(len(objectives))
         # Copies, so that an error leaves the model as it was.
         streams = [copy.deepcopy(stream) for stream in getattr(self, "_streams", [])]
-        streams = streams or [Stream(start, 0) for start in starts]
+        streams = streams or [Stream(start) for start in starts]
         batch = Seen.of(columns, mean_weight)
         joined = batch if seen is None else seen.joined(batch)
         importance = mean_weight * joined.rows / joined.weight
@@ -174,7 +177,7 @@ class LinearEstimator(BaseEstimator):
         self.n_iter_, self.status_ = 1, "streaming"
         self.message_ = f"Learned from {joined.rows:,} rows. A stream has no stopping rule."
         for name in _FIT_REPORT:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
 
     def _in_threads(
         self, run: Callable[[int], Result], count: int, cancelled: threading.Event

@@ -66,12 +66,20 @@ def scaled_frame(
     """Return the problem in coordinates along which it curves alike."""
     null = fit_null_model(objective.loss, targets, columns.weights, fit_intercept)
     moments = columns.moments
-    variance = moments.variance
+    variance = effective_variance(moments.variance, moments.nonzeros, len(targets), objective, null)
+    return Frame(
+        columns, standardize(moments.mean, variance, fit_intercept), objective, targets, null
+    )
+
+
+def effective_variance(
+    variance: Array, nonzeros: Array, n_rows: int, objective: Objective, null: NullModel
+) -> Array:
+    """Return the variance to scale each column by, given the penalty's own curvature."""
     if len(variance) >= solver.WIDE and (objective.l1 or objective.l2):
         # The penalty holds a rare column, such as a word's, so only its values' size counts.
-        variance = variance * len(targets) / np.maximum(moments.nonzeros, 1)
-    scaling = standardize(moments.mean, variance + objective.l2 / null.curvature, fit_intercept)
-    return Frame(columns, scaling, objective, targets, null)
+        variance = variance * n_rows / np.maximum(nonzeros, 1)
+    return variance + objective.l2 / null.curvature
 
 
 def fit_one(

@@ -18,6 +18,8 @@ DIRECT_WIDTH = 2000
 _REFINEMENTS = 3
 # Wider systems use conjugate gradients, preconditioned by this many columns and a diagonal.
 _HEAD_WIDTH = 300
+# A column is free if the rows give it this share of its curvature.
+_FREE = 0.3
 _MAX_ITERATIONS = 300
 _ACCURACY = 1e-3
 
@@ -55,14 +57,20 @@ class Hessian:
         design, chosen, weights = self.design, self.chosen, self.weights
         diagonal, counts = design.gram_diagonal(weights, chosen)
         # The columns that couple most are those stored in many rows and held least by the penalty.
-        coupling = counts * (diagonal / (diagonal + extra))[:-1] ** 2
-        columns = np.sort(np.argpartition(-coupling, _HEAD_WIDTH)[:_HEAD_WIDTH])
+        freedom = (diagonal / (diagonal + extra))[:-1]
+        # If the free columns are few, as under an L1 penalty, the head takes them all.
+        free = int(np.count_nonzero(freedom > _FREE))
+        size = max(free, _HEAD_WIDTH) if free < DIRECT_WIDTH else _HEAD_WIDTH
+        order = -freedom if size == free else -counts * freedom**2
+        columns = np.sort(np.argpartition(order, size - 1)[:size])
         head = np.append(columns, design.width - 1)
         root = _cholesky(design.gram(weights, chosen, columns), extra[head])
         diagonal += extra
 
         def multiply(vector: Array) -> Array:
-            return design.pull_back(weights * design.predict(vector, chosen), chosen) + extra * vector
+            return (
+                design.pull_back(weights * design.predict(vector, chosen), chosen) + extra * vector
+            )
 
         def precondition(vector: Array) -> Array:
             result = vector / diagonal
@@ -71,7 +79,14 @@ class Hessian:
 
         shape = (design.width, design.width)
         system, inverse = (LinearOperator(shape, f, dtype=float) for f in (multiply, precondition))
-        return lambda rhs: cg(system, rhs, rtol=_ACCURACY, maxiter=_MAX_ITERATIONS, M=inverse)[0]
+
+        def solve(rhs: Array) -> Array:
+            # A singular system may break the iteration down. The preconditioner still descends.
+            with np.errstate(all="ignore"):
+                solution = cg(system, rhs, rtol=_ACCURACY, maxiter=_MAX_ITERATIONS, M=inverse)[0]
+            return solution if np.isfinite(solution).all() else precondition(rhs)
+
+        return solve
 
 
 def _cholesky(gram: Array, extra: Array) -> Array:

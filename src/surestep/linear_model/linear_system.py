@@ -28,7 +28,12 @@ class LinearSystem:
         hessian: Hessian,
         damping: float,
     ) -> None:
-        self._problem, self._slopes, self._hessian, self._damping = problem, slopes, hessian, damping
+        self._problem, self._slopes, self._hessian, self._damping = (
+            problem,
+            slopes,
+            hessian,
+            damping,
+        )
         self._smooth_gradient = loss_gradient + problem.penalty.l2 * point
         self._kink_gradient, self._kink_range = kinks.of_point(kinks.slopes), kinks.slope_range
         self._stiffness = kinks.of_point(kinks.curvatures)

@@ -9,6 +9,8 @@ import numpy as np
 from surestep.linear_model.problem import Candidate
 
 _TIGHTEST_TOLERANCE = 1e-10
+# The relative rounding error of an objective.
+_ULPS = 1e-14
 
 
 class Progress(NamedTuple):
@@ -51,7 +53,7 @@ class Monitor:
 
     def offer(self, candidate: Candidate) -> None:
         """Keep the candidate if it is the best. A tie in rounding goes to the later one."""
-        if candidate.objective <= self.best.objective * (1 + 1e-14):
+        if candidate.objective <= self.best.objective * (1 + _ULPS):
             self.best = candidate
 
     def record(self, bound: float = 0.0) -> None:
@@ -79,7 +81,8 @@ class Monitor:
 
     @property
     def satisfied(self) -> bool:
-        return bool(self.best.objective - self.bound <= self.allowance < np.inf)
+        """Whether the gap is within the allowance, and not merely by rounding."""
+        return bool(self.best.objective * (1 + _ULPS) - self.bound <= self.allowance < np.inf)
 
     @property
     def converged(self) -> bool:

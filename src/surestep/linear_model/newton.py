@@ -16,12 +16,19 @@ from surestep.linear_model.line_search import search
 from surestep.linear_model.linear_system import LinearSystem
 from surestep.linear_model.problem import Candidate, Problem
 from surestep.rules.arithmetic import clamp
-import os
-P = dict(level=0.15, E=2, down=0.1, kappa=0.4, ov=3, oe=3, up=4, jam=0.02, ju=2, mem=0.2)
-P.update(eval(os.environ.get("PP", "{}")))
 
 # Damping is relative to the loss's curvature, and fades with every step.
 _FIRST_DAMPING, _DAMPING_DECAY, _LEAST_DAMPING = 1e-7, 0.1, 1e-30
+# The first blur, as a share of the objective.
+_FIRST_LEVEL = 0.15
+# The blur is steered to where a step's own error is this many times the blur's.
+_AIMED_LAG = 6.0
+_LARGEST_FALL, _LARGEST_RISE = 0.1, 4.0
+# A step this short has run into a kink, so the blur may rise again.
+_JAMMED = 0.02
+# Slopes that overshoot their range cost about this much more to repair than they show.
+_OVERSHOOT_COST = 3.0
+_CURVATURE_MEMORY = 0.2
 
 
 class Newton:
@@ -29,7 +36,7 @@ class Newton:
 
     def __init__(self, problem: Problem, start: Candidate, norms: Array) -> None:
         self.problem, self.point, self.predictions = problem, start.point, start.predictions
-        self.level = P["level"] * start.typical_objective + problem.null.noise
+        self.level = _FIRST_LEVEL * start.typical_objective + problem.negligible
         self._kinks = kinks = Kinks(problem, start, norms)
         kinks.linearize(kinks.spread(self.predictions, self.point), self.level)
         self._damping, self._length, self._has_sharpened = _FIRST_DAMPING, 1.0, False
@@ -47,7 +54,13 @@ class Newton:
         damping = self._damping * self.problem.null.curvature
         self._damping = max(self._damping * _DAMPING_DECAY, _LEAST_DAMPING)
         self.system = system = LinearSystem(
-            self.problem, kinks, self.point, self._slopes, self._loss_gradient, self._hessian, damping
+            self.problem,
+            kinks,
+            self.point,
+            self._slopes,
+            self._loss_gradient,
+            self._hessian,
+            damping,
         )
 
         input_moves = kinks.spread(system.moves, system.direction)
@@ -57,24 +70,25 @@ class Newton:
         )
         self.point = self.point + length * system.direction
         self.predictions = self.predictions + length * system.moves
-        self.debug = (length, self.level, system.decrement, blur_gap, gap, overshoot, len(self._hessian.chosen))
+        repair = _OVERSHOOT_COST * overshoot
         if blur_gap > 0:
-            self._adjust_level((system.decrement + P["ov"] * overshoot) / blur_gap)
-        return gap + P["oe"] * overshoot + system.decrement * (0.01 if length == 1 else 1.0)
+            self._adjust_level((system.decrement + repair) / blur_gap)
+        # A full step removes nearly all of the decrement.
+        return gap + repair + system.decrement * (0.01 if length == 1 else 1.0)
 
     def candidate(self, objective: float) -> Candidate:
         """Return the point, with the coordinates that zero or a bound holds put exactly there."""
         problem = self.problem
         reach = 1 / problem.null.curvature
-        if objective > problem.null.noise:
+        if objective > problem.negligible:
             reach = max(reach, float(np.max(self.point[:-1] ** 2)) / objective)
         point = problem.within_bounds(self._kinks.snap(self.point, reach))
         return problem.evaluate(point, self.predictions if (point == self.point).all() else None)
 
     def _adjust_level(self, lag: float) -> None:
-        """Sharpen the kinks as far as the steps can follow. `lag` is their error over the blur's."""
-        most = P["ju"] if self._length < P["jam"] else 1.0
-        factor = clamp(P["kappa"] * lag**0.5, P["down"], most if self._has_sharpened else P["up"])
+        """Sharpen the kinks as far as the steps can follow. The blur's error is quadratic in it."""
+        may_rise = self._length < _JAMMED or not self._has_sharpened
+        factor = clamp((lag / _AIMED_LAG) ** 0.5, _LARGEST_FALL, _LARGEST_RISE if may_rise else 1.0)
         self.level *= factor
         self._has_sharpened |= factor < 1
 
@@ -90,7 +104,8 @@ class Newton:
             if self._length < 0.5:
                 # A row that has just left a parabola is likely to cut the next step short too.
                 chosen = self._hessian.chosen
-                weights[chosen] = np.maximum(weights[chosen], P["mem"] * self._hessian.weights)
+                remembered = _CURVATURE_MEMORY * self._hessian.weights
+                weights[chosen] = np.maximum(weights[chosen], remembered)
         changed = np.flatnonzero(slopes != self._slopes)
         if len(changed) > len(slopes) / 2:
             self._loss_gradient = problem.design.pull_back(slopes)
@@ -110,7 +125,7 @@ class Newton:
             rise += length * l2_curvature - kinks_at_zero
             if not problem.loss.kinked:
                 slopes = problem.slopes(self.predictions + length * system.moves)
-                rise += system.moves @ (problem.shares * slopes - self._slopes)
+                rise += float(system.moves @ (problem.shares * slopes - self._slopes))
             return rise - system.decrement
 
         return search(slope_at, -system.decrement)

@@ -51,12 +51,13 @@ class Candidate(NamedTuple):
 class NullModel(NamedTuple):
     """Roughly the best constant prediction, and there the typical loss and mean squared slope.
 
-    Objectives that differ by less than `noise` differ by rounding error.
+    A row's loss counts as typical up to `cap`. A gap below `noise` is rounding error.
     """
 
     level: float
     loss: float
     squared_slope: float
+    cap: float
     noise: float
 
     @property
@@ -76,14 +77,21 @@ def row_slopes(loss: Loss, predictions: Array, targets: Array) -> Array:
     return slopes
 
 
-def typical_mean(loss: Loss, row_losses: Array, weights: Array) -> float:
-    """Return the mean loss with outlying targets capped, so that they set no step or tolerance."""
-    mean = weights @ row_losses / len(weights)
-    if loss.margin or np.isinf(loss.high):
-        return mean
-    cap = _OUTLIER * np.median(sample_of(row_losses))
-    # Where most rows fit exactly, the cap is zero.
-    return max(weights @ np.minimum(row_losses, cap) / len(weights), 1e-7 * mean)
+def outlier_cap(loss: Loss, row_losses: Array) -> float:
+    """Return the loss beyond which a row is an outlier, and sets no step or tolerance."""
+    sample = sample_of(row_losses)
+    if loss.margin or np.isinf(loss.high) or not sample.any():
+        return np.inf
+    return _OUTLIER * float(np.quantile(sample[sample > 0], 0.5, method="lower"))
+
+
+def capped_mean(row_losses: Array, weights: Array, cap: float) -> float:
+    return float(weights @ np.minimum(row_losses, cap)) / len(weights)
+
+
+def precision(loss: Loss) -> float:
+    """Return an exact fit's rounding error, over the null model's loss."""
+    return ROUNDING**2 if np.isinf(loss.high) else ROUNDING
 
 
 def fit_null_model(loss: Loss, targets: Array, weights: Array, fit_intercept: bool) -> NullModel:
@@ -99,15 +107,14 @@ def fit_null_model(loss: Loss, targets: Array, weights: Array, fit_intercept: bo
     predictions, row_losses = np.full(len(targets), level), np.empty(len(targets))
     rowwise.values(loss, predictions, targets, row_losses)
     slopes = row_slopes(loss, predictions, targets)
-    mean_loss, squared_slope = typical_mean(loss, row_losses, weights), weights @ slopes**2
+    cap, mean_loss = outlier_cap(loss, row_losses), float(weights @ row_losses) / len(weights)
+    squared_slope = float(weights @ slopes**2) / len(weights)
     if not np.isfinite(mean_loss):
         raise ValueError("Input y has values too large for this loss.")
-    # A squared residual's rounding error is the square of the residual's.
-    precision = ROUNDING**2 if np.isinf(loss.high) else ROUNDING
     if mean_loss <= 0 or squared_slope <= 0:
-        return NullModel(float(level), 1.0, 1.0, precision)
-    noise = precision * float(weights @ row_losses) / len(weights)
-    return NullModel(float(level), float(mean_loss), float(squared_slope / len(weights)), noise)
+        return NullModel(float(level), 1.0, 1.0, cap, precision(loss))
+    typical = capped_mean(row_losses, weights, cap)
+    return NullModel(float(level), typical, squared_slope, cap, precision(loss) * mean_loss)
 
 
 class Problem:
@@ -126,6 +133,7 @@ class Problem:
         self.loss, self.targets, self.weights, self.null = objective.loss, targets, weights, null
         self.nonzeros = float(columns.moments.nonzeros.sum())
         self.shares = weights / len(weights)
+        self.negligible = precision(self.loss) * null.loss
         self.penalty = objective.scaled_penalty(design.scaling)
         l1, l2, lower, upper = self.penalty
         self._least_penalty = self.penalty_at(self.within_bounds(np.zeros(design.width)))
@@ -154,7 +162,7 @@ class Problem:
         rowwise.values(self.loss, predictions, self.targets, row_losses)
         penalty = self.penalty_at(point)
         objective = float(self.shares @ row_losses) + penalty
-        typical = typical_mean(self.loss, row_losses, self.weights) + penalty
+        typical = capped_mean(row_losses, self.weights, self.null.cap) + penalty
         return Candidate(point.copy(), predictions, objective, typical)
 
     def lower_bound(self, near: Candidate, shifts: Array) -> float:

@@ -10,12 +10,14 @@ import numpy as np
 from surestep.linear_model.epochs import ShiftedEpochs
 from surestep.linear_model.kernels.rows import Array
 from surestep.linear_model.monitor import Monitor
-from surestep.linear_model.newton import Newton, P
+from surestep.linear_model.newton import Newton
 from surestep.linear_model.problem import Problem
 
 WIDE = 600
-_COLUMNS_PER_EPOCH = 25
+_FEWEST_EPOCHS, _COLUMNS_PER_EPOCH = 2, 25
 _WIDE_EPOCHS = 100
+# Kinks under an L2 penalty make the costliest Newton systems, and the passes do well on them.
+_RIDGE_EPOCHS = 700
 _EPOCHS_PER_CHECK = 4
 _NEWTON_STEPS_PER_TURN = 100
 # With so few values, solving to rounding error takes milliseconds.
@@ -30,10 +32,14 @@ def solve(
     """Run until the monitor has converged or is exhausted."""
     width = problem.design.width
     epochs = ShiftedEpochs(problem, start, rng)
-    budget = max(P["E"], min(width, WIDE) // _COLUMNS_PER_EPOCH)
+    budget = max(_FEWEST_EPOCHS, min(width, WIDE) // _COLUMNS_PER_EPOCH)
     if width > WIDE and not problem.unpenalized.any():
-        budget = _WIDE_EPOCHS
-    monitor.offer(problem.evaluate(start)) if warm else _run_epochs(problem, epochs, monitor, budget)
+        budget = _RIDGE_EPOCHS if problem.loss.kinked and problem.penalty.l2.any() else _WIDE_EPOCHS
+    if warm:
+        monitor.offer(problem.evaluate(start))
+    else:
+        _run_epochs(problem, epochs, monitor, budget)
+
     thorough = problem.nonzeros <= _TINY_MATRIX
     while not monitor.exhausted and (thorough or not monitor.satisfied):
         _run_newton(problem, epochs.norms, monitor, thorough)
@@ -65,7 +71,7 @@ def _run_newton(problem: Problem, norms: Array, monitor: Monitor, thorough: bool
         estimate = newton.step()
         monitor.newton_steps += 1
         monitor.offer(newton.candidate(monitor.best.objective))
-        floor = _RESOLUTION * monitor.best.typical_objective + 1e-4 * monitor.noise
+        floor = _RESOLUTION * monitor.best.typical_objective + 1e-4 * problem.negligible
         last = steps_left == 0 or monitor.exhausted or not estimate > floor
         if not last and (thorough or estimate > monitor.allowance):
             monitor.record()

@@ -12,10 +12,16 @@ import numpy as np
 from surestep import losses
 from surestep.linear_model.design import Columns, standardize
 from surestep.linear_model.epochs import row_states, shuffle, visit
-from surestep.linear_model.fitting import Frame, Model, unscaled_frame
+from surestep.linear_model.fitting import Frame, Model, effective_variance, unscaled_frame
 from surestep.linear_model.kernels.rows import Array
 from surestep.linear_model.paper import PaperRun, PaperSettings
-from surestep.linear_model.problem import Objective, Problem, fit_null_model, typical_mean
+from surestep.linear_model.problem import (
+    Objective,
+    Problem,
+    capped_mean,
+    fit_null_model,
+    outlier_cap,
+)
 from surestep.rules.arithmetic import at_most
 from surestep.rules.averaging import blend, linear_weight
 from surestep.rules.polyak import polyak_step
@@ -37,11 +43,13 @@ class Seen(NamedTuple):
     weight: float
     mean: Array
     variance: Array
+    nonzeros: Array
 
     @classmethod
     def of(cls, columns: Columns, mean_weight: float) -> Self:
         rows, moments = len(columns.weights), columns.moments
-        return cls(rows, rows * mean_weight, moments.mean + columns.offsets, moments.variance)
+        mean = moments.mean + columns.offsets
+        return cls(rows, rows * mean_weight, mean, moments.variance, moments.nonzeros)
 
     def joined(self, batch: Self) -> Self:
         weight = self.weight + batch.weight
@@ -49,16 +57,17 @@ class Seen(NamedTuple):
         between = share * (1 - share) * (batch.mean - self.mean) ** 2
         variance = blend(self.variance, batch.variance, share) + between
         mean = blend(self.mean, batch.mean, share)
-        return type(self)(self.rows + batch.rows, weight, mean, variance)
+        return type(self)(
+            self.rows + batch.rows, weight, mean, variance, self.nonzeros + batch.nonzeros
+        )
 
 
 class Stream:
-    """One fit's state between batches. `rows` is how many rows the first model stands for."""
+    """One fit's state between batches. The first model has this typical loss on so many rows."""
 
-    def __init__(self, model: Model | None, rows: int) -> None:
+    def __init__(self, model: Model | None, rows: int = 0, loss: float = 0.0) -> None:
         self.last = self.mean = model
-        self.rows = rows
-        self.loss = self.squared_gradient = 0.0
+        self.rows, self.loss, self.squared_gradient = rows, loss, 0.0
         self.paper_run: PaperRun | None = None
 
     def learn(
@@ -80,8 +89,9 @@ class Stream:
             self.last = self.mean = frame.to_model(self.paper_run.run_epoch(frame.problem, rng))
             return self.mean
 
-        variance = seen.variance + (_RESOLUTION * seen.mean) ** 2
         null = fit_null_model(objective.loss, targets, columns.weights, fit_intercept)
+        variance = effective_variance(seen.variance, seen.nonzeros, seen.rows, objective, null)
+        variance += (_RESOLUTION * seen.mean) ** 2
         scaling = standardize(seen.mean - columns.offsets, variance, fit_intercept)
         frame = Frame(columns, scaling, objective, targets, null)
         problem, point, mean = frame.problem, frame.to_point(self.last), frame.to_point(self.mean)
@@ -107,11 +117,11 @@ class Stream:
         rows, predictions = states[chosen], problem.design.predict(point, chosen)
         row_losses = losses.value(problem.loss, predictions, rows["target"])
         slopes = losses.slope(problem.loss, predictions, rows["target"])
-        loss = typical_mean(problem.loss, row_losses, rows["weight"])
+        loss = capped_mean(row_losses, rows["weight"], outlier_cap(problem.loss, row_losses))
         squared_gradient = np.mean(rows["weight"] * rows["norm"] * slopes**2)
-        if self.loss == 0:
-            weight = 1.0
-        elif np.isfinite(problem.loss.high) and not problem.loss.margin:
+        if self.loss and np.isfinite(problem.loss.high) and not problem.loss.margin:
             loss = at_most(loss, self.loss * _LARGEST_RISE)
-        self.loss = blend(self.loss, loss, weight)
-        self.squared_gradient = blend(self.squared_gradient, squared_gradient, weight)
+        self.loss = blend(self.loss or loss, loss, weight)
+        self.squared_gradient = blend(
+            self.squared_gradient or squared_gradient, squared_gradient, weight
+        )

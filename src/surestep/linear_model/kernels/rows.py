@@ -14,7 +14,7 @@ from surestep.linear_model.kernels.compiler import inline, reduction
 Array = NDArray[Any]
 
 # Shuffled rows miss the cache, so loops ask for the row that they will need this many turns on.
-LOOKAHEAD = 8
+LOOKAHEAD = 16
 _VALUES_PER_CACHE_LINE = 8
 _PREFETCHED_VALUES = 128
 

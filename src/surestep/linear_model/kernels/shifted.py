@@ -94,6 +94,7 @@ def visit_rows(
         for turn in range(first, last):
             coming = order[min(turn + LOOKAHEAD, len(order) - 1)]
             prefetch(states, coming)
+            prefetch(states, coming + 1)  # a state may straddle two cache lines
             prefetch_row(rows, coming)
             i = order[turn]
             row = states[i]

@@ -75,7 +75,9 @@ def linearize(
 
 
 @summing_kernel
-def slope_along(kinks: KinkTable, level: float, inputs: Array, moves: Array, length: float) -> float:
+def slope_along(
+    kinks: KinkTable, level: float, inputs: Array, moves: Array, length: float
+) -> float:
     """Return the derivative of the blurred kinks along the moves, less a constant."""
     position, _, half_span, flat, softness = kinks
     total = 0.0

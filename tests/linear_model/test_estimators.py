@@ -1,0 +1,136 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MaxAbsScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from surestep.linear_model import LinearClassifier, LinearRegressor
+
+
+@parametrize_with_checks([LinearRegressor(), LinearClassifier()])
+def test_scikit_learn_conventions(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("index_type", [np.int32, np.int64])
+@pytest.mark.parametrize("loss", ["squared_error", "absolute_error"])
+def test_sparse_and_dense_give_the_same_fit(table, index_type, loss):
+    X, y = table
+    S = sparse.csr_array(X)
+    S.indices, S.indptr = S.indices.astype(index_type), S.indptr.astype(index_type)
+    dense, compressed = (
+        LinearRegressor(loss, alpha=0.01, random_state=0).fit(M, y) for M in (X, S)
+    )
+    np.testing.assert_allclose(compressed.coef_, dense.coef_, rtol=1e-7)
+    assert compressed.intercept_ == pytest.approx(dense.intercept_, rel=1e-7)
+
+
+def test_duplicate_sparse_entries_add_up_and_the_input_is_untouched():
+    X = sparse.csr_array(([1.0, 1.0, 1.0, 3.0], [0, 0, 0, 0], [0, 2, 3, 4]), shape=(3, 1))
+    assert LinearRegressor().fit(X, [4, 2, 6]).coef_ == pytest.approx([2])
+    assert X.data.tolist() == [1, 1, 1, 3]
+
+
+def test_weights_count_rows_and_their_scale_changes_nothing(table):
+    X, y = table
+    weights = np.random.default_rng(0).integers(4, size=len(y))
+    model = LinearRegressor("huber", alpha=0.01, random_state=0)
+    plain, scaled = (clone(model).fit(X, y, factor * weights) for factor in (1, 1000))
+    np.testing.assert_allclose(scaled.coef_, plain.coef_, rtol=1e-9)
+    repeated = model.fit(X.repeat(weights, axis=0), y.repeat(weights))
+    assert repeated.objective_ == pytest.approx(plain.objective_, rel=1e-4)
+
+
+def test_balanced_classes_get_equal_say():
+    model = LinearClassifier(class_weight="balanced").fit(np.ones((10, 1)), [0] * 9 + [1])
+    assert model.predict_proba([[1]])[0] == pytest.approx([0.5, 0.5])
+
+
+def test_float32_stays_float32(table):
+    X, y = table[0].astype(np.float32), table[1]
+    model = LinearRegressor(random_state=0).fit(X, y)
+    assert model.coef_.dtype == model.predict(X).dtype == np.float32
+    assert model.objective_ == pytest.approx(LinearRegressor().fit(*table).objective_, rel=1e-4)
+
+
+def test_threads_do_not_change_several_quantiles(table):
+    X, y = table
+    model = LinearRegressor("quantile", quantile=[0.1, 0.5, 0.9], random_state=0)
+    serial, threaded = (clone(model).set_params(n_jobs=n).fit(X, y) for n in (1, 3))
+    np.testing.assert_array_equal(serial.coef_, threaded.coef_)
+    assert (y[:, None] < serial.predict(X)).mean(0) == pytest.approx([0.1, 0.5, 0.9], abs=0.02)
+
+
+def test_classes_are_fitted_one_against_the_rest(table):
+    X, y = table
+    labels = np.array(["low", "mid", "top"])[np.digitize(y, np.quantile(y, [0.3, 0.7]))]
+    frame = pd.DataFrame(X, columns=list("abcdef"))
+    model = LinearClassifier(tol=1e-10).fit(frame, labels)
+    alone = LinearClassifier(tol=1e-10).fit(frame, labels == "top")
+    np.testing.assert_allclose(model.coef_[2], alone.coef_[0], rtol=1e-3)
+    assert model.predict_proba(frame).sum(axis=1) == pytest.approx(1)
+    assert set(model.predict(frame)) == {"low", "mid", "top"}
+
+
+def test_grid_search_in_a_pipeline(labelled):
+    pipeline = make_pipeline(MaxAbsScaler(), LinearClassifier("hinge", random_state=0))
+    search = GridSearchCV(pipeline, {"linearclassifier__alpha": [1e3, 1e-4]}).fit(*labelled)
+    assert search.best_params_ == {"linearclassifier__alpha": 1e-4}
+    assert pickle.loads(pickle.dumps(search)).score(*labelled) > 0.85
+
+
+def test_warm_start_continues(labelled):
+    model = LinearClassifier(warm_start=True, random_state=0).fit(*labelled)
+    cold_steps, cold_objective = model.n_iter_, model.objective_
+    assert model.fit(*labelled).n_iter_ < cold_steps
+    assert model.objective_ <= cold_objective * (1 + 1e-12)
+
+
+def test_history_reaches_the_callback_and_never_rises(table):
+    seen = []
+    model = LinearRegressor("absolute_error", random_state=0).fit(*table, callback=seen.append)
+    assert seen == model.history_
+    assert (np.diff([entry.objective for entry in seen]) <= 1e-12).all()
+    assert (seen[-1].objective, seen[-1].gap) == (model.objective_, model.gap_)
+
+
+def test_running_out_of_steps_warns(table):
+    with pytest.warns(ConvergenceWarning, match="max_iter=1"):
+        model = LinearRegressor("absolute_error", max_iter=1).fit(*table)
+    assert model.status_ == "max_iter"
+    assert np.isfinite(model.coef_).all()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"loss": "hinge"}, "loss must be one of"),
+        ({"loss": "quantile", "quantile": 90}, "between 0 and 1"),
+        ({"alpha": -1}, "alpha"),
+        ({"l1_ratio": 2}, "l1_ratio"),
+        ({"bounds": (1, 0)}, "no value for column 0"),
+        ({"bounds": ([0, 0], None)}, "6 numbers"),
+        ({"max_iter": 0}, "max_iter"),
+    ],
+)
+def test_bad_parameters_are_named(table, options, message):
+    with pytest.raises(ValueError, match=message):
+        LinearRegressor(**options).fit(*table)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf, 1e200])
+def test_a_bad_value_is_located_and_the_model_is_kept(table, bad):
+    X, y = table
+    model = LinearRegressor().fit(X, y)
+    before, broken = model.predict(X), X[:, :4].copy()
+    broken[7, 2] = bad
+    with pytest.raises(ValueError, match="column 2"):
+        model.fit(broken, y)
+    np.testing.assert_array_equal(model.predict(X), before)
