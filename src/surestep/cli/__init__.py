@@ -15,6 +15,7 @@ from surestep import __version__
 from surestep.cli.demo import demo
 from surestep.cli.fit import fit
 from surestep.cli.predict import predict
+from surestep.cli.reproduce import reproduce
 from surestep.cli.terminal import with_plain_errors
 
 app = typer.Typer(
@@ -24,7 +25,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, fit, predict):
+for command in (demo, fit, predict, reproduce):
     app.command()(with_plain_errors(command))
 
 
