@@ -17,6 +17,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from surestep.checks import check_choice, check_count, check_number
 from surestep.linear_model import validation
 from surestep.linear_model.design import Columns
 from surestep.linear_model.fitting import Model, fit_one
@@ -72,15 +73,15 @@ class LinearEstimator(BaseEstimator):
             raise
 
     def _validated(self, X: Any, y: Any, *, reset: bool) -> tuple[Any, Array]:
-        validation.check_choice("penalty", self.penalty, ("elasticnet", "l1", "l2", None))
-        validation.check_choice("solver", self.solver, ("auto", "sps_safe", "ima_sps_safe"))
-        validation.check_number("alpha", self.alpha)
-        validation.check_number("l1_ratio", self.l1_ratio, highest=1)
-        validation.check_number("tol", 0 if self.tol is None else self.tol)
-        validation.check_number("safeguard", self.safeguard, word="smooth")
-        validation.check_number("averaging", self.averaging, word="growing")
-        validation.check_count("max_iter", self.max_iter)
-        validation.check_count("batch_size", self.batch_size)
+        check_choice("penalty", self.penalty, ("elasticnet", "l1", "l2", None))
+        check_choice("solver", self.solver, ("auto", "sps_safe", "ima_sps_safe"))
+        check_number("alpha", self.alpha)
+        check_number("l1_ratio", self.l1_ratio, highest=1)
+        check_number("tol", 0 if self.tol is None else self.tol)
+        check_number("safeguard", self.safeguard, word="smooth")
+        check_number("averaging", self.averaging, word="growing")
+        check_count("max_iter", self.max_iter)
+        check_count("batch_size", self.batch_size)
         # NaN and infinity in X show in the columns' moments, which saves a pass.
         options = {"accept_sparse": "csr", "dtype": _FLOATS, "ensure_all_finite": False}
         return validate_data(self, X, y, reset=reset, **options)

@@ -9,6 +9,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 
+from surestep.checks import check_choice, check_number
 from surestep.linear_model import validation
 from surestep.linear_model.base import Callback, LinearEstimator
 from surestep.linear_model.kernels.rows import Array
@@ -148,11 +149,11 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
             return codes, weights / np.where(totals > 0, totals, 1.0)[codes]
         factors = compute_class_weight(self.class_weight, classes=self.classes_, y=self.classes_)
         for factor in factors:
-            validation.check_number("Each class_weight", factor)
+            check_number("Each class_weight", factor)
         return codes, weights * factors[codes]
 
     def _losses(self) -> list[Loss]:
-        validation.check_choice("loss", self.loss, CLASSIFICATION_LOSSES)
+        check_choice("loss", self.loss, CLASSIFICATION_LOSSES)
         n_classes = len(self.classes_)
         return [CLASSIFICATION_LOSSES[self.loss]] * (1 if n_classes == 2 else n_classes)
 

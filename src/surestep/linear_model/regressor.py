@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils import check_array
 
+from surestep.checks import check_choice, check_number
 from surestep.linear_model import validation
 from surestep.linear_model.base import Callback, LinearEstimator
 from surestep.linear_model.kernels.rows import Array
@@ -140,8 +141,8 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         return X, y, validation.check_weights(sample_weight, len(y))
 
     def _losses(self) -> list[Loss]:
-        validation.check_choice("loss", self.loss, regression_losses())
-        validation.check_number("epsilon", self.epsilon)
+        check_choice("loss", self.loss, regression_losses())
+        check_number("epsilon", self.epsilon)
         if self.loss == "huber" and self.epsilon == 0:
             raise ValueError("epsilon must be above 0 for the Huber loss.")
         if self.loss != "quantile":

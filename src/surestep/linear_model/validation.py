@@ -1,7 +1,6 @@
-"""Checks of the estimators' parameters and inputs that scikit-learn has no public function for."""
+"""Checks of the estimators' bounds and inputs that scikit-learn has no public function for."""
 
-from collections.abc import Collection
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,26 +8,6 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from surestep.linear_model.kernels.rows import Array
-
-
-def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
-    if not (value is None or isinstance(value, str)) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
-
-
-def check_number(name: str, value: Any, highest: float = np.inf, word: str | None = None) -> None:
-    """Require a finite number from zero to `highest`, or the word."""
-    if isinstance(value, str) and value == word:
-        return
-    if not (isinstance(value, Real) and 0 <= float(value) <= highest and np.isfinite(float(value))):
-        span = "of at least 0" if np.isinf(highest) else f"from 0 to {highest:g}"
-        alternative = f" or {word!r}" if word else ""
-        raise ValueError(f"{name} must be a number {span}{alternative}; got {value!r}.")
-
-
-def check_count(name: str, value: Any) -> None:
-    if not (isinstance(value, Integral) and int(value) >= 1):
-        raise ValueError(f"{name} must be a whole number of at least 1; got {value!r}.")
 
 
 def check_bounds(bounds: Any, positive: bool, n_features: int) -> tuple[Array, Array]:

@@ -7,20 +7,25 @@ Value: TypeAlias = Any
 
 # A floor for divisors that may be zero. It is a normal number in single precision too.
 TINY = 1e-36
+_NUMBERS = (float, int)
 
 
 def at_least(value: Value, floor: Value) -> Value:
     """Return the larger of the two, element by element."""
-    if not isinstance(value, float | int):
+    if not isinstance(value, _NUMBERS):
         return value.clip(min=floor)
-    return max(value, floor) if isinstance(floor, float | int) else floor.clip(min=value)
+    if isinstance(floor, _NUMBERS):
+        return floor if value < floor else value
+    return floor.clip(min=value)
 
 
 def at_most(value: Value, cap: Value) -> Value:
     """Return the smaller of the two, element by element."""
-    if not isinstance(value, float | int):
+    if not isinstance(value, _NUMBERS):
         return value.clip(max=cap)
-    return min(value, cap) if isinstance(cap, float | int) else cap.clip(max=value)
+    if isinstance(cap, _NUMBERS):
+        return cap if value > cap else value
+    return cap.clip(max=value)
 
 
 def clamp(value: Value, low: Value, high: Value) -> Value:

@@ -1,6 +1,6 @@
 """Running means of iterates and statistics."""
 
-from surestep.rules.arithmetic import Value
+from surestep.rules.arithmetic import TINY, Value, at_least
 
 
 def blend(mean: Value, sample: Value, weight: Value) -> Value:
@@ -16,3 +16,13 @@ def momentum_weight(averaging: Value) -> Value:
 def linear_weight(count: Value) -> Value:
     """Return the share of the newest of `count` samples in a mean that weights the t-th by t."""
     return 2 / (count + 1)
+
+
+def recent_weight(earlier: Value, recency: float) -> Value:
+    """Return the share of a new sample in a mean that weights the t-th like t^(recency - 1)."""
+    return recency / (earlier + recency)
+
+
+def significance(squared_size: Value, squared_error: Value) -> Value:
+    """Return how much of an estimate to believe: James and Stein's positive-part factor."""
+    return at_least(squared_size - squared_error, 0.0) / at_least(squared_size, TINY)

@@ -3,10 +3,14 @@
 From Oikonomou and Loizou, "Safeguarded Stochastic Polyak Step Sizes for Non-smooth Optimization".
 """
 
-from surestep.rules.arithmetic import TINY, Value, at_least
+from surestep.rules.arithmetic import TINY, Value, at_least, at_most
 from surestep.rules.averaging import blend
 
 SAFEGUARD_DECAY = 0.9
+BELOW_BOUND = (
+    "A loss was below lower_bound, where a Polyak step is zero. Set lower_bound to a value that no "
+    "batch's loss can go under."
+)
 
 
 def polyak_step(excess: Value, squared_norm: Value, safeguard: Value) -> Value:
@@ -14,7 +18,23 @@ def polyak_step(excess: Value, squared_norm: Value, safeguard: Value) -> Value:
 
     The excess is the loss above its lower bound; iterate averaging adds <g, z - x> to it.
     """
-    return at_least(excess, 0.0) / at_least(at_least(squared_norm, safeguard), TINY)
+    divisor = at_least(squared_norm, safeguard)
+    return at_least(excess, 0.0) * (divisor > 0) / at_least(divisor, TINY)
+
+
+def capped_step(excess: Value, squared_norm: Value, c: Value, cap: Value) -> Value:
+    """Return SPS_max's min(excess / (c |g|^2), cap)."""
+    return at_most(polyak_step(excess, c * squared_norm, 0.0), cap)
+
+
+def smooth_cap(cap: Value, step: Value, growth: Value) -> Value:
+    """Return growth * step. A step of zero leaves the cap, which would else stay zero for ever."""
+    return growth * step + cap * (step == 0)
+
+
+def cap_growth(batches_per_epoch: float) -> float:
+    """Return tau^(batch / n) with the paper's tau = 2: the cap may double in an epoch."""
+    return 2 ** (1 / batches_per_epoch)
 
 
 def smooth_safeguard(previous: Value, squared_norm: Value, steps_taken: Value) -> Value:

@@ -1,0 +1,156 @@
+"""The loop that runs any method: its history, its stopping rules and its failures. Internal."""
+
+import copy
+import math
+import warnings
+from collections.abc import Callable, Iterable
+from typing import Self
+
+import numpy as np
+
+from surestep.checks import check_count, check_number
+from surestep.methods.protocol import Method
+from surestep.methods.workers import NonFinite, Workers
+from surestep.prox.protocol import Array, Prox, identity, penalty_of
+from surestep.result import Callback, History, Result, Status, Step
+from surestep.rules.polyak import BELOW_BOUND
+
+_MOST_SKIPS_IN_A_ROW = 100
+# An iterate this many times as long as the start has blown up.
+_BLOW_UP = 1e30
+# Slower divergence shows as a gradient that has grown this much and, in the end, still grows.
+_GROWTH, _LATE_GROWTH = 10.0, 1.1
+_WINDOW = 8
+# `tol` compares the points at step counts this far apart.
+_SETTLING_SPAN = 1.5
+_REMEDY = (
+    "Lower the step; with shifts, raise the clip level or lower the shift rate; for a game, use an "
+    "extragradient method. If you passed no method, check the gradient's sign and that a solution "
+    "exists."
+)
+
+
+class Run:
+    """One run, which `advance` moves on."""
+
+    def __init__(
+        self,
+        method: Method,
+        workers: Workers,
+        x0: Array,
+        prox: Prox | None,
+        error: Callable[[Array], float] | None,
+    ) -> None:
+        self.method, self.workers, self.x0 = method, workers, x0
+        self.prox, self.error = prox, error
+        self.state = method.start(x0, workers)
+        self.total, self.skipped = np.zeros_like(x0), 0
+        self.records: list[tuple[float, float, float, float]] = []
+        self.errors: list[float] = []
+
+    def fork(self) -> Self:
+        """Return a run that continues from here on its own. The oracles are shared."""
+        twin = copy.copy(self)
+        twin.workers = copy.copy(self.workers)
+        twin.workers.generators = copy.deepcopy(self.workers.generators)
+        twin.total, twin.records, twin.errors = self.total.copy(), self.records[:], self.errors[:]
+        return twin
+
+    @property
+    def mean(self) -> Array:
+        return self.total / len(self.records) if self.records else self.x0.copy()
+
+    @property
+    def recommended(self) -> Array:
+        return np.array(self.method.recommend(self.state, self.mean))
+
+    def advance(
+        self, steps: int, tol: float | None, callback: Callback | None, progress: bool
+    ) -> Result:
+        check_count("steps", steps, lowest=0)
+        check_number("tol", 0 if tol is None else tol)
+        turns: Iterable[int] = range(steps)
+        if progress:
+            from rich.console import Console
+            from rich.progress import track
+
+            turns = track(turns, type(self.method).__name__, console=Console(stderr=True))
+        status, message = self._loop(turns, tol, callback)
+        if status in ("completed", "settled") and self._is_running_away():
+            status, message = "diverged", f"Diverging: the gradient keeps growing. {_REMEDY}"
+        if status in ("diverged", "non_finite"):
+            warnings.warn(message, RuntimeWarning, stacklevel=4)
+        if self.workers.below_bound:
+            warnings.warn(BELOW_BOUND, RuntimeWarning, stacklevel=4)
+        if self.skipped and status != "non_finite":
+            message += f" Skipped {self.skipped:,} with a NaN or infinite loss or gradient."
+        loss, step, squared_norm, clipped = np.array(self.records, float).reshape(-1, 4).T
+        errors = np.array(self.errors)
+        history = History(loss, step, squared_norm**0.5, clipped, errors, self.skipped)
+        points = self.recommended, np.array(self.state.x), self.mean
+        return Result(*points, status, message, history, self)
+
+    def _loop(
+        self, turns: Iterable[int], tol: float | None, callback: Callback | None
+    ) -> tuple[Status, str]:
+        workers, records, advance = self.workers, self.records, self.method.advance
+        prox = identity if self.prox is None else self._checked_prox
+        farthest = _BLOW_UP * (1 + workers.norm(self.x0))
+        skips, anchor, next_check = 0, None, max(len(records), 4 * _WINDOW)
+        for _ in turns:
+            try:
+                state = advance(self.state, len(records), workers, prox)
+            except NonFinite:
+                self.skipped, skips = self.skipped + 1, skips + 1
+                if skips == _MOST_SKIPS_IN_A_ROW:
+                    break
+                continue
+            if not workers.norm(state.x) < farthest:
+                return "diverged", f"Diverged at step {len(records) + 1:,}. {_REMEDY}"
+            self.state, skips = state, 0
+            self.total += state.term
+            records.append((workers.loss, state.step, workers.squared_norm, state.clipped))
+
+            if self.error is not None:
+                self.errors.append(float(self.error(self.recommended)))
+            if callback is not None and workers.agree(bool(callback(self._last_step()))):
+                return "stopped", f"Stopped by the callback after {len(records):,} steps."
+            if tol is not None and len(records) >= next_check:
+                x = self.recommended
+                if anchor is not None and workers.norm(x - anchor) <= tol * workers.norm(
+                    x - self.x0
+                ):
+                    return "settled", f"Settled within tol={tol:g} after {len(records):,} steps."
+                anchor, next_check = x, math.ceil(_SETTLING_SPAN * len(records))
+        if skips >= _MOST_SKIPS_IN_A_ROW or skips > len(records):
+            return "non_finite", (
+                f"The last {skips:,} draws had a NaN or infinite loss or gradient. Check the "
+                "oracle at x_last; if x has left its domain, add a constraint or lower the step."
+            )
+        return "completed", f"Completed {len(records):,} steps."
+
+    def _checked_prox(self, x: Array, step: float) -> Array:
+        assert self.prox is not None
+        result = np.array(self.prox(x, step), float)
+        if result.shape != self.x0.shape:
+            raise ValueError(f"The prox returned shape {result.shape}, but x has {self.x0.shape}.")
+        return result
+
+    def _last_step(self) -> Step:
+        loss, step, squared_norm, _ = self.records[-1]
+        points = self.recommended, np.array(self.state.x)
+        return Step(len(self.records), *points, loss, step, squared_norm**0.5)
+
+    def _is_running_away(self) -> bool:
+        """Tell whether the gradient grows, for another reason than that the objective falls."""
+        count = len(self.records)
+        if count < 4 * _WINDOW:
+            return False
+        figures = np.array(self.records, float)[:, [0, 2]]
+        windows = slice(_WINDOW), slice(count // 4, count // 2), slice(count // 2, count)
+        losses, squares = np.transpose([np.median(figures[window], axis=0) for window in windows])
+        first, middle, last = squares**0.5
+        if not last > max(_GROWTH * first, _LATE_GROWTH * middle):
+            return False
+        loss_rise = np.nan_to_num(losses[2] - losses[0])
+        return penalty_of(self.prox, self.state.x) + loss_rise >= penalty_of(self.prox, self.x0)

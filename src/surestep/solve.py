@@ -1,0 +1,139 @@
+"""`minimize` and `solve_vi`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from surestep.checks import check_count
+from surestep.driver import Run
+from surestep.methods import AutoExtragradient, AutoShift
+from surestep.methods.protocol import Method
+from surestep.methods.workers import Oracle, Workers
+from surestep.prox.protocol import Array, Prox
+from surestep.result import Callback, Result
+
+
+def minimize(
+    oracle: Oracle | Sequence[Oracle],
+    x0: ArrayLike,
+    method: Method | None = None,
+    prox: Prox | None = None,
+    steps: int = 1000,
+    seed: int = 0,
+    *,
+    tol: float | None = None,
+    callback: Callback | None = None,
+    error: Callable[[Array], float] | None = None,
+    progress: bool = False,
+) -> Result:
+    """Minimize f(x) + penalty(x), where f is known only through noisy gradients.
+
+    Parameters
+    ----------
+    oracle : function, or a list with one for each worker
+        `oracle(x, rng)` returns `(loss or None, gradient)`. f is the mean over workers. A third
+        value, if any, is the batch's own lower bound for the Polyak methods.
+    x0 : array of any shape
+    method : from `surestep.methods`, optional
+        The default, `AutoShift`, has nothing to tune.
+    prox : from `surestep.prox`, or a function `prox(x, step)`, optional
+    steps : int
+        The most steps, skipped ones included.
+    seed : int
+        Worker i's `rng` is `numpy.random.default_rng([seed, i])`.
+    tol : float, optional
+        Stop once the recommended point has moved, in the last third of the run, by at most this
+        share of its distance from `x0`. That is a sign of convergence, not a proof.
+    callback : function, optional
+        Gets a `Step` after each step. A true result stops the run.
+    error : function, optional
+        Its value at the recommended point after each step goes into `history.error`.
+    progress : bool
+        Show a progress bar.
+
+    Examples
+    --------
+    >>> from surestep.prox import L1
+    >>> def oracle(x, rng):
+    ...     return None, x - [3.0, 0.2] + rng.standard_t(1.5, size=2)
+    >>> minimize(oracle, [0, 0], prox=L1(1.0), steps=5000).x.round(1) + 0
+    array([2., 0.])
+    """
+    method = AutoShift() if method is None else method
+    run = _start(_listed(oracle), x0, method, prox, seed, error)
+    return run.advance(steps, tol, callback, progress)
+
+
+def solve_vi(
+    operator: Oracle | Sequence[Oracle],
+    x0: ArrayLike,
+    method: Method | None = None,
+    prox: Prox | None = None,
+    steps: int = 1000,
+    seed: int = 0,
+    *,
+    tol: float | None = None,
+    callback: Callback | None = None,
+    error: Callable[[Array], float] | None = None,
+    progress: bool = False,
+) -> Result:
+    """Find x with <F(x), y - x> + penalty(y) - penalty(x) >= 0 for all y, where F is monotone.
+
+    `operator(x, rng)` returns an estimate of F(x). For min over u, max over v of f(u, v), F stacks
+    the gradient in u and minus the gradient in v. The default method is `AutoExtragradient`. The
+    other parameters are `minimize`'s.
+
+    Examples
+    --------
+    >>> def operator(x, rng):  # f(u, v) = (u - 1) (v - 2)
+    ...     return np.array([x[1] - 2, 1 - x[0]]) + rng.normal(size=2)
+    >>> solve_vi(operator, [0, 0], steps=5000).x.round(1)
+    array([1., 2.])
+    """
+    method = AutoExtragradient() if method is None else method
+    oracles = [_WithoutLoss(each) for each in _listed(operator)]
+    return _start(oracles, x0, method, prox, seed, error).advance(steps, tol, callback, progress)
+
+
+@dataclass
+class _WithoutLoss:
+    operator: Oracle
+
+    def __call__(self, x: Array, rng: np.random.Generator) -> tuple[None, Array]:
+        value = self.operator(x, rng)
+        if isinstance(value, tuple) and len(value) == 2 and np.shape(value[1]) == x.shape:
+            raise TypeError("An operator returns one array. For (loss, gradient), call minimize.")
+        return None, value
+
+
+def _listed(oracle: Any) -> list[Oracle]:
+    oracles = list(oracle) if isinstance(oracle, Sequence) else [oracle]
+    if not oracles or not all(map(callable, oracles)):
+        raise TypeError(f"Expected a function of (x, rng), or a list of them; got {oracle!r}.")
+    return oracles
+
+
+def _start(
+    oracles: Sequence[Oracle],
+    x0: ArrayLike,
+    method: Method,
+    prox: Prox | None,
+    seed: int,
+    error: Callable[[Array], float] | None,
+) -> Run:
+    if isinstance(method, type) or not hasattr(method, "advance"):
+        raise TypeError(f"method must be an object such as methods.SPSSafe(); got {method!r}.")
+    if isinstance(prox, type) or not (prox is None or callable(prox)):
+        raise TypeError(
+            f"prox must be an object such as prox.L1(0.1), or a function; got {prox!r}."
+        )
+    check_count("seed", seed, lowest=0)
+    if np.iscomplexobj(x0):
+        raise TypeError("x0 must be real. Stack its real and imaginary parts.")
+    start = np.array(x0, float)
+    if not (start.size and np.isfinite(start).all()):
+        raise ValueError("x0 must have at least one coordinate, and no NaN or infinity.")
+    return Run(method, Workers(oracles, seed), start, prox, error)

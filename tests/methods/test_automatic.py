@@ -1,0 +1,70 @@
+"""The defaults, untuned, on problems of very different shapes and scales."""
+
+import numpy as np
+import pytest
+
+from surestep import methods, minimize, prox, solve_vi
+from surestep.experiments.ensemble import NoisyProblem, run_ensemble
+from surestep.experiments.noise import pareto
+
+ROTATION = np.array([[0.0, 1.0], [-1.0, 0.0]])
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1.0, 1e6])
+@pytest.mark.parametrize("steepness", [1e-6, 1e6])
+@pytest.mark.parametrize(
+    ("shape", "accuracy"), [(lambda r: r, 1e-4), (np.sign, 1e-2), (lambda r: r**3, 0.2)]
+)
+def test_minimize_needs_no_scale(scale, steepness, shape, accuracy):
+    result = minimize(lambda x, rng: (None, steepness * shape(x / scale - [1, -2])), [0, 0])
+    np.testing.assert_allclose(result.x / scale, [1, -2], atol=accuracy)
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1e4])
+def test_solve_vi_needs_no_scale(scale):
+    result = solve_vi(lambda x, rng: ROTATION @ (x / scale - [1, -2]), [0, 0])
+    np.testing.assert_allclose(result.x / scale, [1, -2], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("method", "field"),
+    [
+        (methods.AutoShift(), lambda x: x - 3),
+        (methods.AutoExtragradient(), lambda x: (x - 2) @ ROTATION - 1),
+    ],
+)
+def test_skewed_noise_of_infinite_variance_leaves_no_bias(method, field):
+    problem = NoisyProblem([field], pareto, np.zeros(2), np.full(2, 2.0), prox.L1(1))
+    early, late = (
+        np.median(problem.distance(points.recommended))
+        for points in run_ensemble(problem, method, [500, 8000], seeds=40)
+    )
+    # The best possible rate, k^(-1/3), gives a factor of 0.4.
+    assert late < 0.55 * early
+
+
+def test_gradients_that_are_mostly_zero():
+    result = minimize(lambda x, rng: (None, (x - 2) * (rng.random() < 0.05)), [0.0], steps=5000)
+    assert result.x == pytest.approx([2], abs=0.05)
+
+
+@pytest.mark.parametrize("when", [0, 1, 2, 500, 999])
+def test_one_freak_gradient_is_harmless(when):
+    calls = iter(range(1000))
+    result = minimize(lambda x, rng: (None, x - 2 + 1e30 * (next(calls) == when)), [0.0])
+    assert result.x == pytest.approx([2], abs=1e-2)
+
+
+def test_a_penalty_moves_a_start_where_the_gradient_is_zero():
+    result = minimize(lambda x, rng: (None, x - 3), [3.0], prox=prox.L1(1))
+    assert result.x == pytest.approx([2], abs=1e-3)
+
+
+def test_a_linear_objective_ends_on_a_corner():
+    result = minimize(lambda x, rng: (None, [3.0, 1.0, 2.0]), [5, 0, 0], prox=prox.Simplex())
+    assert result.x == pytest.approx([0, 1, 0], abs=1e-3)
+
+
+def test_unlike_workers_reach_their_joint_solution():
+    workers = [lambda x, rng, c=c: (None, x - c) for c in (0, 0, 900)]
+    assert minimize(workers, [0.0]).x == pytest.approx([300], rel=1e-4)
