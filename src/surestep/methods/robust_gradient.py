@@ -19,9 +19,11 @@ _SHIFT_RATE = 0.2
 # The tight clip level, over the typical norm.
 _TIGHTNESS = 1.2
 # Even the remainder ignores what exceeds the record by this factor, so one freak draw is harmless.
-_RECORD_LEEWAY = 2.0
+# The record fades like k to a power, so the number of draws that exceed it grows only like log k.
+_RECORD_LEEWAY, _RECORD_FADING = 1.5, 1.5
+_REMAINDER_RECENCY = 2
 # The remainder counts once its square is this many times its variance.
-_DOUBT = 1.5
+_DOUBT = 1.2
 
 
 class Learned(NamedTuple):
@@ -81,7 +83,7 @@ def _learn(
     tight = clip_factor(norm, level)
     loose = clip_factor(norm, at_least(level, _RECORD_LEEWAY * past.record))
 
-    weight = recent_weight(draws, 2)
+    weight = recent_weight(draws, _REMAINDER_RECENCY)
     cut = weight * (loose - tight)
     remainder = (1 - weight) * past.remainder + cut * difference
     variance = (1 - weight) ** 2 * past.variance + (cut * norm) ** 2
@@ -89,7 +91,7 @@ def _learn(
     learned = Learned(
         shift=past.shift + _SHIFT_RATE * difference,
         scale=blend(scale, tight * norm, telling * recent_weight(draws, 4)),
-        record=at_least(past.record * (1 - recent_weight(draws, 1)), loose * norm),
+        record=at_least(past.record * (1 - recent_weight(draws, _RECORD_FADING)), loose * norm),
         latest=telling * norm + (1 - telling) * past.latest,
         repeated=telling * repeated + (1 - telling) * past.repeated,
         remainder=remainder,
