@@ -13,8 +13,8 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from surestep.checks import check_number
-from surestep.methods.protocol import Checked, Schedule, State, value_at
+from surestep.checks import Schedule, check_number, value_at
+from surestep.methods.protocol import Checked, State
 from surestep.methods.workers import Workers
 from surestep.prox.protocol import Array, Prox
 from surestep.rules import polyak

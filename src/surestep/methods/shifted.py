@@ -17,7 +17,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from surestep.methods.protocol import Checked, Schedule, State, value_at
+from surestep.checks import Schedule, value_at
+from surestep.methods.protocol import Checked, State
 from surestep.methods.workers import Workers
 from surestep.prox.protocol import Array, Prox
 from surestep.rules.arithmetic import Value

@@ -28,6 +28,11 @@ def at_most(value: Value, cap: Value) -> Value:
     return cap.clip(max=value)
 
 
+def root(value: Value) -> Value:
+    """Return the square root. In a kernel, unlike a power, it keeps single precision."""
+    return value**0.5
+
+
 def clamp(value: Value, low: Value, high: Value) -> Value:
     """Return the point of [low, high] that is nearest to the value."""
     return at_most(at_least(value, low), high)

@@ -7,7 +7,7 @@ behind and caught up in closed form when it is next needed, so a sparse row cost
 import numpy as np
 
 from surestep import losses
-from surestep.linear_model.kernels.compiler import inline, kernel
+from surestep.compiler import inline, kernel
 from surestep.linear_model.kernels.rows import (
     LOOKAHEAD,
     Array,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from surestep.linear_model.kernels.compiler import kernel
+from surestep.compiler import kernel
 from surestep.linear_model.kernels.rows import (
     LOOKAHEAD,
     Array,

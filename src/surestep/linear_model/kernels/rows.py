@@ -9,7 +9,7 @@ from numba.extending import intrinsic, overload
 from numpy.typing import NDArray
 from scipy import sparse
 
-from surestep.linear_model.kernels.compiler import inline, reduction
+from surestep.compiler import inline, reduction
 
 Array = NDArray[Any]
 

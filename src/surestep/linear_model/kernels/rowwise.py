@@ -1,7 +1,7 @@
 """The losses' formulas applied to every row, without NumPy's temporary arrays."""
 
 from surestep import losses
-from surestep.linear_model.kernels.compiler import kernel
+from surestep.compiler import kernel
 from surestep.linear_model.kernels.rows import Array
 from surestep.losses import Loss
 

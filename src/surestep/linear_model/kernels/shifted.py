@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surestep.linear_model.kernels.compiler import kernel
+from surestep.compiler import kernel
 from surestep.linear_model.kernels.rows import (
     LOOKAHEAD,
     Array,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surestep.linear_model.kernels.compiler import inline, kernel, summing_kernel
+from surestep.compiler import inline, kernel, summing_kernel
 from surestep.linear_model.kernels.rows import Array
 from surestep.rules.arithmetic import at_least, clamp
 

@@ -1,5 +1,6 @@
-"""How kernels are compiled and cached, and how the shared rules get into them."""
+"""How kernels are compiled and cached, and how the shared rules get into them. Internal."""
 
+import functools
 import hashlib
 import inspect
 from collections.abc import Callable
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 from numba.extending import overload, register_jitable
 
 from surestep import losses
@@ -19,19 +21,17 @@ _EXACT: dict[str, Any] = {"error_model": "numpy", "forceinline": True}
 _ANY_ORDER = {"reassoc", "contract", "nsz"}
 
 
-def _fingerprint() -> str:
+@functools.cache
+def _fingerprint(folder: Path) -> str:
     sources = [Path(inspect.getfile(module)) for module in _SHARED_MODULES]
-    sources += sorted(Path(__file__).parent.glob("*.py"))
+    sources += [Path(__file__), *sorted(folder.glob("*.py"))]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
-
-
-_FINGERPRINT = _fingerprint()
 
 
 def kernel(function: Function, **options: Any) -> Function:
     """Compile a loop that Python calls. It cannot allocate: its caller passes the buffers."""
     # Numba's cache notices edits only in the kernel's own file, so the name covers the others.
-    function.__qualname__ += f"_{_FINGERPRINT}"
+    function.__qualname__ += f"_{_fingerprint(Path(inspect.getfile(function)).parent)}"
     # Without the runtime, passing an array to a helper costs no atomic reference count.
     return numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False, **options)(function)
 
@@ -61,7 +61,13 @@ def _at_most(value, cap):  # type: ignore[no-untyped-def]
     return lambda value, cap: cap if value > cap else value
 
 
+@overload(arithmetic.root, jit_options=_EXACT)
+def _root(value):  # type: ignore[no-untyped-def]
+    return lambda value: np.sqrt(value)
+
+
+_OVERLOADED = (arithmetic.at_least, arithmetic.at_most, arithmetic.root)
 for _module in _SHARED_MODULES:
     for _, _rule in inspect.getmembers(_module, inspect.isfunction):
-        if _rule.__module__ == _module.__name__ and _rule.__name__ not in ("at_least", "at_most"):
+        if _rule.__module__ == _module.__name__ and _rule not in _OVERLOADED:
             inline(_rule)

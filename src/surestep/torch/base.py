@@ -1,0 +1,242 @@
+"""What all the optimizers share: getting the loss, skipping bad batches, and checkpoints."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar, Literal
+
+import torch
+import torch.distributed as dist
+
+from surestep.checks import check_number, check_parameter
+from surestep.ranks import Ranks
+from surestep.rules.arithmetic import Value, at_most
+from surestep.torch import checkpoint
+from surestep.torch.alarms import Alarms
+from surestep.torch.buckets import Buckets, Group
+from surestep.torch.recorder import NO_LOSS, Recorder, one_number
+
+Params = Iterable[torch.Tensor] | Iterable[Group] | Iterable[tuple[str, torch.Tensor]]
+# None is the default group, if there is one. False keeps the optimizer to its own process.
+ProcessGroup = dist.ProcessGroup | Literal[False] | None
+Statistics = dict[str, Value]
+
+_COMMON_STATISTICS = (
+    *("steps", "step_size", "gradient_norm", "clipped", "skipped", "skipped_in_a_row"),
+    *("below_bound", "ceiling", "ceiling_hits", "evaluating"),
+)
+
+
+class Optimizer(torch.optim.Optimizer):
+    """The base of surestep's optimizers.
+
+    A step's few numbers are floats on the CPU. On another device they are tensors that stay there,
+    so nothing branches on them: a bad batch makes every coefficient zero instead.
+    """
+
+    _buffers: ClassVar[tuple[str, ...]] = ()
+    _own_statistics: ClassVar[tuple[str, ...]] = ()
+    # Options that set the one step of all groups.
+    _shared_options: ClassVar[tuple[str, ...]] = ()
+    _needs_loss: ClassVar[bool] = True
+
+    def __init__(self, arguments: dict[str, Any]) -> None:
+        """Take the subclass's `locals()`. All but these few are the groups' default options."""
+        others = ("self", "__class__", "params", "process_group")
+        options = {name: value for name, value in arguments.items() if name not in others}
+        super().__init__(arguments["params"], options)
+        self._process_group: ProcessGroup = arguments["process_group"]
+        self._recorder, self._alarms = Recorder(), Alarms()
+        # They live in a group, where every checkpointing tool finds and keeps them.
+        self.param_groups[0]["statistics"] = dict.fromkeys(
+            _COMMON_STATISTICS + self._own_statistics, 0.0
+        )
+        self.param_groups[0]["format"] = checkpoint.format_of(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A process group cannot be copied, so a copy uses the default one.
+        alone = self._process_group is False
+        return super().__getstate__() | {"_process_group": False if alone else None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._recorder, self._alarms = Recorder(), Alarms()
+
+    def add_param_group(self, param_group: Group) -> None:
+        options = self.defaults | param_group
+        check_number("lr", float(options["lr"]))
+        for name in self.defaults:
+            check_parameter(name, options[name])
+        for name in self._shared_options:
+            if self.param_groups and name not in param_group:
+                param_group[name] = self.param_groups[0][name]
+            elif options[name] != self.defaults[name]:
+                raise ValueError(f"{name} applies to all groups: pass it to the optimizer itself.")
+        super().add_param_group(param_group)
+        if not all(
+            param.is_floating_point() for param in param_group["params"] if param.requires_grad
+        ):
+            self.param_groups.pop()
+            raise TypeError("Complex parameters are not supported: use torch.view_as_real.")
+
+    def backward(self, loss: torch.Tensor, scaler: torch.amp.GradScaler | None = None) -> None:
+        """Record the loss and backpropagate it, through the GradScaler if there is one."""
+        self.record(loss)
+        (loss if scaler is None else scaler.scale(loss)).backward()
+        self._recorder.witness = next((p for p in self._params() if p.grad is not None), None)
+
+    def record(self, loss: torch.Tensor | float) -> None:
+        """Add to the next step's loss, where something else backpropagates it.
+
+        Pass it as it is backpropagated: divided for accumulation, but not scaled by a GradScaler.
+        """
+        self._recorder.add(loss)
+
+    def forget_loss(self) -> None:
+        """Drop the recorded loss, as `step` and `zero_grad` do."""
+        self._recorder.take()
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        self.forget_loss()
+        super().zero_grad(set_to_none)
+
+    def step(
+        self, closure: Callable[[], Any] | None = None, *, loss: torch.Tensor | float | None = None
+    ) -> Any:
+        """Take a step. Its loss is `loss`, or else the recorded one, or else the closure's."""
+        if isinstance(closure, torch.Tensor | float):
+            closure, loss = None, closure
+        returned = loss
+        if closure is not None:
+            self.train()
+            with torch.enable_grad():
+                returned = closure()
+        recorded = self._recorder.take()
+        self._step(next((each for each in (loss, recorded, returned) if each is not None), None))
+        return returned
+
+    def train(self) -> None:
+        """Put back the weights that training continues from. `step` does so if you forget."""
+        if self._statistics["evaluating"]:
+            with torch.no_grad():
+                for param, state in self.state.items():
+                    if state:
+                        saved = state.pop("training", None)
+                        param.copy_(self._training_weights(param) if saved is None else saved)
+            self._statistics["evaluating"] = 0.0
+
+    def eval(self) -> None:
+        """Put into the model the weights to evaluate and save, where those differ."""
+        if self._statistics["evaluating"]:
+            return
+        with torch.no_grad():
+            for param, state in self.state.items():
+                if state and (weights := self._evaluation_weights(param)) is not None:
+                    # Keeping these, not recomputing them, leaves the run the same to the last bit.
+                    state["training"] = param.detach().clone()
+                    param.copy_(weights)
+                    self._statistics["evaluating"] = 1.0
+
+    @contextmanager
+    def averaged(self) -> Iterator[None]:
+        """Run a block under `eval()`, and return to the mode before it."""
+        was_evaluating = self._statistics["evaluating"]
+        self.eval()
+        try:
+            yield
+        finally:
+            if not was_evaluating:
+                self.train()
+
+    @property
+    def step_size(self) -> float:
+        """The last step size, before any group's `lr`. Reading a statistic waits for the device."""
+        return float(self._statistics["step_size"])
+
+    @property
+    def gradient_norm(self) -> float:
+        """The last gradient's norm, before any clipping."""
+        return float(self._statistics["gradient_norm"])
+
+    @property
+    def clipped_steps(self) -> int:
+        """How many steps were clipped, or had their size set by a safeguard or cap."""
+        return int(self._statistics["clipped"])
+
+    @property
+    def skipped_steps(self) -> int:
+        """How many steps were skipped for a NaN or infinite loss or gradient."""
+        return int(self._statistics["skipped"])
+
+    def state_dict(self) -> dict[str, Any]:
+        return checkpoint.plain(super().state_dict())
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        checkpoint.load(self, state_dict, super().load_state_dict)
+
+    def _advance(self, buckets: Buckets, loss: Value) -> None:
+        """Measure the gradient, call `_commit`, and move the weights."""
+        raise NotImplementedError
+
+    def _evaluation_weights(self, param: torch.Tensor) -> torch.Tensor | None:
+        return None
+
+    def _training_weights(self, param: torch.Tensor) -> torch.Tensor:
+        """Invert `_evaluation_weights`, for a checkpoint that dropped the saved weights."""
+        return param
+
+    @property
+    def _statistics(self) -> Statistics:
+        return self.param_groups[0]["statistics"]
+
+    def _option(self, name: str) -> Any:
+        return self.param_groups[0][name]
+
+    def _params(self) -> Iterator[torch.Tensor]:
+        return (param for group in self.param_groups for param in group["params"])
+
+    @torch.compiler.disable
+    @torch.no_grad()
+    def _step(self, loss: Any) -> None:
+        if loss is None and not any(group["lr"] for group in self.param_groups):
+            # Distributed checkpointing steps like this to make an optimizer create its state.
+            Buckets(self, self._buffers)
+            return
+        if loss is None and self._needs_loss:
+            raise RuntimeError(NO_LOSS.format(name=type(self).__name__))
+        self.train()
+        buckets = Buckets(self, self._buffers)
+        statistics = self._statistics
+        if isinstance(statistics["steps"], float) != (buckets.device.type == "cpu"):
+            on_host = {"evaluating": 0.0}
+            statistics.update({k: buckets.scalar(v) for k, v in statistics.items()} | on_host)
+        self._advance(buckets, buckets.scalar(0.0 if loss is None else one_number(loss)))
+        self._alarms.check(statistics)
+
+    def _across_ranks(self, *values: Value) -> list[Value]:
+        """Return the values' means over ranks, in one all-reduce."""
+        return Ranks.of(self._process_group).mean_scalars(values)
+
+    def _commit(self, total: Value, changes: Statistics) -> Value:
+        """Store the changes if `total` is finite, and count the step. Returns whether it is."""
+        old = self._statistics
+        changes = changes | {"steps": old["steps"] + 1, "skipped_in_a_row": 0.0}
+        skip = {name: old[name] + 1 for name in ("skipped", "skipped_in_a_row")}
+        if not isinstance(total, torch.Tensor):
+            old.update(changes if math.isfinite(total) else skip)
+            return math.isfinite(total)
+        ok = total.isfinite()
+        for name in (*changes, "skipped"):
+            old[name] = torch.where(ok, (old | changes)[name], (old | skip)[name])
+        return ok
+
+
+def when(ok: Value, value: Value) -> Value:
+    """Return the value, or 0 for a step that is skipped."""
+    return torch.where(ok, value, 0.0) if isinstance(ok, torch.Tensor) else value
+
+
+def group_step(group: Group, step: Value) -> tuple[Value, Value]:
+    """Return a group's step, and the share of its weights that the decay removes."""
+    step = step * group["lr"]
+    return step, at_most(step * group["weight_decay"], 1.0)

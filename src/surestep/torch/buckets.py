@@ -1,0 +1,111 @@
+"""The parameters that have gradients in one step, sorted by how passes can run over them."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.distributed.tensor import DTensor
+
+from surestep.rules.arithmetic import Value
+from surestep.torch.kernels.fused import DTYPES, FusedBucket
+from surestep.torch.kernels.gathered import GatheredBucket, working_dtype
+from surestep.torch.kernels.passes import EFFECTS, Pass
+
+Group = dict[str, Any]
+_PLAIN = (torch.nn.Parameter, torch.Tensor)
+# These buffers start at the parameter's value, and the others at zero.
+_POINTS = ("y", "z", "anchor")
+
+
+def local(tensor: torch.Tensor) -> torch.Tensor:
+    """Return this rank's part."""
+    return tensor.to_local() if isinstance(tensor, DTensor) else tensor
+
+
+class Buckets:
+    """Creates the state that is missing. Sums come as floats if all tensors are on the CPU."""
+
+    def __init__(self, optimizer: torch.optim.Optimizer, buffers: Sequence[str]) -> None:
+        self.device = torch.device("cpu")
+        self.sharded = self.edited = False
+        self._buckets: list[tuple[Group, int, FusedBucket | GatheredBucket]] = []
+        for group in optimizer.param_groups:
+            kinds: dict[Any, tuple[list[Any], ...]] = defaultdict(lambda: ([], [], []))
+            for param in group["params"]:
+                if (grad := param.grad) is None:
+                    continue
+                state = optimizer.state[param] if buffers else {}
+                if buffers and buffers[0] not in state:
+                    state.update(_new_state(param, buffers))
+                if _fusable(param, grad, state):
+                    entry = kinds[param.dtype, None, 1]
+                else:
+                    entry = kinds[param.dtype, param.device, self._count_shards(param)]
+                    grad, param = local(_dense(grad, param)), local(param)
+                    state = {name: local(state[name]) for name in buffers}
+                entry[0].append(param)
+                entry[1].append(grad)
+                entry[2].append(state)
+            for (_, device, shards), (params, grads, states) in kinds.items():
+                self.edited = self.edited or grads[0]._version > 0
+                if device is not None and self.device.type == "cpu":
+                    self.device = device
+                kind = FusedBucket if device is None else GatheredBucket
+                self._buckets.append((group, shards, kind(params, grads, states)))
+
+    def run(
+        self, work: Pass, coefficients: Callable[[Group], Sequence[Value]], ok: Value = True
+    ) -> list[Value]:
+        """Run a pass. Returns two sums, whose means over ranks are the whole model's sums."""
+        totals: list[Value] = [0.0, 0.0]
+        for group, shards, bucket in self._buckets:
+            sums = bucket.run(work, coefficients(group), ok)
+            if EFFECTS[work].sums:
+                totals = [a + shards * self.scalar(b) for a, b in zip(totals, sums, strict=True)]
+        return totals
+
+    def scalar(self, value: Value) -> Value:
+        """Return a float on the CPU, and elsewhere a tensor on the device."""
+        if self.device.type == "cpu":
+            return float(value)
+        dtype = torch.float32 if self.device.type == "mps" else torch.float64
+        if isinstance(value, torch.Tensor):
+            return value.to(self.device, dtype)
+        return torch.full((), value, device=self.device, dtype=dtype)
+
+    def _count_shards(self, param: torch.Tensor) -> int:
+        if not isinstance(param, DTensor):
+            return 1
+        self.sharded = True
+        sizes = zip(param.device_mesh.shape, param.placements, strict=True)
+        return math.prod(size for size, placement in sizes if not placement.is_replicate())
+
+
+def _new_state(param: torch.Tensor, buffers: Sequence[str]) -> dict[str, torch.Tensor]:
+    state = {name: torch.zeros_like(param, dtype=working_dtype(param)) for name in buffers}
+    return {name: t.copy_(param) if name in _POINTS else t for name, t in state.items()}
+
+
+def _dense(grad: torch.Tensor, param: torch.Tensor) -> torch.Tensor:
+    if isinstance(grad, DTensor) and isinstance(param, DTensor):
+        return grad.redistribute(placements=param.placements)
+    return grad.to_dense()
+
+
+def _fusable(param: torch.Tensor, grad: torch.Tensor, state: dict[str, torch.Tensor]) -> bool:
+    """Tell whether all are plain CPU memory, laid out alike. The fused loop checks nothing."""
+    dtype, shape = param.dtype, param.shape
+    if not (type(param) in _PLAIN and param.is_cpu and dtype in DTYPES):
+        return False
+    if grad.layout is not torch.strided or grad.dtype is not dtype or grad.is_neg():
+        return False
+    strides = param.stride()
+    for tensor in state.values():
+        if tensor.dtype is not dtype or not tensor.is_cpu or tensor.shape != shape:
+            return False
+        if tensor.stride() != strides:
+            return False
+    dense = param.is_contiguous() or param.is_contiguous(memory_format=torch.channels_last)
+    return dense and grad.stride() == strides

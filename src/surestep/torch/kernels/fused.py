@@ -1,0 +1,123 @@
+"""Running a pass on the CPU, as one compiled loop over all tensors' memory."""
+
+import functools
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import torch
+from numba import types
+from numba.extending import intrinsic
+
+from surestep.compiler import inline, summing_kernel
+from surestep.torch.kernels.passes import BUFFER_SLOTS, EFFECTS, Pass, Values
+
+DTYPES = {torch.float32: np.float32, torch.float64: np.float64}
+# Sums are in the tensors' precision within a block, and in double precision across blocks.
+_BLOCK = 8192
+# Threads share out segments. Their length is fixed, so the sums do not depend on the threads.
+_SEGMENT = 2**18
+_VALUES_PER_THREAD = 2**20
+
+for _formula in EFFECTS:
+    inline(_formula)
+
+
+@intrinsic
+def _pointer(_context: Any, address: Any, offset: Any, like: Any) -> Any:
+    """Point `offset` values past an integer address, at values of the same type as `like`."""
+    kind = types.CPointer(like)
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        start = builder.inttoptr(arguments[0], context.get_value_type(kind))
+        return builder.gep(start, [arguments[1]])
+
+    return kind(address, offset, like), generate
+
+
+@functools.cache
+def _loop(formula: Pass) -> Callable[..., None]:
+    buffers, writes, sums = EFFECTS[formula]
+    written = 1 + len(buffers) if writes else 0
+
+    def loop(segments: Any, coefficients: Values, zero: float, out: Any) -> None:
+        """Each segment is a start, a stop, and the addresses of g, x and the three buffers."""
+        for row in range(len(segments)):
+            start, stop, at_g, at_x, at_a, at_b, at_c = segments[row]
+            for first in range(start, stop, _BLOCK):
+                g, x = _pointer(at_g, first, zero), _pointer(at_x, first, zero)
+                a, b = _pointer(at_a, first, zero), _pointer(at_b, first, zero)
+                c = _pointer(at_c, first, zero)
+                first_sum = second_sum = zero
+                for i in range(min(_BLOCK, stop - first)):
+                    new = formula(g[i], x[i], a[i], b[i], c[i], coefficients)
+                    if written > 0:
+                        x[i] = new[0]
+                    if written > 1:
+                        a[i] = new[1]
+                    if written > 2:
+                        b[i] = new[2]
+                    if written > 3:
+                        c[i] = new[3]
+                    if sums:
+                        first_sum += new[4]
+                        second_sum += new[5]
+                out[row, 0] += first_sum
+                out[row, 1] += second_sum
+
+    loop.__qualname__ = formula.__name__
+    return summing_kernel(loop)
+
+
+@functools.cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads)
+
+
+class FusedBucket:
+    """CPU tensors of one type, whose gradients and state have the parameter's dense layout."""
+
+    def __init__(
+        self, params: list[torch.Tensor], grads: list[torch.Tensor], states: list[dict[str, Any]]
+    ) -> None:
+        self.params, self._grads, self._states = params, grads, states
+        self._type = DTYPES[params[0].dtype]
+        self._addresses = {"g": [g.data_ptr() for g in grads], "x": [p.data_ptr() for p in params]}
+        sizes = np.array([p.numel() for p in params])
+        self._threads = min(torch.get_num_threads(), int(sizes.sum()) // _VALUES_PER_THREAD)
+        self._owners, self._spans = _segments(sizes.tobytes())
+
+    def run(self, work: Pass, coefficients: Sequence[float], ok: bool = True) -> list[float]:
+        """Return the pass's two sums."""
+        buffers, writes, _ = EFFECTS[work]
+        for name in buffers:
+            if name not in self._addresses:
+                self._addresses[name] = [state[name].data_ptr() for state in self._states]
+        # An unused slot points at the gradient.
+        columns = ("g", "x", *buffers, *("g",) * (BUFFER_SLOTS - len(buffers)))
+        addresses = np.array([self._addresses[name] for name in columns], np.int64)
+        segments = np.ascontiguousarray(np.hstack([self._spans, addresses.T[self._owners]]))
+        loop, out = _loop(work), np.zeros((len(segments), 2))
+        constants = tuple(map(self._type, coefficients)), self._type()
+        if self._threads > 1:
+            parts = (np.array_split(array, 4 * self._threads) for array in (segments, out))
+            list(_pool(self._threads).map(lambda rows, to: loop(rows, *constants, to), *parts))
+        else:
+            loop(segments, *constants, out)
+        if writes:
+            torch.autograd.graph.increment_version(self.params)
+        return out.sum(axis=0).tolist()
+
+
+@functools.lru_cache(maxsize=256)
+def _segments(packed_sizes: bytes) -> tuple[Any, Any]:
+    """Return each segment's tensor, and its start and stop there."""
+    sizes = np.frombuffer(packed_sizes, np.int64)
+    pieces = [
+        (owner, start, min(start + _SEGMENT, size))
+        for owner, size in enumerate(sizes)
+        for start in range(0, size, _SEGMENT)
+    ]
+    table = np.array(pieces, np.int64).reshape(-1, 3)
+    return table[:, 0], table[:, 1:]
