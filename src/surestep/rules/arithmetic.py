@@ -28,6 +28,12 @@ def at_most(value: Value, cap: Value) -> Value:
     return cap.clip(max=value)
 
 
+def or_else(value: Value, fallback: Value) -> Value:
+    """Return the value, or the finite fallback where it is zero."""
+    # Adding the value gives a float fallback a tensor's precision.
+    return value + (value == 0) * (fallback + value)
+
+
 def root(value: Value) -> Value:
     """Return the square root. In a kernel, unlike a power, it keeps single precision."""
     return value**0.5

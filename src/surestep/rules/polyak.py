@@ -39,4 +39,4 @@ def cap_growth(batches_per_epoch: float) -> float:
 
 def smooth_safeguard(previous: Value, squared_norm: Value, steps_taken: Value) -> Value:
     """Return M_t = 0.9 M_(t-1) + 0.1 |g_t|^2, starting from M_0 = |g_0|^2."""
-    return blend(previous, squared_norm, 1 - SAFEGUARD_DECAY * (steps_taken > 0))
+    return blend(previous, squared_norm, 1 - SAFEGUARD_DECAY * at_most(steps_taken, 1.0))

@@ -47,6 +47,8 @@ class Alarms:
         self._calls += 1
         if values[0].is_meta or self._calls % _STEPS_BETWEEN_COPIES:
             return []
+        if values[0].is_cpu:
+            return values
         if self._copy is not None and not self._copy[1].query():
             return []
         arrived = [] if self._copy is None else self._copy[0].tolist()

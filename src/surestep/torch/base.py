@@ -207,7 +207,7 @@ class Optimizer(torch.optim.Optimizer):
         self.train()
         buckets = Buckets(self, self._buffers)
         statistics = self._statistics
-        if isinstance(statistics["steps"], float) != (buckets.device.type == "cpu"):
+        if isinstance(statistics["steps"], float) != buckets.on_host:
             on_host = {"evaluating": 0.0}
             statistics.update({k: buckets.scalar(v) for k, v in statistics.items()} | on_host)
         self._advance(buckets, buckets.scalar(0.0 if loss is None else one_number(loss)))

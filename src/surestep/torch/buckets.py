@@ -66,9 +66,13 @@ class Buckets:
                 totals = [a + shards * self.scalar(b) for a, b in zip(totals, sums, strict=True)]
         return totals
 
+    @property
+    def on_host(self) -> bool:
+        return self.device.type == "cpu"
+
     def scalar(self, value: Value) -> Value:
         """Return a float on the CPU, and elsewhere a tensor on the device."""
-        if self.device.type == "cpu":
+        if self.on_host:
             return float(value)
         dtype = torch.float32 if self.device.type == "mps" else torch.float64
         if isinstance(value, torch.Tensor):

@@ -8,7 +8,7 @@ Each group's step is multiplied by its `lr`, and removes step * lr * `weight_dec
 from typing import Literal
 
 from surestep.rules import polyak
-from surestep.rules.arithmetic import Value, at_least, at_most
+from surestep.rules.arithmetic import Value, at_least, at_most, or_else
 from surestep.rules.averaging import momentum_weight
 from surestep.torch.base import Optimizer, Params, ProcessGroup, Statistics, group_step, when
 from surestep.torch.buckets import Buckets
@@ -77,7 +77,8 @@ class _Published(PolyakOptimizer):
             buckets.run(passes.descend, lambda group: group_step(group, step), ok)
             return
         averaging = self._option("averaging")
-        weight = when(ok, momentum_weight(old["steps"] if averaging == "growing" else averaging))
+        lam = old["steps"] if averaging == "growing" else buckets.scalar(averaging)
+        weight = when(ok, momentum_weight(lam))
         buckets.run(passes.follow, lambda group: (*group_step(group, step), weight), ok)
 
 
@@ -166,7 +167,7 @@ class SPSMax(_Published):
 
     def _size(self, excess: Value, squared_norm: Value) -> tuple[Value, Value, Value]:
         remembered, batches = self._statistics["memory"], self._option("batches_per_epoch")
-        cap = remembered + (remembered == 0) * min(self._option("cap"), _LARGEST_STEP)
+        cap = or_else(remembered, min(self._option("cap"), _LARGEST_STEP))
         step = polyak.capped_step(excess, squared_norm, self._option("c"), cap)
         if batches is None:
             return step, step == cap, 0.0

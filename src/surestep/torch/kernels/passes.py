@@ -8,7 +8,7 @@ loop and on whole tensors. It has no literal numbers, which would promote single
 from collections.abc import Callable
 from typing import NamedTuple
 
-from surestep.rules.arithmetic import Value, root
+from surestep.rules.arithmetic import Value, or_else, root
 from surestep.rules.averaging import blend
 
 Values = tuple[Value, ...]
@@ -66,7 +66,7 @@ def sure_step(
     step, decay, clip, square_weight, floor, mean_weight, z_share = coefficients
     g = clip * g
     # A value's first gradient starts its mean square, however late it comes.
-    square = blend(square + (square == 0) * (g * g), g * g, square_weight)
+    square = blend(or_else(square, g * g), g * g, square_weight)
     direction, lag = g / (root(square) + floor), z - y
     move = step * direction + decay * y
     return y + (mean_weight * lag - z_share * move), z - move, square, c, g * direction, g * lag
