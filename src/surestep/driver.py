@@ -69,6 +69,7 @@ class Run:
     ) -> Result:
         check_count("steps", steps, lowest=0)
         check_number("tol", 0 if tol is None else tol)
+        self.workers.require_same("steps and tol", (int(steps), tol))
         turns: Iterable[int] = range(steps)
         if progress:
             from rich.console import Console
@@ -96,6 +97,7 @@ class Run:
         workers, records, advance = self.workers, self.records, self.method.advance
         prox = identity if self.prox is None else self._checked_prox
         farthest = _BLOW_UP * (1 + workers.norm(self.x0))
+        watched = workers.agree(callback is not None)
         skips, anchor, next_check = 0, None, max(len(records), 4 * _WINDOW)
         for _ in turns:
             try:
@@ -113,7 +115,7 @@ class Run:
 
             if self.error is not None:
                 self.errors.append(float(self.error(self.recommended)))
-            if callback is not None and workers.agree(bool(callback(self._last_step()))):
+            if watched and workers.agree(bool(callback and callback(self._last_step()))):
                 return "stopped", f"Stopped by the callback after {len(records):,} steps."
             if tol is not None and len(records) >= next_check:
                 x = self.recommended

@@ -11,8 +11,10 @@ from surestep.checks import check_count
 from surestep.driver import Run
 from surestep.methods import AutoExtragradient, AutoShift
 from surestep.methods.protocol import Method
+from surestep.methods.rank_workers import RankWorkers
 from surestep.methods.workers import Oracle, Workers
 from surestep.prox.protocol import Array, Prox
+from surestep.ranks import Ranks
 from surestep.result import Callback, Result
 
 
@@ -28,6 +30,7 @@ def minimize(
     callback: Callback | None = None,
     error: Callable[[Array], float] | None = None,
     progress: bool = False,
+    process_group: Any = None,
 ) -> Result:
     """Minimize f(x) + penalty(x), where f is known only through noisy gradients.
 
@@ -53,6 +56,9 @@ def minimize(
         Its value at the recommended point after each step goes into `history.error`.
     progress : bool
         Show a progress bar.
+    process_group : torch.distributed.ProcessGroup, optional
+        Each of its ranks passes its own oracles, and otherwise the same arguments. All get the
+        result that one process would with all the oracles.
 
     Examples
     --------
@@ -63,7 +69,7 @@ def minimize(
     array([2., 0.])
     """
     method = AutoShift() if method is None else method
-    run = _start(_listed(oracle), x0, method, prox, seed, error)
+    run = _start(_listed(oracle), x0, method, prox, seed, error, process_group)
     return run.advance(steps, tol, callback, progress)
 
 
@@ -79,6 +85,7 @@ def solve_vi(
     callback: Callback | None = None,
     error: Callable[[Array], float] | None = None,
     progress: bool = False,
+    process_group: Any = None,
 ) -> Result:
     """Find x with <F(x), y - x> + penalty(y) - penalty(x) >= 0 for all y, where F is monotone.
 
@@ -95,7 +102,9 @@ def solve_vi(
     """
     method = AutoExtragradient() if method is None else method
     oracles = [_WithoutLoss(each) for each in _listed(operator)]
-    return _start(oracles, x0, method, prox, seed, error).advance(steps, tol, callback, progress)
+    return _start(oracles, x0, method, prox, seed, error, process_group).advance(
+        steps, tol, callback, progress
+    )
 
 
 @dataclass
@@ -123,6 +132,7 @@ def _start(
     prox: Prox | None,
     seed: int,
     error: Callable[[Array], float] | None,
+    process_group: Any,
 ) -> Run:
     if isinstance(method, type) or not hasattr(method, "advance"):
         raise TypeError(f"method must be an object such as methods.SPSSafe(); got {method!r}.")
@@ -136,4 +146,11 @@ def _start(
     start = np.array(x0, float)
     if not (start.size and np.isfinite(start).all()):
         raise ValueError("x0 must have at least one coordinate, and no NaN or infinity.")
-    return Run(method, Workers(oracles, seed), start, prox, error)
+    workers = (
+        RankWorkers(oracles, seed, Ranks(process_group))
+        if process_group
+        else Workers(oracles, seed)
+    )
+    workers.require_same("x0", start)
+    workers.require_same("kinds of method and prox", (type(method), type(prox)))
+    return Run(method, workers, start, prox, error)

@@ -60,6 +60,9 @@ class Workers:
         """Tell whether any process has the wish."""
         return wish
 
+    def require_same(self, what: str, value: object) -> None:
+        """Refuse a value that differs between processes, which would make them hang or drift."""
+
     def _abandon(self, gradients: list[Array]) -> list[Array]:
         raise NonFinite
 

@@ -2,6 +2,7 @@
 
 from surestep.torch.batch_norm import refresh_batch_norm
 from surestep.torch.default import SureStep
+from surestep.torch.hook import ShiftedClipping
 from surestep.torch.polyak import IMASPSSafe, SPSMax, SPSSafe
 from surestep.torch.shifted import ProxClippedSEGShift, ProxClippedSGDShift, ProxClippedSSTMShift
 
@@ -12,6 +13,7 @@ __all__ = [
     "ProxClippedSSTMShift",
     "SPSMax",
     "SPSSafe",
+    "ShiftedClipping",
     "SureStep",
     "refresh_batch_norm",
 ]

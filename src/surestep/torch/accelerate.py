@@ -37,9 +37,7 @@ def adapt(accelerator: Accelerator) -> None:
             optimizer.record(loss.detach() / accelerator.gradient_accumulation_steps)
         original(loss, **kwargs)
         for optimizer in optimizers:
-            # This lets it notice model.zero_grad(), as after its own backward.
-            with_gradient = (param for param in optimizer._params() if param.grad is not None)
-            optimizer._recorder.witness = next(with_gradient, None)
+            optimizer._recorder.watch(optimizer.param_groups)
 
     accelerator.backward._surestep = True
 

@@ -83,7 +83,7 @@ class Optimizer(torch.optim.Optimizer):
         """Record the loss and backpropagate it, through the GradScaler if there is one."""
         self.record(loss)
         (loss if scaler is None else scaler.scale(loss)).backward()
-        self._recorder.witness = next((p for p in self._params() if p.grad is not None), None)
+        self._recorder.watch(self.param_groups)
 
     def record(self, loss: torch.Tensor | float) -> None:
         """Add to the next step's loss, where something else backpropagates it.
@@ -191,9 +191,6 @@ class Optimizer(torch.optim.Optimizer):
 
     def _option(self, name: str) -> Any:
         return self.param_groups[0][name]
-
-    def _params(self) -> Iterator[torch.Tensor]:
-        return (param for group in self.param_groups for param in group["params"])
 
     @torch.compiler.disable
     @torch.no_grad()

@@ -12,8 +12,8 @@ VERSION = 1
 _FUNCTION = "<function>"
 
 
-def format_of(optimizer: torch.optim.Optimizer) -> str:
-    ours = (kind for kind in type(optimizer).__mro__ if kind.__module__.startswith("surestep."))
+def format_of(owner: object) -> str:
+    ours = (kind for kind in type(owner).__mro__ if kind.__module__.startswith("surestep."))
     return f"{next(ours).__name__}/{VERSION}"
 
 
@@ -43,7 +43,7 @@ def load(
 ) -> None:
     """Check the checkpoint, then load it. A refused one changes nothing."""
     saved_groups, own_groups = state_dict["param_groups"], optimizer.param_groups
-    _check_format(saved_groups[0].get("format"), format_of(optimizer))
+    check_format(saved_groups[0].get("format"), format_of(optimizer))
     groups = [dict(group) for group in saved_groups]
     for group, own in zip(groups, own_groups, strict=False):
         for name in [name for name, value in group.items() if str(value) == _FUNCTION]:
@@ -67,11 +67,11 @@ def load(
             optimizer.state[param][name] = fresh.copy_(buffer.detach())
 
 
-def _check_format(found: Any, wanted: str) -> None:
+def check_format(found: Any, wanted: str) -> None:
     (name, _, version), own_name = str(found).partition("/"), wanted.partition("/")[0]
     if name != own_name:
         raise ValueError(
-            f"The checkpoint is from {name if found else 'another optimizer'}, not {own_name}."
+            f"The checkpoint is from {name if found else 'elsewhere'}, not {own_name}."
         )
     if version != str(VERSION):
         raise ValueError(f"The checkpoint has format {version}: upgrade surestep to load it.")

@@ -39,6 +39,11 @@ class Recorder:
             self.take()
         self.total = one_number(loss) + (0.0 if self.total is None else self.total)
 
+    def watch(self, groups: list[dict[str, Any]]) -> None:
+        """Call this after a backward pass, so that `add` can tell if its gradient was cleared."""
+        params = (param for group in groups for param in group["params"])
+        self.witness = next((param for param in params if param.grad is not None), None)
+
     def take(self) -> Value | None:
         total, self.total, self.witness = self.total, None, None
         return total

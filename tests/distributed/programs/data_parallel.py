@@ -1,0 +1,195 @@
+"""Run by two ranks. Prints the name of each check that passes."""
+
+import copy
+import sys
+
+import torch
+import torch.distributed as dist
+import torch.distributed.checkpoint as dcp
+from torch import nn
+from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
+from torch.distributed.fsdp import fully_shard
+from torch.nn.parallel import DistributedDataParallel as DDP
+
+from surestep import prox
+from surestep import torch as st
+
+dist.init_process_group("gloo")
+RANK = dist.get_rank()
+OWN = slice(RANK, None, 2)
+OPTIMIZERS = [
+    st.SureStep,
+    st.SPSSafe,
+    st.SPSMax,
+    lambda params, **options: st.IMASPSSafe(params, "smooth", **options),
+    lambda params, **options: st.ProxClippedSSTMShift(
+        params, 0.01, 1, 0.1, prox=prox.L1(0.01), **options
+    ),
+]
+
+
+def network():
+    torch.manual_seed(0)
+    return nn.Sequential(nn.Linear(4, 7), nn.Tanh(), nn.Linear(7, 1)).double()
+
+
+def sharded(model):
+    return fully_shard(model, mesh=dist.init_device_mesh("cpu", (2,)))
+
+
+def batch_loss(model, k, rows):
+    x = torch.randn(16, 4, generator=torch.Generator().manual_seed(k)).double()[rows]
+    return (model(x).squeeze(1) - x.sum(1)).square().mean()
+
+
+def train(model, optimizer, steps, rows=OWN, scaler=None):
+    for k in steps:
+        optimizer.zero_grad()
+        loss = batch_loss(model, k, rows)
+        if scaler is None:
+            loss.backward()
+            optimizer.step(**({"loss": loss} if hasattr(optimizer, "record") else {}))
+        else:
+            scaler.scale(loss).backward()
+            scaler.step(optimizer)
+            scaler.update()
+    return model
+
+
+def weights(model):
+    whole = (getattr(param, "full_tensor", param.detach)() for param in model.parameters())
+    return torch.cat([param.detach().flatten() for param in whole])
+
+
+def alone(make, steps):
+    model = network()
+    optimizer = make(model.parameters(), process_group=False)
+    train(model, optimizer, steps, slice(None))
+    optimizer.eval()
+    return weights(model)
+
+
+def assert_matches(model, expected):
+    ours = weights(model)
+    dist.all_gather(both := [torch.empty_like(ours) for _ in range(2)], ours)
+    assert torch.equal(*both), "the replicas differ"
+    torch.testing.assert_close(ours, expected, rtol=0, atol=1e-10)
+
+
+def joined_batch():
+    for wrap in (DDP, sharded):
+        for make in OPTIMIZERS:
+            optimizer = make((model := wrap(network())).parameters())
+            train(model, optimizer, range(20))
+            optimizer.eval()
+            assert_matches(model, alone(make, range(20)))
+
+
+def one_all_reduce():
+    calls, all_reduce = [], dist.all_reduce
+    dist.all_reduce = lambda tensor, **options: (
+        calls.append(len(tensor)),
+        all_reduce(tensor, **options),
+    )
+    for make in OPTIMIZERS:
+        train(model := DDP(network()), make(model.parameters()), range(3))
+    dist.all_reduce = all_reduce
+    assert len(calls) == 3 * len(OPTIMIZERS)
+    assert max(calls) <= 8
+
+
+def accumulation():
+    optimizer = st.SureStep((model := DDP(network())).parameters())
+    for k in range(6):
+        optimizer.zero_grad()
+        with model.no_sync():
+            optimizer.backward(batch_loss(model, k, slice(RANK, None, 4)) / 2)
+        optimizer.backward(batch_loss(model, k, slice(RANK + 2, None, 4)) / 2)
+        optimizer.step()
+    optimizer.eval()
+    assert_matches(model, alone(st.SureStep, range(6)))
+
+
+def explicit_group():
+    group = [dist.new_group([rank]) for rank in range(2)][RANK]
+    model = DDP(network(), process_group=group)
+    optimizer = st.SureStep(model.parameters(), process_group=group)
+    train(model, optimizer, range(RANK, 9), slice(None))
+    optimizer.eval()
+    torch.testing.assert_close(weights(model), alone(st.SureStep, range(RANK, 9)))
+
+
+def skipping_together():
+    for wrap in (DDP, sharded):
+        for make in OPTIMIZERS:
+            optimizer = make((model := wrap(network())).parameters())
+            train(model, optimizer, range(3))
+            optimizer.step(loss=torch.nan if RANK else 1.0)
+            train(model, optimizer, range(3, 6))
+            optimizer.eval()
+            assert optimizer.skipped_steps == 1
+            assert_matches(model, alone(make, range(6)))
+
+
+def distributed_checkpoint():
+    for wrap in (DDP, sharded):
+        for index, make in enumerate(OPTIMIZERS):
+            path, models = f"{sys.argv[1]}/{wrap.__name__}{index}", [wrap(network()) for _ in "ab"]
+            first, second = [(model, make(model.parameters())) for model in models]
+            train(*first, range(4))
+            dcp.save(dict(zip("mo", get_state_dict(*first), strict=True)), checkpoint_id=path)
+            dcp.load(
+                state := dict(zip("mo", get_state_dict(*second), strict=True)), checkpoint_id=path
+            )
+            set_state_dict(*second, model_state_dict=state["m"], optim_state_dict=state["o"])
+            assert torch.equal(*(weights(train(*each, range(4, 8))) for each in (first, second)))
+
+
+def hooked(bucket_cap_mb=25, **options):
+    model = DDP(network(), bucket_cap_mb=bucket_cap_mb)
+    return model, torch.optim.AdamW(model.parameters(), 0.01), st.ShiftedClipping(model, **options)
+
+
+def hook_ignores_buckets():
+    model, optimizer, hook = hooked(bucket_cap_mb=1e-5)
+    assert_matches(train(model, optimizer, range(30)), weights(train(*hooked()[:2], range(30))))
+    assert 0 < hook.clipped_share < 0.5
+
+
+def hook_under_loss_scaling():
+    scaler = torch.amp.GradScaler("cpu", growth_interval=3)
+    model, optimizer, _ = hooked(scaler=scaler)
+    train(model, optimizer, range(5), scaler=scaler)
+    before = scaler.get_scale()
+    optimizer.zero_grad()
+    scaler.scale(batch_loss(model, 0, OWN) * torch.inf).backward()
+    scaler.step(optimizer)
+    scaler.update()
+    assert scaler.get_scale() == before / 2
+    train(model, optimizer, range(5, 20), scaler=scaler)
+    assert_matches(model, weights(train(*hooked()[:2], range(20))))
+
+
+def hook_checkpoint():
+    first, second = hooked(), hooked()
+    train(*first[:2], range(9))
+    dcp.save({"hook": first[2]}, checkpoint_id=f"{sys.argv[1]}/hook")
+    dcp.load({"hook": second[2]}, checkpoint_id=f"{sys.argv[1]}/hook")
+    for saved, fresh in zip(first[:2], second[:2], strict=True):
+        fresh.load_state_dict(copy.deepcopy(saved.state_dict()))
+    assert torch.equal(*(weights(train(*each[:2], range(9, 20))) for each in (first, second)))
+
+
+def hook_removes_an_outlier():
+    model, optimizer, _ = hooked()
+    train(model, optimizer, range(20))
+    optimizer.zero_grad()
+    (batch_loss(model, 0, OWN) * (1e9 if RANK else 1)).backward()
+    assert max(param.grad.norm() for param in model.parameters()) < 20
+
+
+for check in sys.argv[2:]:
+    globals()[check]()
+    if RANK == 0:
+        print(check, flush=True)
+dist.destroy_process_group()
