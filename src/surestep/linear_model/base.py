@@ -27,12 +27,14 @@ from surestep.linear_model.paper import PaperSettings
 from surestep.linear_model.problem import Objective
 from surestep.linear_model.stream import Seen, Stream
 from surestep.losses import Loss
+from surestep.ranks import Ranks
 
 Callback = Callable[[Progress], object]
 Result = TypeVar("Result")
 
 _FLOATS = (np.float64, np.float32)
 _FIT_REPORT = ("objective_", "gap_", "history_")
+_MAY_DIFFER_BY_RANK = ("random_state", "shuffle", "verbose", "n_jobs")
 
 
 class LinearEstimator(BaseEstimator):
@@ -72,7 +74,7 @@ class LinearEstimator(BaseEstimator):
             self.__dict__.update(before)
             raise
 
-    def _validated(self, X: Any, y: Any, *, reset: bool) -> tuple[Any, Array]:
+    def _validated(self, X: Any, y: Any, ranks: Ranks, *, reset: bool) -> tuple[Any, Array]:
         check_choice("penalty", self.penalty, ("elasticnet", "l1", "l2", None))
         check_choice("solver", self.solver, ("auto", "sps_safe", "ima_sps_safe"))
         check_number("alpha", self.alpha)
@@ -84,7 +86,23 @@ class LinearEstimator(BaseEstimator):
         check_count("batch_size", self.batch_size)
         # NaN and infinity in X show in the columns' moments, which saves a pass.
         options = {"accept_sparse": "csr", "dtype": _FLOATS, "ensure_all_finite": False}
-        return validate_data(self, X, y, reset=reset, **options)
+        fewest_rows = int(ranks.count == 1)
+        X, y = validate_data(self, X, y, reset=reset, ensure_min_samples=fewest_rows, **options)
+        if ranks.count > 1:
+            self._check_group(X, ranks)
+        return X, y
+
+    def _check_group(self, X: Any, ranks: Ranks) -> None:
+        if self.solver != "auto":
+            raise ValueError(f'solver="{self.solver}" runs in one process only; use "auto".')
+        facts = {
+            "the number of columns": X.shape[1],
+            "the columns' names": list(getattr(self, "feature_names_in_", [])),
+            "the type of X": X.dtype.name,
+            "having a model to start from": self.warm_start and self.__sklearn_is_fitted__(),
+        }
+        shared = {k: v for k, v in self.get_params().items() if k not in _MAY_DIFFER_BY_RANK}
+        validation.check_agreement(facts | shared, ranks)
 
     def _objectives(self) -> list[Objective]:
         l1_ratio = {"l1": 1.0, "l2": 0.0}.get(self.penalty, float(self.l1_ratio))
@@ -99,27 +117,28 @@ class LinearEstimator(BaseEstimator):
         averaging = self.averaging if self.solver == "ima_sps_safe" else 0.0
         return PaperSettings(self.safeguard, averaging, int(self.batch_size))
 
-    def _columns(self, X: Any, y: Array, weights: Array) -> tuple[Columns, Array, float]:
-        """Drop the rows of zero weight. Returns the rest, their targets and their mean weight."""
+    def _columns(self, X: Any, y: Array, weights: Array, ranks: Ranks) -> tuple[Columns, Array]:
+        """Drop the rows of zero weight. Returns the rest, and their targets."""
         kept = weights > 0
         X, owned = validation.canonical(X, kept)
         if X.shape[0] < len(kept):
             y, weights = y[kept], weights[kept]
-        mean_weight = float(weights.mean())
         may_offset = self.fit_intercept and self.solver == "auto"
-        return Columns(X, weights / mean_weight, may_offset=may_offset, owned=owned), y, mean_weight
+        return Columns(X, weights, ranks, may_offset=may_offset, owned=owned), y
 
     def _generators(self, count: int, rows_seen: int = 0) -> list[np.random.Generator | None]:
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         streams = ([seed, fit, rows_seen] for fit in range(count))
         return [np.random.default_rng(stream) if self.shuffle else None for stream in streams]
 
-    def _fit(self, X: Any, y: Array, weights: Array, callback: Callback | None) -> None:
-        if not weights.any():
+    def _fit(
+        self, X: Any, y: Array, weights: Array, callback: Callback | None, ranks: Ranks
+    ) -> None:
+        if not ranks.total(weights.any()):
             raise ValueError("Every row's weight is zero, so there is nothing to fit.")
         objectives, paper = self._objectives(), self._paper_settings()
         starts = self._models(len(objectives)) if self.warm_start else [None] * len(objectives)
-        columns, y, mean_weight = self._columns(X, y, weights)
+        columns, y = self._columns(X, y, weights, ranks)
         generators, cancelled = self._generators(len(objectives)), threading.Event()
 
         def report(progress: Progress) -> None:
@@ -139,11 +158,15 @@ class LinearEstimator(BaseEstimator):
             monitor.release_arrays()
             return model, monitor
 
-        models, monitors = zip(*self._in_threads(run, len(objectives), cancelled), strict=True)
+        if ranks.count > 1:  # Threads would reach their sums in another order on each rank.
+            results = [run(fit) for fit in range(len(objectives))]
+        else:
+            results = self._in_threads(run, len(objectives), cancelled)
+        models, monitors = zip(*results, strict=True)
         self._store(models, X.dtype)
-        self._seen: Seen | None = Seen.of(columns, mean_weight)
+        self._seen: Seen | None = Seen.of(columns)
         self._streams = [
-            Stream(model, len(y), monitor.best.typical_objective)
+            Stream(model, columns.n_rows, monitor.best.typical_objective)
             for model, monitor in zip(models, monitors, strict=True)
         ]
         self._report(monitors)
@@ -158,14 +181,14 @@ class LinearEstimator(BaseEstimator):
                 self._seen, self._streams = None, [Stream(None) for _ in objectives]
             return
 
-        columns, y, mean_weight = self._columns(X, y, weights)
+        columns, y = self._columns(X, y, weights, Ranks())
         starts = self._models(len(objectives))
         # Copies, so that an error leaves the model as it was.
         streams = [copy.deepcopy(stream) for stream in getattr(self, "_streams", [])]
         streams = streams or [Stream(start) for start in starts]
-        batch = Seen.of(columns, mean_weight)
+        batch = Seen.of(columns)
         joined = batch if seen is None else seen.joined(batch)
-        importance = mean_weight * joined.rows / joined.weight
+        importance = columns.mean_weight * joined.rows / joined.weight
         generators = self._generators(len(objectives), joined.rows)
 
         def run(fit: int) -> Model:

@@ -14,6 +14,7 @@ from surestep.linear_model import validation
 from surestep.linear_model.base import Callback, LinearEstimator
 from surestep.linear_model.kernels.rows import Array
 from surestep.losses import CLASSIFICATION_LOSSES, Loss
+from surestep.ranks import Ranks
 
 
 def _has_probabilities(classifier: "LinearClassifier") -> bool:
@@ -77,24 +78,37 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
         self._set_parameters(locals())
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, callback: Callback | None = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        callback: Callback | None = None,
+        *,
+        process_group: Any = None,
     ) -> Self:
-        """Fit to the optimum. `callback` gets each `Progress`, perhaps from several threads."""
+        """Fit to the optimum. `callback` gets each `Progress`, perhaps from several threads.
+
+        With a torch.distributed `process_group`, every rank passes its own rows, and all get the
+        model of the rows together. Without one the fit is this process's alone.
+        """
+        ranks = Ranks(process_group or None)
         with self._unchanged_on_error():
-            X, y = self._validated(X, y, reset=True)
-            check_classification_targets(y)
-            self._set_classes(y)
-            codes, weights = self._codes_and_weights(y, sample_weight)
-            if weights.any() and np.ptp(codes[weights > 0]) == 0:
+            with ranks.together():
+                X, y = self._validated(X, y, ranks, reset=True)
+                if len(y):
+                    check_classification_targets(y)
+                self._set_classes(ranks.join(np.unique(y)))
+                codes, weights = self._codes_and_weights(y, sample_weight, ranks)
+            if np.count_nonzero(self._class_totals(codes, weights, ranks)) == 1:
                 raise ValueError("Only one class has rows of nonzero weight; two are needed.")
-            self._fit(X, codes, weights, callback)
+            self._fit(X, codes, weights, callback, ranks)
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn from one batch of a stream, in one pass. The first call must list all `classes`."""
         with self._unchanged_on_error():
             first = not self.__sklearn_is_fitted__()
-            X, y = self._validated(X, y, reset=first)
+            X, y = self._validated(X, y, Ranks(), reset=first)
             if first and classes is None:
                 raise ValueError("classes must be passed on the first call to partial_fit.")
             if first:
@@ -104,7 +118,7 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
                 raise ValueError(f"classes differs from the first call's, {self.classes_}.")
             if self.class_weight == "balanced":
                 raise ValueError('A stream cannot be "balanced": pass class_weight as a dict.')
-            self._partial_fit(X, *self._codes_and_weights(y, sample_weight))
+            self._partial_fit(X, *self._codes_and_weights(y, sample_weight, Ranks()))
         return self
 
     def decision_function(self, X: Any) -> Array:
@@ -136,7 +150,10 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
         if len(self.classes_) < 2:
             raise ValueError(f"There is only one class, {self.classes_.tolist()}; two are needed.")
 
-    def _codes_and_weights(self, y: Array, sample_weight: Any) -> tuple[Array, Array]:
+    def _class_totals(self, codes: Array, weights: Array, ranks: Ranks) -> Array:
+        return ranks.tally(np.bincount(codes, weights, len(self.classes_)))
+
+    def _codes_and_weights(self, y: Array, sample_weight: Any, ranks: Ranks) -> tuple[Array, Array]:
         known = np.isin(y, self.classes_)
         if not known.all():
             raise ValueError(f"The label {y[~known].tolist()[0]!r} is not among the classes.")
@@ -145,7 +162,7 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
         if self.class_weight is None:
             return codes, weights
         if self.class_weight == "balanced":
-            totals = np.bincount(codes, weights)
+            totals = self._class_totals(codes, weights, ranks)
             return codes, weights / np.where(totals > 0, totals, 1.0)[codes]
         factors = compute_class_weight(self.class_weight, classes=self.classes_, y=self.classes_)
         for factor in factors:

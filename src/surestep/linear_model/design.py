@@ -8,6 +8,7 @@ from scipy import sparse
 from surestep.linear_model.kernels import products
 from surestep.linear_model.kernels.rows import Array, Rows, as_rows
 from surestep.linear_model.kernels.shifted import Scaling
+from surestep.ranks import Ranks
 
 # Centring after the fact loses (mean / deviation)^2 in precision. Past this ratio we do it first.
 _FAR_FROM_ZERO = 16.0
@@ -26,11 +27,11 @@ class Moments(NamedTuple):
         return np.maximum(self.square - self.mean**2, 0.0)
 
 
-def column_moments(rows: Rows, chosen: Array, shares: Array) -> Moments:
-    """Sum over the chosen rows. The results are means if the shares add up to one."""
-    moments = Moments(*np.zeros((3, rows.width)))
-    products.column_sums(rows, chosen, shares, *moments)
-    return moments
+def column_moments(rows: Rows, chosen: Array, shares: Array, ranks: Ranks) -> Moments:
+    """Sum over all ranks' chosen rows. The results are means if the shares add up to one."""
+    sums = np.zeros((3, rows.width))
+    products.column_sums(rows, chosen, shares, *sums)
+    return Moments(*ranks.total(sums))
 
 
 def far_offsets(moments: Moments, n_rows: int) -> Array:
@@ -52,23 +53,29 @@ class Columns:
     """A matrix, its rows' weights and its columns' moments: what all fits on it share.
 
     Weights have mean one. `offsets` have been subtracted from the user's columns: in place if the
-    matrix is `owned`, a copy that the user does not see.
+    matrix is `owned`, a copy that the user does not see. Arrays over rows hold this rank's rows,
+    which may be none. `n_rows` and all that describes the columns are about every rank's.
     """
 
-    def __init__(self, X: Any, weights: Array, *, may_offset: bool, owned: bool) -> None:
-        self.weights = weights
+    def __init__(
+        self, X: Any, weights: Array, ranks: Ranks, *, may_offset: bool, owned: bool
+    ) -> None:
+        self.ranks, self.n_rows = ranks, int(ranks.total(len(weights)))
+        self.mean_weight = float(ranks.total(weights.sum())) / self.n_rows
+        self.weights = weights / self.mean_weight
         self.every_row = np.arange(len(weights))
         self.offsets = np.zeros(X.shape[1])
         self._measure(X)
-        if may_offset and (offsets := far_offsets(self.moments, len(weights))).any():
+        if may_offset and (offsets := far_offsets(self.moments, self.n_rows)).any():
             # A value from the column, unlike its mean, leaves a constant column exactly zero.
-            first_row = X[:1].toarray()[0] if sparse.issparse(X) else X[0]
+            first_row = ranks.join(X[:1].toarray() if sparse.issparse(X) else X[:1])[0]
             self.offsets = np.where(offsets != 0, first_row, 0.0).astype(np.float64)
             self._measure(subtract_offsets(X, self.offsets, in_place=owned))
 
     def _measure(self, X: Any) -> None:
         self.rows = as_rows(X)
-        self.moments = column_moments(self.rows, self.every_row, self.weights / len(self.weights))
+        shares = self.weights / self.n_rows
+        self.moments = column_moments(self.rows, self.every_row, shares, self.ranks)
         require_finite(self.moments)
 
 
@@ -89,11 +96,14 @@ def standardize(mean: Array, variance: Array, fit_intercept: bool) -> Scaling:
 
 
 class Design:
-    """The matrix Z of scaled rows. Its last column is the intercept's, zero if there is none."""
+    """The matrix Z of scaled rows. Its last column is the intercept's, zero if there is none.
 
-    def __init__(self, rows: Rows, every_row: Array, scaling: Scaling) -> None:
-        self.rows, self.every_row, self.scaling = rows, every_row, scaling
-        self.width = rows.width + 1
+    Whatever sums over rows does so over every rank's, so all ranks must ask for it together.
+    """
+
+    def __init__(self, columns: Columns, scaling: Scaling) -> None:
+        self.rows, self.every_row, self.ranks = columns.rows, columns.every_row, columns.ranks
+        self.scaling, self.width = scaling, columns.rows.width + 1
 
     def to_coefficients(self, point: Array) -> tuple[Array, float]:
         """Return the coefficients and intercept that predict as the point does."""
@@ -119,6 +129,7 @@ class Design:
         centre, factor, intercept_factor = self.scaling
         sums, total = np.zeros(self.rows.width), amounts.sum()
         products.combine(self.rows, self.every_row if chosen is None else chosen, amounts, sums)
+        sums, total = self.ranks.totals(sums, total)
         return np.append(factor * (sums - total * centre), intercept_factor * total)
 
     def measure_rows(self) -> tuple[Array, Array]:
@@ -134,8 +145,8 @@ class Design:
     def gram_diagonal(self, weights: Array, chosen: Array) -> tuple[Array, Array]:
         """Return the diagonal of Z' diag(weights) Z, and each column's count of nonzeros."""
         centre, factor, intercept_factor = self.scaling
-        sums, squares, counts = column_moments(self.rows, chosen, weights)
-        total = weights.sum()
+        sums, squares, counts = column_moments(self.rows, chosen, weights, self.ranks)
+        total = self.ranks.total(weights.sum())
         diagonal = factor**2 * np.maximum(squares - centre * (2 * sums - total * centre), 0.0)
         return np.append(diagonal, intercept_factor * total), counts
 
@@ -143,7 +154,7 @@ class Design:
         """Return Z' diag(weights) Z on the given rising columns and then the intercept's."""
         centre, factor, intercept_factor = self.scaling
         raw_gram = self._dense_gram if self.rows.columns is None else self._sparse_gram
-        gram = raw_gram(weights, chosen, columns)
+        gram = self.ranks.total(raw_gram(weights, chosen, columns))
         centre = np.append(centre[columns], 0.0)
         gram -= np.outer(centre, gram[-1])
         gram -= np.outer(gram[:, -1], centre)

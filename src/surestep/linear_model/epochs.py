@@ -12,6 +12,8 @@ from surestep.rules.polyak import polyak_step
 _VALUES_PER_BLOCK_COLUMN = 4
 _SHORTEST_BLOCK = 16
 _LARGEST_REBALANCE = 100.0
+# Ranks join their points at most this often in a pass, and at most once a block.
+_MOST_ROUNDS = 16
 
 
 def row_states(problem: Problem) -> Array:
@@ -28,6 +30,11 @@ def shuffle(order: Array, rng: np.random.Generator | None) -> None:
         shifted.shuffle(order, int(rng.integers(2**63)))
 
 
+def _block_length(problem: Problem) -> int:
+    values_per_row = max(problem.nonzeros, 1.0) / problem.n_rows
+    return int(_VALUES_PER_BLOCK_COLUMN * problem.design.width / values_per_row)
+
+
 def visit(
     problem: Problem,
     states: Array,
@@ -38,18 +45,16 @@ def visit(
 ) -> tuple[Array, float]:
     """Visit rows in order, in place. Without a mean shift, the shifts are not learned.
 
-    Returns the mean of the points visited, and how far the shifts travelled.
+    Returns the mean of the points visited, and the square of how far the shifts travelled.
     """
     design = problem.design
-    values_per_row = max(problem.nonzeros, 1.0) / len(states)
     shortest = min(_SHORTEST_BLOCK, len(order) // _SHORTEST_BLOCK + 1)
-    block_length = max(int(_VALUES_PER_BLOCK_COLUMN * design.width / values_per_row), shortest)
     point_sum = np.zeros_like(point)
     shift_change = shifted.visit_rows(
         design.rows,
         states,
         order,
-        block_length,
+        max(_block_length(problem), shortest),
         problem.loss,
         design.scaling,
         problem.penalty,
@@ -60,11 +65,17 @@ def visit(
         point_sum,
         np.empty((3, design.width)),
     )
-    return problem.within_bounds(point_sum / len(order)), shift_change**0.5
+    return problem.within_bounds(point_sum / len(order)), shift_change
 
 
 class ShiftedEpochs:
-    """Runs passes over the rows, each in a new random order."""
+    """Runs passes over the rows, each in a new random order.
+
+    Between two rounds of communication, each rank goes on as if its rows were the whole table. Its
+    step is longer by as much as its rows are fewer, and the round averages by those same shares.
+    So every row has moved the joined point and mean shift as it would have in one process, and no
+    row has counted on more room than the other ranks leave it, however unlike their rows are.
+    """
 
     def __init__(self, problem: Problem, start: Array, rng: np.random.Generator | None) -> None:
         self.problem, self.rng = problem, rng
@@ -72,8 +83,11 @@ class ShiftedEpochs:
         self.order = problem.design.every_row.copy()
         self.point, self.mean_point = start.copy(), start.copy()
         self.mean_shift = np.zeros_like(start)
-        null, mean_norm = problem.null, problem.shares @ self.states["norm"]
-        self.step = polyak_step(null.loss, null.squared_slope * mean_norm, 0.0) / 2
+        null, ranks = problem.null, problem.ranks
+        mean_norm = ranks.total(problem.shares @ self.states["norm"])
+        self.step = polyak_step(null.loss, null.squared_slope * mean_norm, 0.0) / 2 / ranks.count
+        blocks = problem.n_rows // max(_block_length(problem), _SHORTEST_BLOCK)
+        self._rounds = 1 if ranks.count == 1 else int(clamp(blocks, 1, _MOST_ROUNDS))
         self._passes = 0
 
     @property
@@ -91,10 +105,19 @@ class ShiftedEpochs:
 
     def run(self) -> None:
         """Visit every row once."""
+        problem, ranks = self.problem, self.problem.ranks
         shuffle(self.order, self.rng)
-        mean_point, shift_travel = visit(
-            self.problem, self.states, self.order, self.step, self.point, self.mean_shift
-        )
+        share = len(self.order) / problem.n_rows
+        mean_point, shift_change = np.zeros_like(self.point), 0.0
+        for piece in np.array_split(self.order, self._rounds):
+            if len(piece):
+                state = self.step / share, self.point, self.mean_shift
+                mean, change = visit(problem, self.states, piece, *state)
+                mean_point += len(piece) / problem.n_rows * mean
+                shift_change += change
+            self.point, self.mean_shift = ranks.totals(share * self.point, share * self.mean_shift)
+        mean_point, shift_change = ranks.totals(mean_point, shift_change)
+        mean_point, shift_travel = problem.within_bounds(mean_point), shift_change**0.5
         self._passes += 1
         if self._passes % 2 == 0:
             self._rebalance(float(np.linalg.norm(mean_point - self.mean_point)), shift_travel)

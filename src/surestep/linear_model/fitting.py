@@ -56,7 +56,7 @@ def unscaled_frame(
 ) -> Frame:
     """Return the problem just as the user posed it, with the null model at zero."""
     zeros = np.zeros_like(columns.offsets)
-    null = fit_null_model(objective.loss, targets, columns.weights, fit_intercept=False)
+    null = fit_null_model(objective.loss, targets, columns, fit_intercept=False)
     return Frame(columns, Scaling(zeros, zeros + 1, float(fit_intercept)), objective, targets, null)
 
 
@@ -64,9 +64,11 @@ def scaled_frame(
     columns: Columns, objective: Objective, targets: Array, fit_intercept: bool
 ) -> Frame:
     """Return the problem in coordinates along which it curves alike."""
-    null = fit_null_model(objective.loss, targets, columns.weights, fit_intercept)
+    null = fit_null_model(objective.loss, targets, columns, fit_intercept)
     moments = columns.moments
-    variance = effective_variance(moments.variance, moments.nonzeros, len(targets), objective, null)
+    variance = effective_variance(
+        moments.variance, moments.nonzeros, columns.n_rows, objective, null
+    )
     return Frame(
         columns, standardize(moments.mean, variance, fit_intercept), objective, targets, null
     )
@@ -94,7 +96,7 @@ def fit_one(
 ) -> Model:
     """Fit with the paper's solver if it has settings, or else with the default one."""
     frame = (unscaled_frame if paper else scaled_frame)(columns, objective, targets, fit_intercept)
-    problem, point = frame.problem, frame.to_point(start)
+    problem, point = frame.problem, columns.ranks.first(frame.to_point(start))
     monitor.noise = problem.null.noise
     if paper:
         PaperRun(point, paper).solve(problem, monitor, rng)

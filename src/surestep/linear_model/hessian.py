@@ -33,7 +33,8 @@ class Hessian:
 
     def reweighted(self, weights: Array) -> "Hessian":
         """Return the Hessian for these weights. If they are the same, its work is kept."""
-        return self if np.array_equal(weights, self.weights) else Hessian(self.design, weights)
+        changed = self.design.ranks.total(not np.array_equal(weights, self.weights))
+        return Hessian(self.design, weights) if changed else self
 
     def factor(self, extra: Array, damping: float) -> Solver:
         """Return a solver of the system. Damping makes up for a singular one."""
@@ -45,7 +46,7 @@ class Hessian:
             solution = np.zeros_like(rhs)
             for _ in range(_REFINEMENTS):
                 solution = lapack.dpotrs(root, rhs + damping * solution)[0]
-            return solution
+            return self.design.ranks.first(solution)
 
         return solve
 
@@ -55,6 +56,8 @@ class Hessian:
 
     def _iterative_solver(self, extra: Array) -> Solver:
         design, chosen, weights = self.design, self.chosen, self.weights
+        first = design.ranks.first
+        extra = first(extra)
         diagonal, counts = design.gram_diagonal(weights, chosen)
         # The columns that couple most are those stored in many rows and held least by the penalty.
         freedom = (diagonal / (diagonal + extra))[:-1]
@@ -62,7 +65,7 @@ class Hessian:
         free = int(np.count_nonzero(freedom > _FREE))
         size = max(free, _HEAD_WIDTH) if free < DIRECT_WIDTH else _HEAD_WIDTH
         order = -freedom if size == free else -counts * freedom**2
-        columns = np.sort(np.argpartition(order, size - 1)[:size])
+        columns = first(np.sort(np.argpartition(order, size - 1)[:size])).astype(np.intp)
         head = np.append(columns, design.width - 1)
         root = _cholesky(design.gram(weights, chosen, columns), extra[head])
         diagonal += extra
@@ -75,7 +78,7 @@ class Hessian:
         def precondition(vector: Array) -> Array:
             result = vector / diagonal
             result[head] = lapack.dpotrs(root, vector[head])[0]
-            return result
+            return first(result)
 
         shape = (design.width, design.width)
         system, inverse = (LinearOperator(shape, f, dtype=float) for f in (multiply, precondition))
@@ -84,6 +87,7 @@ class Hessian:
             # A singular system may break the iteration down. The preconditioner still descends.
             with np.errstate(all="ignore"):
                 solution = cg(system, rhs, rtol=_ACCURACY, maxiter=_MAX_ITERATIONS, M=inverse)[0]
+            solution = first(solution)
             return solution if np.isfinite(solution).all() else precondition(rhs)
 
         return solve

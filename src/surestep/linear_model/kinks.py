@@ -1,5 +1,7 @@
 """An objective's kinks as one flat table: its rows' losses, its L1 penalty and its bounds."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from surestep import losses
@@ -18,10 +20,12 @@ class Kinks:
     """The rows' kinks come first (none for a smooth loss, two for a dead zone), then the rest.
 
     Each has a dual: an estimate of its slope at the optimum, on a scale from -1 to 1.
+    Every rank follows the coordinates' kinks, but in a sum they count on the first alone.
     """
 
     def __init__(self, problem: Problem, start: Candidate, norms: Array) -> None:
         self.n_rows, self.width = len(norms), problem.design.width
+        self._ranks, self._all_rows = problem.ranks, problem.n_rows
         row_groups = _row_kinks(problem)
         self.coordinates, coordinate_groups = _coordinate_kinks(problem, start)
         self.table = KinkTable(
@@ -29,6 +33,9 @@ class Kinks:
         )
         self.copies = len(row_groups)
         self.of_coordinates = slice(self.copies * self.n_rows, None)
+        self._counted = (
+            len(self.table.position) if problem.ranks.index == 0 else self.copies * self.n_rows
+        )
         self.duals, self.slopes, self.curvatures = np.zeros((3, len(self.table.position)))
         self._cutoffs = np.zeros_like(self.duals)
         self._norms = np.tile(norms + TINY, self.copies)
@@ -55,20 +62,37 @@ class Kinks:
         arrays = self._cutoffs, self.duals, self.slopes, self.curvatures
         smoothing.linearize(self.table, level, inputs, *arrays)
 
+    def slope_along(self, level: float, inputs: Array, moves: Array, length: float) -> float:
+        """Return this rank's part of the blurred kinks' derivative, less a constant."""
+        return smoothing.slope_along(self.table, level, inputs[: self._counted], moves, length)
+
+    def advance_duals(self, inputs: Array, moves: Array, length: float) -> Sequence[float]:
+        """Step the duals. Returns the duality gap before and after, and the slopes' overshoot."""
+
+        def advance(part: slice) -> tuple[float, float, float]:
+            table = KinkTable(*(column[part] for column in self.table))
+            state = self.curvatures[part], self.duals[part]
+            return smoothing.advance_duals(table, inputs[part], moves[part], length, *state)
+
+        if self._counted < len(inputs):
+            advance(slice(self._counted, None))
+        return self._ranks.totals(*advance(slice(self._counted)))
+
     def settle_far_rows(self, inputs: Array, level: float) -> None:
         """Let the rows far from their kinks drop out of the Newton system, if many others stay.
 
         A long row's prediction is the least certain, so it must be the farthest.
         """
-        share = max(_KEPT_SHARE, _KEPT_PER_COLUMN * self.width / self.n_rows)
+        share = max(_KEPT_SHARE, _KEPT_PER_COLUMN * self.width / self._all_rows)
         if share > 0.5 or not self.copies:
             return
-        rows = slice(self.of_coordinates.start)
-        position, _, _, flat, softness = (sample_of(column[rows]) for column in self.table)
-        distances = np.maximum(abs(sample_of(inputs[rows]) - position) - flat, 0.0)
+        rows, count = slice(self.of_coordinates.start), self.copies * self._all_rows
+        position, _, _, flat, softness = (sample_of(column[rows], count) for column in self.table)
+        distances = np.maximum(abs(sample_of(inputs[rows], count) - position) - flat, 0.0)
         blur = level * softness
         slack = (blur / (distances + blur)) ** 2 / 2
-        cutoff = np.quantile(slack * sample_of(self._norms), 1 - share / self.copies)
+        sample = self._ranks.join(slack * sample_of(self._norms, count))
+        cutoff = np.quantile(sample, 1 - share / self.copies)
         self._cutoffs[rows] = at_most(cutoff / self._norms, _LARGEST_CUTOFF)
 
     def snap(self, point: Array, reach: float) -> Array:

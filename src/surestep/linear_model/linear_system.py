@@ -42,7 +42,7 @@ class LinearSystem:
         gradient = self._smooth_gradient + self._kink_gradient
         self.direction = self._solve(-gradient)
         self.moves = problem.design.predict(self.direction)
-        self.decrement = abs(float(gradient @ self.direction))
+        self.decrement = problem.ranks.first(abs(float(gradient @ self.direction)))
 
     def shifts(self) -> Array:
         """Return an estimate of every row's slope at the optimum, for a duality gap.
@@ -63,9 +63,14 @@ class LinearSystem:
             smooth = smooth + design.pull_back(change, chosen) + l2 * direction
             kink_aims = kinked + stiffness * direction
             kinked = clamp(kink_aims, *self._kink_range)
-            if abs(smooth + kinked).max() <= ROUNDING / 4 * abs(slopes).sum():
+            residual, size, stopped = problem.ranks.totals(
+                problem.ranks.once(abs(smooth + kinked).max()),
+                abs(slopes).sum(),
+                (reached != row_aims).any() or (kinked != kink_aims).any(),
+            )
+            if residual <= ROUNDING / 4 * size:
                 break
-            if (reached != row_aims).any() or (kinked != kink_aims).any():
+            if stopped:
                 weights = np.zeros_like(slopes)
                 weights[chosen] = hessian.weights * (reached == row_aims)
                 hessian, stiffness = hessian.reweighted(weights), stiffness * (kinked == kink_aims)

@@ -9,7 +9,6 @@ import numpy as np
 
 from surestep import losses
 from surestep.linear_model.hessian import Hessian
-from surestep.linear_model.kernels import smoothing
 from surestep.linear_model.kernels.rows import Array
 from surestep.linear_model.kinks import Kinks
 from surestep.linear_model.line_search import search
@@ -65,9 +64,7 @@ class Newton:
 
         input_moves = kinks.spread(system.moves, system.direction)
         self._length = length = self._search(inputs, input_moves)
-        blur_gap, gap, overshoot = smoothing.advance_duals(
-            kinks.table, inputs, input_moves, length, kinks.curvatures, kinks.duals
-        )
+        blur_gap, gap, overshoot = kinks.advance_duals(inputs, input_moves, length)
         self.point = self.point + length * system.direction
         self.predictions = self.predictions + length * system.moves
         repair = _OVERSHOOT_COST * overshoot
@@ -107,7 +104,7 @@ class Newton:
                 remembered = _CURVATURE_MEMORY * self._hessian.weights
                 weights[chosen] = np.maximum(weights[chosen], remembered)
         changed = np.flatnonzero(slopes != self._slopes)
-        if len(changed) > len(slopes) / 2:
+        if problem.ranks.total(len(changed)) > problem.n_rows / 2:
             self._loss_gradient = problem.design.pull_back(slopes)
         else:
             change = slopes[changed] - self._slopes[changed]
@@ -116,16 +113,16 @@ class Newton:
 
     def _search(self, inputs: Array, input_moves: Array) -> float:
         """Return a length near the blurred objective's minimum along the direction."""
-        problem, table, system = self.problem, self._kinks.table, self.system
-        l2_curvature = float(problem.penalty.l2 @ system.direction**2)
-        kinks_at_zero = smoothing.slope_along(table, self.level, inputs, input_moves, 0.0)
+        problem, kinks, system = self.problem, self._kinks, self.system
+        l2_curvature = problem.ranks.once(float(problem.penalty.l2 @ system.direction**2))
+        kinks_at_zero = kinks.slope_along(self.level, inputs, input_moves, 0.0)
 
         def slope_at(length: float) -> float:
-            rise = smoothing.slope_along(table, self.level, inputs, input_moves, length)
+            rise = kinks.slope_along(self.level, inputs, input_moves, length)
             rise += length * l2_curvature - kinks_at_zero
             if not problem.loss.kinked:
                 slopes = problem.slopes(self.predictions + length * system.moves)
                 rise += float(system.moves @ (problem.shares * slopes - self._slopes))
-            return rise - system.decrement
+            return problem.ranks.total(rise) - system.decrement
 
         return search(slope_at, -system.decrement)

@@ -66,9 +66,9 @@ class NullModel(NamedTuple):
         return self.squared_slope / (2 * self.loss)
 
 
-def sample_of(values: Array) -> Array:
-    """Return evenly spaced values, enough of them to estimate a quantile."""
-    return values[:: len(values) // _SAMPLE_SIZE | 1]
+def sample_of(values: Array, count: int) -> Array:
+    """Return this rank's part of an even sample of `count` values, enough for a quantile."""
+    return values[:: count // _SAMPLE_SIZE | 1]
 
 
 def row_slopes(loss: Loss, predictions: Array, targets: Array) -> Array:
@@ -77,16 +77,15 @@ def row_slopes(loss: Loss, predictions: Array, targets: Array) -> Array:
     return slopes
 
 
-def outlier_cap(loss: Loss, row_losses: Array) -> float:
+def outlier_cap(loss: Loss, sample: Array) -> float:
     """Return the loss beyond which a row is an outlier, and sets no step or tolerance."""
-    sample = sample_of(row_losses)
     if loss.margin or np.isinf(loss.high) or not sample.any():
         return np.inf
     return _OUTLIER * float(np.quantile(sample[sample > 0], 0.5, method="lower"))
 
 
-def capped_mean(row_losses: Array, weights: Array, cap: float) -> float:
-    return float(weights @ np.minimum(row_losses, cap)) / len(weights)
+def capped_sum(row_losses: Array, weights: Array, cap: float) -> float:
+    return float(weights @ np.minimum(row_losses, cap))
 
 
 def precision(loss: Loss) -> float:
@@ -94,31 +93,43 @@ def precision(loss: Loss) -> float:
     return ROUNDING**2 if np.isinf(loss.high) else ROUNDING
 
 
-def fit_null_model(loss: Loss, targets: Array, weights: Array, fit_intercept: bool) -> NullModel:
+def fit_null_model(loss: Loss, targets: Array, columns: Columns, fit_intercept: bool) -> NullModel:
     """Find where to start, and the scales of the loss and its slope."""
+    weights, ranks, n_rows = columns.weights, columns.ranks, columns.n_rows
+
+    def mean(values: Array) -> float:
+        return float(ranks.total(weights @ values)) / n_rows
+
+    def sample(values: Array) -> Array:
+        return ranks.join(sample_of(values, n_rows))
+
     level = 0.0
     if fit_intercept and loss.logistic:
-        positive = clamp(weights @ (targets > 0) / len(weights), 1e-6, 1 - 1e-6)
+        positive = clamp(mean(targets > 0), 1e-6, 1 - 1e-6)
         level = np.log(positive / (1 - positive))
     elif fit_intercept and (loss.margin or np.isinf(loss.high)):
-        level = weights @ targets / len(weights)
+        level = mean(targets)
     elif fit_intercept:
-        level = np.quantile(sample_of(targets), loss.low / (loss.low - loss.high))
+        level = np.quantile(sample(targets), loss.low / (loss.low - loss.high))
     predictions, row_losses = np.full(len(targets), level), np.empty(len(targets))
     rowwise.values(loss, predictions, targets, row_losses)
     slopes = row_slopes(loss, predictions, targets)
-    cap, mean_loss = outlier_cap(loss, row_losses), float(weights @ row_losses) / len(weights)
-    squared_slope = float(weights @ slopes**2) / len(weights)
+    cap, mean_loss = outlier_cap(loss, sample(row_losses)), mean(row_losses)
+    squared_slope = mean(slopes**2)
     if not np.isfinite(mean_loss):
         raise ValueError("Input y has values too large for this loss.")
     if mean_loss <= 0 or squared_slope <= 0:
         return NullModel(float(level), 1.0, 1.0, cap, precision(loss))
-    typical = capped_mean(row_losses, weights, cap)
+    typical = ranks.total(capped_sum(row_losses, weights, cap)) / n_rows
     return NullModel(float(level), typical, squared_slope, cap, precision(loss) * mean_loss)
 
 
 class Problem:
-    """Minimize sum(shares * loss(Z point, targets)) + penalty(point)."""
+    """Minimize sum(shares * loss(Z point, targets)) + penalty(point).
+
+    Each rank holds its own rows and a copy of the point. Every figure that decides a branch comes
+    from a total over the ranks, so that all of them take the same one.
+    """
 
     def __init__(
         self,
@@ -129,10 +140,11 @@ class Problem:
         null: NullModel,
     ) -> None:
         weights = columns.weights
-        self.design = design = Design(columns.rows, columns.every_row, scaling)
+        self.design = design = Design(columns, scaling)
+        self.ranks, self.n_rows = columns.ranks, columns.n_rows
         self.loss, self.targets, self.weights, self.null = objective.loss, targets, weights, null
         self.nonzeros = float(columns.moments.nonzeros.sum())
-        self.shares = weights / len(weights)
+        self.shares = weights / self.n_rows
         self.negligible = precision(self.loss) * null.loss
         self.penalty = objective.scaled_penalty(design.scaling)
         l1, l2, lower, upper = self.penalty
@@ -146,7 +158,7 @@ class Problem:
         return clamp(point, self.penalty.lower, self.penalty.upper)
 
     def root_mean_square(self, values: Array) -> float:
-        return float(np.sqrt(self.shares @ values**2))
+        return float(np.sqrt(self.ranks.total(self.shares @ values**2)))
 
     def slopes(self, predictions: Array) -> Array:
         return row_slopes(self.loss, predictions, self.targets)
@@ -160,10 +172,12 @@ class Problem:
         predictions = self.design.predict(point) if predictions is None else predictions
         row_losses = np.empty_like(predictions)
         rowwise.values(self.loss, predictions, self.targets, row_losses)
-        penalty = self.penalty_at(point)
-        objective = float(self.shares @ row_losses) + penalty
-        typical = capped_mean(row_losses, self.weights, self.null.cap) + penalty
-        return Candidate(point.copy(), predictions, objective, typical)
+        loss, capped, penalty = self.ranks.totals(
+            float(self.shares @ row_losses),
+            capped_sum(row_losses, self.weights, self.null.cap),
+            self.ranks.once(self.penalty_at(point)),
+        )
+        return Candidate(point.copy(), predictions, loss + penalty, capped / self.n_rows + penalty)
 
     def lower_bound(self, near: Candidate, shifts: Array) -> float:
         """Return a value that no point's objective is below: the dual's, at the repaired shifts.
@@ -190,8 +204,11 @@ class Problem:
         lowest = clamp(pull / np.where(l2 > 0, l2, TINY**4), lower, upper)
         heights = np.empty_like(shifts)
         rowwise.minorants(self.loss, near.predictions, self.targets, shifts, heights)
-        bound = self.shares @ heights + tilt @ (lowest - near.point) + self.penalty_at(lowest)
-        return max(self._least_penalty, float(bound))
+        once = self.ranks.once
+        height, descent, penalty = self.ranks.totals(
+            self.shares @ heights, once(tilt @ (lowest - near.point)), once(self.penalty_at(lowest))
+        )
+        return max(self._least_penalty, float(height + descent + penalty))
 
     def _balanced(self, shifts: Array) -> Array:
         """Shrink the shifts of the heavier sign until all cancel, as a free intercept requires."""
@@ -199,7 +216,7 @@ class Problem:
             return shifts
         rising = np.maximum(shifts, 0.0)
         falling = shifts - rising
-        up, down = self.shares @ rising, -(self.shares @ falling)
+        up, down = self.ranks.totals(self.shares @ rising, -(self.shares @ falling))
         if up > down:
             return rising * (down / up) + falling
         return rising + falling * (up / down) if down > up else shifts

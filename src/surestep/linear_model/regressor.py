@@ -13,6 +13,7 @@ from surestep.linear_model import validation
 from surestep.linear_model.base import Callback, LinearEstimator
 from surestep.linear_model.kernels.rows import Array
 from surestep.losses import Loss, regression_losses
+from surestep.ranks import Ranks
 
 
 class LinearRegressor(RegressorMixin, LinearEstimator):
@@ -117,27 +118,44 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         self._set_parameters(locals())
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, callback: Callback | None = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        callback: Callback | None = None,
+        *,
+        process_group: Any = None,
     ) -> Self:
-        """Fit to the optimum. `callback` gets each `Progress`, perhaps from several threads."""
+        """Fit to the optimum. `callback` gets each `Progress`, perhaps from several threads.
+
+        With a torch.distributed `process_group`, every rank passes its own rows, and all get the
+        model of the rows together. Without one the fit is this process's alone.
+        """
+        ranks = Ranks(process_group or None)
         with self._unchanged_on_error():
-            self._fit(*self._inputs(X, y, sample_weight, reset=True), callback)
+            with ranks.together():
+                inputs = self._inputs(X, y, sample_weight, ranks, reset=True)
+            self._fit(*inputs, callback, ranks)
         return self
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from one batch of a stream, in one pass."""
         with self._unchanged_on_error():
             first = not self.__sklearn_is_fitted__()
-            self._partial_fit(*self._inputs(X, y, sample_weight, reset=first))
+            self._partial_fit(*self._inputs(X, y, sample_weight, Ranks(), reset=first))
         return self
 
     def predict(self, X: Any) -> Array:
         """Return a prediction for each row, or a column of them for each quantile."""
         return self._linear_predictions(X)
 
-    def _inputs(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> tuple[Any, Array, Array]:
-        X, y = self._validated(X, y, reset=reset)
-        y = check_array(y, ensure_2d=False, dtype=np.float64, order="C", input_name="y")
+    def _inputs(
+        self, X: Any, y: Any, sample_weight: Any, ranks: Ranks, reset: bool
+    ) -> tuple[Any, Array, Array]:
+        X, y = self._validated(X, y, ranks, reset=reset)
+        y = check_array(
+            y, ensure_2d=False, dtype=np.float64, order="C", ensure_min_samples=0, input_name="y"
+        )
         return X, y, validation.check_weights(sample_weight, len(y))
 
     def _losses(self) -> list[Loss]:

@@ -18,7 +18,7 @@ from surestep.linear_model.paper import PaperRun, PaperSettings
 from surestep.linear_model.problem import (
     Objective,
     Problem,
-    capped_mean,
+    capped_sum,
     fit_null_model,
     outlier_cap,
 )
@@ -46,10 +46,10 @@ class Seen(NamedTuple):
     nonzeros: Array
 
     @classmethod
-    def of(cls, columns: Columns, mean_weight: float) -> Self:
-        rows, moments = len(columns.weights), columns.moments
+    def of(cls, columns: Columns) -> Self:
+        rows, moments = columns.n_rows, columns.moments
         mean = moments.mean + columns.offsets
-        return cls(rows, rows * mean_weight, mean, moments.variance, moments.nonzeros)
+        return cls(rows, rows * columns.mean_weight, mean, moments.variance, moments.nonzeros)
 
     def joined(self, batch: Self) -> Self:
         weight = self.weight + batch.weight
@@ -89,7 +89,7 @@ class Stream:
             self.last = self.mean = frame.to_model(self.paper_run.run_epoch(frame.problem, rng))
             return self.mean
 
-        null = fit_null_model(objective.loss, targets, columns.weights, fit_intercept)
+        null = fit_null_model(objective.loss, targets, columns, fit_intercept)
         variance = effective_variance(seen.variance, seen.nonzeros, seen.rows, objective, null)
         variance += (_RESOLUTION * seen.mean) ** 2
         scaling = standardize(seen.mean - columns.offsets, variance, fit_intercept)
@@ -117,7 +117,8 @@ class Stream:
         rows, predictions = states[chosen], problem.design.predict(point, chosen)
         row_losses = losses.value(problem.loss, predictions, rows["target"])
         slopes = losses.slope(problem.loss, predictions, rows["target"])
-        loss = capped_mean(row_losses, rows["weight"], outlier_cap(problem.loss, row_losses))
+        loss = capped_sum(row_losses, rows["weight"], outlier_cap(problem.loss, row_losses))
+        loss /= len(rows)
         squared_gradient = np.mean(rows["weight"] * rows["norm"] * slopes**2)
         if self.loss and np.isfinite(problem.loss.high) and not problem.loss.margin:
             loss = at_most(loss, self.loss * _LARGEST_RISE)

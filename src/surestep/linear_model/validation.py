@@ -3,11 +3,13 @@
 from numbers import Real
 from typing import Any
 
+import joblib
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
 from surestep.linear_model.kernels.rows import Array
+from surestep.ranks import Ranks
 
 
 def check_bounds(bounds: Any, positive: bool, n_features: int) -> tuple[Array, Array]:
@@ -40,12 +42,21 @@ def check_weights(sample_weight: Any, n_rows: int) -> Array:
         sample_weight,
         ensure_2d=False,
         dtype=np.float64,
-        ensure_non_negative=True,
+        ensure_non_negative=bool(n_rows),
+        ensure_min_samples=0,
         input_name="sample_weight",
     )
     if weights.shape != (n_rows,):
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
     return weights
+
+
+def check_agreement(facts: dict[str, Any], ranks: Ranks) -> None:
+    """Refuse ranks that pose different problems, whose sums would mean nothing."""
+    first, *others = ranks.gather({name: joblib.hash(fact) for name, fact in facts.items()})
+    for index, other in enumerate(others, start=1):
+        if differences := [name for name in first if other.get(name) != first[name]]:
+            raise ValueError(f"Ranks 0 and {index} differ in {', '.join(differences)}.")
 
 
 def canonical(X: Any, kept: Array) -> tuple[Any, bool]:

@@ -113,7 +113,7 @@ def visit_rows(
             moves[j] = (coefficients[j] - factor[j] * point[j]) / factor[j]
             moves[j] -= owed * factor[j] * centre[j]
         moves[width] = intercept_factor * owed
-        stride, share = step * (last - first), shift_rate / (step * len(order))
+        stride, share = step * (last - first), shift_rate / (step * len(states))
         for j in range(width + 1):
             mean_shift[j] -= share * moves[j]
             moved = point[j] + moves[j] - stride * mean_shift[j]
