@@ -2,10 +2,11 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from surestep.cli.job import job
 from surestep.cli.options import (
     DateOrderOption,
     DecimalOption,
@@ -16,7 +17,13 @@ from surestep.cli.options import (
 from surestep.cli.settings import Settings
 from surestep.cli.terminal import tell
 from surestep.tables.choices import Loss
+from surestep.tables.errors import InputError
 from surestep.tables.files import check_outputs
+
+if TYPE_CHECKING:
+    from surestep.cli.training import Result
+
+_LONGEST_TIMEOUT = 1_000_000
 
 
 def _column(help: str) -> Any:
@@ -24,7 +31,13 @@ def _column(help: str) -> Any:
 
 
 def fit(
-    file: Annotated[Path, Argument(help="CSV, TSV, Parquet or LIBSVM; may be .gz, .bz2 or .xz.")],
+    files: Annotated[
+        list[Path],
+        Argument(
+            help="CSV, TSV, Parquet or LIBSVM; may be .gz, .bz2 or .xz. Several files, or a "
+            "pattern such as 'shards/*.parquet', are one table."
+        ),
+    ],
     target: Annotated[str | None, _column("The column to predict. Not for LIBSVM files.")] = None,
     output: Annotated[
         Path | None, Option("--output", "-o", help="Save the model to this JSON file.")
@@ -72,39 +85,60 @@ def fit(
     decimal: DecimalOption = None,
     date_order: DateOrderOption = None,
     encoding: EncodingOption = "utf-8",
+    timeout: Annotated[
+        float, Option(metavar="SECONDS", help="Under torchrun, the longest wait for another rank.")
+    ] = 600,
 ) -> None:
     """Fit a linear model to a table, and print its coefficients."""
     settings = Settings(
         loss, quantile, epsilon, alpha, l1_ratio, balanced, holdout, tol, max_iter, seed
     )
     check_plot_name(plot)
-    check_outputs([output, plot], [file])
+    if not 0 < timeout <= _LONGEST_TIMEOUT:
+        raise InputError(f"--timeout must be above 0 and at most {_LONGEST_TIMEOUT:,} seconds")
 
-    from surestep.cli.report import print_report, summarize
     from surestep.cli.training import train
-    from surestep.tables.model_file import save_model
     from surestep.tables.problem import prepare
-    from surestep.tables.reading import read
     from surestep.tables.selection import Selection
+    from surestep.tables.shards import expand, read_shards
     from surestep.tables.table import Dialect
 
     dialect = Dialect(encoding, decimal, date_order, tuple(missing or ()))
-    problem = prepare(
-        read(file, [target] if target else [], dialect),
-        target,
-        classify=settings.classifies,
-        selection=Selection(features or (), exclude or (), categorical or ()),
-        weights_name=weights,
-        holdout=holdout,
-        seed=seed,
-    )
-    for note in problem.notes:
-        tell(note)
-    result = train(problem, settings, dialect.missing)
-    summary = summarize(result)
+    selection = Selection(features or (), exclude or (), categorical or ())
+    request = settings, dialect, selection, target, weights, as_json, plot is None
+    with job(timeout) as ranks:
+        with ranks.together():
+            if any(other != request for other in ranks.gather(request)):
+                raise InputError("the ranks have different options; give all hosts the same ones")
+            paths = expand(files)
+            if ranks.index == 0:
+                check_outputs([output, plot], paths)
+            problem = prepare(
+                read_shards(paths, [target] if target else [], dialect, ranks),
+                target,
+                classify=settings.classifies,
+                selection=selection,
+                weights_name=weights,
+                holdout=holdout,
+                seed=seed,
+            )
+        for note in problem.notes:
+            tell(note)
+        result = train(problem, settings, dialect.missing)
+        with ranks.together():
+            _deliver(result, output, plot, as_json, writes=ranks.index == 0)
 
+
+def _deliver(
+    result: "Result", output: Path | None, plot: Path | None, as_json: bool, writes: bool
+) -> None:
+    """Scores and effects need every rank's rows, so all go through this, though one `writes`."""
+    from surestep.cli.report import print_report, summarize
+    from surestep.tables.model_file import save_model
+
+    summary = summarize(result)
     # The model goes first: a plot that fails or a pipe that closes must not cost the fit.
-    if output:
+    if output and writes:
         save_model(result.model, output)
     if as_json:
         print(json.dumps(summary, indent=2, allow_nan=False))
@@ -115,5 +149,7 @@ def fit(
     if plot:
         from surestep.cli.plots import draw_fit, save_figure
 
-        save_figure(draw_fit(result), plot)
+        figure = draw_fit(result)
+        if writes:
+            save_figure(figure, plot)
         tell(f"Saved the plot to {plot}.")

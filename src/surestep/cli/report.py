@@ -8,7 +8,6 @@ import numpy as np
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
-from sklearn.preprocessing import StandardScaler
 
 from surestep.cli.scores import score
 from surestep.cli.terminal import printable
@@ -32,12 +31,12 @@ def summarize(result: Result) -> Summary:
         np.broadcast_to(value, len(model.fits)) for value in (estimator.objective_, estimator.gap_)
     )
     holdout = None
-    if problem.held_out:
+    if problem.held_out is not None:
         scores = [
             {name: _finite_or_none(value) for name, value in scores.items()}
             for scores in score(model, problem.held_out)
         ]
-        holdout = {"rows": len(problem.held_out), "scores": scores}
+        holdout = {"rows": problem.held_out.count(), "scores": scores}
     terms = model.terms
     return {
         "target": model.target,
@@ -46,7 +45,7 @@ def summarize(result: Result) -> Summary:
         "classes": model.classes,
         "alpha": estimator.alpha,
         "l1_ratio": estimator.l1_ratio,
-        "rows": len(problem.training),
+        "rows": problem.training.count(),
         "notes": problem.notes,
         "baselines": _baselines(model),
         "holdout": holdout,
@@ -70,8 +69,7 @@ def _finite_or_none(value: float) -> float | None:
 
 def effects(result: Result) -> Floats:
     """Each coefficient times its term's standard deviation, which makes terms comparable."""
-    variances = StandardScaler(with_mean=False).fit(result.problem.training.matrix).var_
-    return result.model.coefficients * np.sqrt(variances)
+    return result.model.coefficients * result.problem.training.deviations()
 
 
 def strongest(effects: Floats, count: int) -> list[int]:

@@ -1,5 +1,9 @@
 """How well a model does on rows that it was not fitted to."""
 
+import math
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 from sklearn import metrics
 
@@ -8,39 +12,56 @@ from surestep.tables.choices import Loss
 from surestep.tables.errors import InputError
 from surestep.tables.model import Model
 from surestep.tables.problem import Rows
+from surestep.tables.table import Floats
 
 
 def score(model: Model, rows: Rows) -> list[dict[str, float]]:
-    """One set of scores for the model, or one for each of its quantiles."""
-    estimator, actual, weighted = model.estimator(), rows.target, {"sample_weight": rows.weights}
-    if rows.weights is not None and not rows.weights.any():
+    """One set of scores for the model, or one for each of its quantiles, on all ranks' rows."""
+    estimator, actual, ranks = model.estimator(), rows.target, rows.ranks
+    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    if not (total := ranks.tally(weights.sum())):
         raise InputError("every held-out row has the weight 0; raise --holdout or change --seed")
-    predicted = estimator.predict(rows.matrix)
+    share = weights.sum() / total
 
+    def output(method: Callable[..., Floats]) -> Floats:
+        return method(rows.matrix) if len(rows) else np.empty((0, len(model.fits)))
+
+    def mean(metric: Callable[..., float], fit: Floats, **options: object) -> float:
+        own = metric(actual, fit, sample_weight=weights, **options) if share else 0.0
+        return float(ranks.tally(share * own))
+
+    predicted = output(estimator.predict)
     if isinstance(estimator, LinearClassifier):
-        scores = {"accuracy": metrics.accuracy_score(actual, predicted, **weighted)}
+        scores = {"accuracy": mean(metrics.accuracy_score, predicted)}
         if model.loss is Loss.LOG_LOSS:
-            chances = estimator.predict_proba(rows.matrix)
-            scores["log_loss"] = metrics.log_loss(
-                actual, chances, labels=estimator.classes_, **weighted
-            )
-        if len(estimator.classes_) == len(np.unique(actual)) == 2:
-            margins = estimator.decision_function(rows.matrix)
-            scores["roc_auc"] = metrics.roc_auc_score(actual, margins, **weighted)
+            chances = output(estimator.predict_proba)
+            scores["log_loss"] = mean(metrics.log_loss, chances, labels=estimator.classes_)
+        if len(estimator.classes_) == len(np.unique(ranks.join(np.unique(actual)))) == 2:
+            # The one score that is no mean over rows: it takes them all, in order of margin.
+            margins = output(estimator.decision_function)
+            actual, margins, weights = map(ranks.join, (actual, margins, weights))
+            scores["roc_auc"] = metrics.roc_auc_score(actual, margins, sample_weight=weights)
         return [scores]
 
     if model.quantiles:
         return [
             {
-                "pinball_loss": metrics.mean_pinball_loss(actual, fit, alpha=quantile, **weighted),
-                "coverage": float(np.average(actual <= fit, weights=rows.weights)),
+                "pinball_loss": mean(metrics.mean_pinball_loss, fit, alpha=quantile),
+                "coverage": mean(_coverage, fit),
             }
             for quantile, fit in zip(model.quantiles, predicted.T, strict=True)
         ]
+    squared_error = partial(mean, metrics.mean_squared_error)
+    centre = ranks.tally(weights @ actual) / total
+    residual, variance = squared_error(predicted), squared_error(np.full(len(rows), centre))
     return [
         {
-            "r2": metrics.r2_score(actual, predicted, **weighted),
-            "rmse": metrics.root_mean_squared_error(actual, predicted, **weighted),
-            "mae": metrics.mean_absolute_error(actual, predicted, **weighted),
+            "r2": 1 - residual / variance if variance else float(not residual),
+            "rmse": math.sqrt(residual),
+            "mae": mean(metrics.mean_absolute_error, predicted),
         }
     ]
+
+
+def _coverage(actual: Floats, fit: Floats, sample_weight: Floats) -> float:
+    return float(np.average(actual <= fit, weights=sample_weight))

@@ -34,14 +34,18 @@ def train(problem: Problem, settings: Settings, missing: Sequence[str] = ()) -> 
     subject = quoted(problem.target_name) if problem.target_name else "the label"
     holds = counted(len(classes), "class", "classes") if classes else "numbers"
     reason = "" if settings.stated_loss else f", since {subject} holds {holds} (--loss changes it)"
-    size = f"{counted(len(rows), 'row')} and {counted(rows.matrix.shape[1], 'term')}"
+    size = f"{counted(rows.count(), 'row')} and {counted(rows.matrix.shape[1], 'term')}"
+    if rows.ranks.count > 1:
+        size += f" on {rows.ranks.count} ranks"
     tell(f"Fitting {size} with {loss}{reason}.")
 
     fits = len(classes) if classes and len(classes) > 2 else len(quantiles or [None])
     with show_progress(fits) as callback, warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # Told below, in the options' words.
         try:
-            estimator.fit(rows.matrix, rows.target, sample_weight=rows.weights, callback=callback)
+            estimator.fit(
+                rows.matrix, rows.target, rows.weights, callback, process_group=rows.ranks.group
+            )
         except ValueError as error:
             raise InputError(f"cannot fit {subject}: {error}") from error
     if estimator.status_ != "converged":

@@ -46,17 +46,19 @@ def read_dates(column: Column, or_else: str = "") -> Floats:
     def by_row(values: pl.Series) -> Floats:
         return column.cells.replace_strict(spellings, values, default=None).cast(float).to_numpy()
 
-    best = max(readings.values(), key=pl.Series.count)
+    best = max(readings.values(), key=lambda reading: column.count(reading.is_not_null()))
     days = by_row(best + _fraction_of_day(parts["clock"]))
-    if (bad := np.isnan(days) & column.present).any():
-        raise column.cell_error(
-            bad, f"is not a date; write it as 2024-01-31 or pass it to --missing{or_else}"
-        )
-    possible = {order: reading for order, reading in readings.items() if not reading.has_nulls()}
+    column.refuse(
+        np.isnan(days) & column.present,
+        f"is not a date; write it as 2024-01-31 or pass it to --missing{or_else}",
+    )
+    possible = {
+        order: reading for order, reading in readings.items() if not column.count(reading.is_null())
+    }
     for reading in possible.values():
-        if (reading != best).any():
+        if column.count(reading != best):
             options = " or ".join(f"--date-order {order}" for order in possible)
-            raise column.cell_error(
+            column.refuse(
                 by_row(reading != best) == 1, f"can be read as more than one date; pass {options}"
             )
     return days

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
+import polars as pl
 from scipy import sparse
 
 from surestep.tables.dates import read_dates
@@ -40,11 +41,12 @@ class Quantity:
         return [value, *_missing_terms(self)]
 
     def encode(self, data: Data) -> Encoded:
-        values = READERS[self.kind](_table(data).column(self.name))
+        column = _table(data).column(self.name)
+        values = READERS[self.kind](column)
         missing = np.isnan(values)
         terms = [np.where(missing, self.fill, values), *([missing] if self.missing_term else [])]
         fill = f"{self.fill:.10g}" if self.kind == "number" else np.datetime64(int(self.fill), "D")
-        notes = _missing_notes(self, missing.sum(), f"filled with the median, {fill}")
+        notes = _missing_notes(self, column.count(missing), f"filled with the median, {fill}")
         return Encoded(sparse.csr_matrix(np.column_stack(terms)), notes)
 
 
@@ -74,11 +76,12 @@ class Category:
 
         as_baseline = f"treated as {quoted(self.baseline)}"
         rule = "kept apart" if self.missing_term else as_baseline
-        notes = _missing_notes(self, int(np.sum(~column.present)), rule)
-        if len(unseen):
-            examples = listed(unseen.unique(maintain_order=True).to_list(), most=3)
+        notes = _missing_notes(self, column.count(~column.present), rule)
+        if count := data.ranks.tally(len(unseen)):
+            distinct = data.ranks.gather(unseen.unique(maintain_order=True))
+            examples = listed(pl.concat(distinct).unique(maintain_order=True).to_list(), most=3)
             notes.append(
-                f"{quoted(self.name)} has {counted(len(unseen), 'row')} with a category not seen "
+                f"{quoted(self.name)} has {counted(count, 'row')} with a category not seen "
                 f"in fitting ({examples}): {as_baseline}."
             )
         return Encoded(matrix, notes)
@@ -104,8 +107,9 @@ class Indices:
         matrix = sparse.csr_matrix(
             (entries.data[seen], (entries.row[seen], terms[seen])), (len(data), len(indices))
         )
-        note = f"Ignored {counted(np.sum(~seen), 'value')} at indices not seen in fitting."
-        return Encoded(matrix, [] if seen.all() else [note])
+        ignored = data.ranks.tally(np.sum(~seen))
+        note = f"Ignored {counted(ignored, 'value')} at indices not seen in fitting."
+        return Encoded(matrix, [note] if ignored else [])
 
 
 Feature = Quantity | Category | Indices

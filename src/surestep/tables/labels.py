@@ -7,9 +7,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from surestep.ranks import Ranks
 from surestep.tables.errors import listed, quoted
 
 UNKNOWN = -1
+MAX_LABELS = 10_000
 
 
 class Labels(NamedTuple):
@@ -19,6 +21,12 @@ class Labels(NamedTuple):
     counts: list[int]
     merged: list[str]
     """The spellings of one label that has several, as an example to show; empty if none has."""
+    complete: bool
+    """False if there are over MAX_LABELS, and the ranks have told each other only some."""
+
+    @property
+    def amount(self) -> str:
+        return f"{len(self.names):,}" if self.complete else f"over {MAX_LABELS:,}"
 
     @property
     def look_like_ids(self) -> bool:
@@ -35,10 +43,19 @@ def label_keys(cells: pl.Series) -> pl.Series:
     return folded.str.replace(r"^(?:\+|(-))?0*(\d+)(?:[.,]00?)?$", "${1}${2}")
 
 
-def count_labels(cells: pl.Series) -> Labels:
+def count_labels(cells: pl.Series, ranks: Ranks) -> Labels:
     spellings = cells.drop_nulls().str.normalize("NFC").rename("name").value_counts(name="count")
+    spellings = spellings.with_columns(
+        pl.col("count").cast(pl.Int64), key=label_keys(spellings["name"])
+    )
+    # A column of IDs would otherwise bring all of its cells to every rank.
+    told = spellings
+    if ranks.count > 1:
+        told = spellings.filter(pl.col("key").rank("dense") <= MAX_LABELS + 1)
     labels = (
-        spellings.with_columns(key=label_keys(spellings["name"]))
+        pl.concat(ranks.gather(told))
+        .group_by("key", "name")
+        .sum()
         .sort("count", "name", descending=[True, False])
         .group_by("key")
         .agg(pl.col("name").first(), pl.col("count").sum(), spellings="name")
@@ -49,6 +66,7 @@ def count_labels(cells: pl.Series) -> Labels:
         labels["name"].to_list(),
         labels["count"].to_list(),
         merged[0].to_list() if len(merged) else [],
+        complete=not ranks.tally(len(told) < len(spellings)),
     )
 
 

@@ -2,12 +2,13 @@
 
 import io
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import sparse
 from sklearn.datasets import load_svmlight_file
 
+from surestep.ranks import Ranks
 from surestep.tables.errors import InputError, quoted
 from surestep.tables.table import Floats
 
@@ -24,6 +25,7 @@ class SparseRows:
     values: sparse.csr_matrix
     """Column i holds index i. Guessing a base for each file could shift one against the model."""
     notes: tuple[str, ...] = ()
+    ranks: Ranks = field(default_factory=Ranks)
 
     def __len__(self) -> int:
         return len(self.labels)

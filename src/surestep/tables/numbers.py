@@ -28,7 +28,7 @@ def refuse_units(column: Column) -> None:
     units = values.str.extract_groups(_WITH_UNIT).struct.unnest().select(pl.coalesce(pl.all()))
     uses = units.to_series().drop_nulls().unique_counts().to_numpy().max(initial=0)
     if uses > max(10, len(values) / 2):
-        raise column.cell_error(
+        column.refuse(
             column.cells.str.contains(_WITH_UNIT).fill_null(False).to_numpy(),
             "is a number with a unit; save the column as plain numbers",
         )
@@ -38,15 +38,13 @@ def read_numbers(column: Column, or_else: str = "") -> Floats:
     """The column's values, NaN where missing. `or_else` ends the advice for a cell of text."""
     mark = "point" if column.stored.dtype.is_numeric() else column.table.dialect.decimal
     values = _parse(column.cells, mark) if mark else _parse_by_evidence(column)
-    if (text := values.is_null().to_numpy() & column.present).any():
-        raise column.cell_error(
-            text, f"is not a number; correct it or pass it to --missing{or_else}"
-        )
+    text = values.is_null().to_numpy() & column.present
+    column.refuse(text, f"is not a number; correct it or pass it to --missing{or_else}")
     numbers = values.to_numpy(writable=True)
-    if (unusable := ~np.isfinite(numbers) & column.present).any():
-        raise column.cell_error(
-            unusable, "is not a finite number; correct it, or pass it to --missing if it is a gap"
-        )
+    column.refuse(
+        ~np.isfinite(numbers) & column.present,
+        "is not a finite number; correct it, or pass it to --missing if it is a gap",
+    )
     return numbers
 
 
@@ -72,27 +70,28 @@ def _is_number(cells: pl.Series) -> np.ndarray:
 def _parse_by_evidence(column: Column) -> pl.Series:
     point = _parse(column.cells, "point")
     # The usual case, settled without a second pass over the whole column.
-    if point.count() == column.cells.count() and _mark_shown(column.sample) == "point":
+    cells, by_point = column.ranks.tally(np.array([column.cells.count(), point.count()]))
+    if by_point == cells and _mark_shown(column.sample) == "point":
         return point
-    if not column.cells.str.contains("[.,]").any():
+    if not column.count(column.cells.str.contains("[.,]")):
         return point
     comma = _parse(column.cells, "comma")
-    if point.count() != comma.count():
-        return point if point.count() > comma.count() else comma
+    if by_point != (by_comma := column.count(comma.is_not_null())):
+        return point if by_point > by_comma else comma
     differ = (point != comma).fill_null(False).to_numpy()
-    if not differ.any() or point.count() < column.cells.count():
+    if not column.count(differ) or by_point < cells:
         return point
 
     # Every cell is like 1.234 or 1,234. The other columns may show which mark the file uses.
     marks = _marks_shown(column.table)
-    has_commas = column.cells.str.contains(",", literal=True).any()
+    has_commas = column.count(column.cells.str.contains(",", literal=True))
     if marks == {"comma"}:
         return comma
-    if marks == {"point"} or not (marks or has_commas or column.table.separator == ";"):
-        return point
-    raise column.cell_error(
-        differ, "could hold decimals or thousands; pass --decimal point or --decimal comma"
-    )
+    if marks != {"point"} and (marks or has_commas or column.table.separator == ";"):
+        column.refuse(
+            differ, "could hold decimals or thousands; pass --decimal point or --decimal comma"
+        )
+    return point
 
 
 def _mark_shown(values: pl.Series) -> str | None:

@@ -1,10 +1,13 @@
 """From a file that has been read to the arrays that an estimator fits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.model_selection import train_test_split
+from sklearn.preprocessing import StandardScaler
 
+from surestep.ranks import Ranks
 from surestep.tables.errors import InputError, counted, listed, quoted
 from surestep.tables.features import Feature, Matrix, encode
 from surestep.tables.libsvm import SparseRows
@@ -16,9 +19,12 @@ from surestep.tables.target import Target, libsvm_target, read_weights, table_ta
 
 @dataclass(frozen=True)
 class Rows:
+    """This rank's rows."""
+
     matrix: Matrix
     target: Floats
     weights: Floats | None
+    ranks: Ranks = field(default_factory=Ranks)
 
     def __len__(self) -> int:
         return len(self.target)
@@ -27,7 +33,20 @@ class Rows:
         if rows.all():
             return self
         weights = None if self.weights is None else self.weights[rows]
-        return Rows(self.matrix[rows], self.target[rows], weights)
+        return Rows(self.matrix[rows], self.target[rows], weights, self.ranks)
+
+    def count(self) -> int:
+        """The number of rows on all ranks together."""
+        return self.ranks.tally(len(self))
+
+    def deviations(self) -> Floats:
+        """Each term's standard deviation over all ranks' rows."""
+        share, mean, variance = len(self) / self.count(), 0.0, 0.0
+        if share:
+            moments = StandardScaler(with_mean=False).fit(self.matrix)
+            mean, variance = moments.mean_, moments.var_
+        centre = self.ranks.tally(share * mean)
+        return np.sqrt(self.ranks.tally(share * (variance + (mean - centre) ** 2)))
 
 
 @dataclass(frozen=True)
@@ -51,7 +70,7 @@ def prepare(
     seed: int = 0,
 ) -> Problem:
     """Medians and categories come from the training rows alone, so held-out scores are honest."""
-    notes, weights = list(data.notes), None
+    notes, weights, ranks = list(data.notes), None, data.ranks
     if isinstance(data, SparseRows):
         if target_name or weights_name or selection != Selection():
             raise InputError(
@@ -59,7 +78,7 @@ def prepare(
                 "--target, --weights, --features, --exclude and --categorical"
             )
         target = libsvm_target(data, classify)
-        training = _split(target, holdout, seed)
+        training = _split(target, holdout, seed, ranks)
         features = select_indices(data, training)
     else:
         if not target_name:
@@ -68,44 +87,50 @@ def prepare(
             )
         column = data.column(target_name)
         target_name = column.name
-        if not column.present.any():
+        if not column.count(column.present):
             raise column.error("the target has no values")
-        if gaps := int(np.sum(~column.present)):
+        if gaps := column.count(~column.present):
             notes.append(f"Left out {counted(gaps, 'row')} where {quoted(target_name)} is missing.")
             data = data.take(column.present)
-        if len(data) < 2:
+        if ranks.tally(len(data)) < 2:
             raise InputError(f"{data.source} has one row to fit; it takes at least two")
         target = table_target(data.column(target_name), classify)
         weights = read_weights(data.column(weights_name)) if weights_name else None
-        training = _split(target, holdout, seed)
+        training = _split(target, holdout, seed, ranks)
         reserved = [target_name, weights_name] if weights_name else [target_name]
         features, feature_notes = select_features(data, selection, reserved, training)
         notes += feature_notes
 
     encoded = encode(features, data)
-    rows = Rows(encoded.matrix, target.values, weights)
-    held_out = None if training.all() else rows.take(~training)
+    rows = Rows(encoded.matrix, target.values, weights, ranks)
+    held_out = rows.take(~training) if holdout else None
     notes += [*target.notes, *encoded.notes]
     return Problem(target_name, target, features, rows.take(training), held_out, notes)
 
 
-def _split(target: Target, holdout: float, seed: int) -> Mask:
-    """Which rows to fit. Each class keeps its share, and at least one row."""
-    training = np.ones(len(target.values), dtype=bool)
+def _split(target: Target, holdout: float, seed: int, ranks: Ranks) -> Mask:
+    """Which of this rank's rows to fit. All draw the whole split, so shards do not change it."""
+    own = len(target.values)
     if not holdout:
-        return training
-    rows = np.arange(len(training))
-    if target.classes:
-        _, inverse, counts = np.unique(target.values, return_inverse=True, return_counts=True)
-        rows = rows[counts[inverse] > 1]
+        return np.ones(own, dtype=bool)
+    start, count = ranks.span(own)
+    classes = ranks.join(target.values.astype(np.int16)) if target.classes else None
+    return _draw_split(count, classes, holdout, seed)[start : start + own].copy()
+
+
+def _draw_split(count: int, classes: NDArray[np.int16] | None, holdout: float, seed: int) -> Mask:
+    """Each class keeps its share, and at least one row."""
+    training, rows = np.ones(count, dtype=bool), np.arange(count)
+    if classes is not None:
+        rows = rows[np.bincount(classes)[classes] > 1]
     too_few = InputError(f"{counted(len(training), 'row')} cannot be split by --holdout {holdout}")
     try:
-        strata = target.values[rows] if target.classes else None
+        strata = None if classes is None else classes[rows]
         _, held_out = train_test_split(rows, test_size=holdout, random_state=seed, stratify=strata)
     except ValueError as error:
         raise too_few from error
     training[held_out] = False
-    loses_class = target.classes and len(np.unique(target.values[training])) < len(target.classes)
+    loses_class = classes is not None and len(np.unique(classes[training])) <= classes.max()
     if loses_class or min(len(held_out), training.sum()) < 2:
         raise too_few
     return training

@@ -19,14 +19,21 @@ Data = Table | SparseRows
 
 
 def read(path: Path, wanted: Sequence[str], dialect: Dialect) -> Data:
-    """Read a file with at least one row. The `wanted` column names help to find a CSV's header."""
+    """Read a file with at least one row."""
+    return require_rows(read_file(path, wanted, dialect))
+
+
+def read_file(path: Path, wanted: Sequence[str], dialect: Dialect) -> Data:
+    """The `wanted` column names help to find a CSV's header."""
     with open_input(path) as stream:
         if stream.peek(4).startswith(b"PAR1"):
-            data: Data = _read_parquet(str(path), stream.read(), dialect)
-        else:
-            data = _read_text(str(path), stream, wanted, dialect)
+            return _read_parquet(str(path), stream.read(), dialect)
+        return _read_text(str(path), stream, wanted, dialect)
+
+
+def require_rows(data: Data) -> Data:
     if not len(data):
-        raise InputError(f"{path} has a header but no rows")
+        raise InputError(f"{data.source} has a header but no rows")
     return data
 
 

@@ -11,13 +11,13 @@ import polars as pl
 from surestep.tables.dates import holds_dates
 from surestep.tables.errors import InputError, quoted
 from surestep.tables.features import READERS, Category, Feature, Indices, Quantity
-from surestep.tables.labels import count_labels
+from surestep.tables.labels import MAX_LABELS, count_labels
 from surestep.tables.libsvm import SparseRows
 from surestep.tables.numbers import holds_numbers, refuse_units
+from surestep.tables.spread import are_unique, median
 from surestep.tables.table import Column, Mask, Table
 
 MAX_AUTOMATIC_CATEGORIES = 1_000
-MAX_CATEGORIES = 10_000
 
 _ID_NAME = re.compile(
     r"(?i:(.*[ _.])?(id|index)|rownames?|unnamed: 0|__index_level_\d+__)|.*[a-z]I[Dd]"
@@ -79,7 +79,7 @@ def select_features(
 
 
 def select_indices(rows: SparseRows, training: Mask) -> list[Feature]:
-    indices = np.unique(rows.values[training].indices).tolist()
+    indices = np.unique(rows.ranks.join(np.unique(rows.values[training].indices))).tolist()
     if not indices:
         raise InputError(f"{rows.source} has no values in the rows to fit")
     return [Indices("libsvm", indices)]
@@ -88,7 +88,7 @@ def select_indices(rows: SparseRows, training: Mask) -> list[Feature]:
 def _feature(column: Column, training: Mask, notes: list[str], named: bool) -> Feature:
     if column.stored.dtype.is_nested() or column.stored.dtype in (pl.Binary, pl.Duration):
         raise _UnusableError(f"its type is {column.stored.dtype.base_type()}")
-    if not column.present[training].any():
+    if not column.count(column.present[training]):
         raise _UnusableError("it has no values")
     if holds_dates(column):
         return _quantity(column, training, is_date=True)
@@ -101,30 +101,27 @@ def _feature(column: Column, training: Mask, notes: list[str], named: bool) -> F
 
 
 def _is_serial_number(column: Column) -> bool:
-    return column.cells.is_unique().all() and not column.cells.str.contains(r"[.,]\d*[1-9]").any()
+    fractions = column.cells.str.contains(r"[.,]\d*[1-9]")
+    return not column.count(fractions) and are_unique(column.cells, column.ranks)
 
 
 def _quantity(column: Column, training: Mask, is_date: bool) -> Quantity:
     values = READERS["date" if is_date else "number"](column, _FILL_IN_ADVICE)[training]
-    has_gaps = bool(np.isnan(values).any())
-    if not has_gaps and values.min() == values.max():
+    gaps = np.isnan(values)
+    has_gaps, fill = column.count(gaps) > 0, median(values[~gaps], column.ranks)
+    if not has_gaps and not column.count(values != fill):
         raise _UnusableError("it has one value throughout")
-    return Quantity(
-        column.name, "date" if is_date else "number", float(np.nanmedian(values)), has_gaps
-    )
+    return Quantity(column.name, "date" if is_date else "number", fill, has_gaps)
 
 
 def _category(column: Column, training: Mask, notes: list[str], forced: bool) -> Category:
-    labels = count_labels(column.cells.filter(training))
-    count, has_gaps = len(labels.names), not column.present[training].all()
-    if count > MAX_CATEGORIES:
-        raise _UnusableError(
-            f"it looks like an ID, with {count:,} distinct values; the limit is {MAX_CATEGORIES:,}"
-        )
+    labels = count_labels(column.cells.filter(training), column.ranks)
+    count, has_gaps = len(labels.names), column.count(~column.present[training]) > 0
+    like_an_id = f"it looks like an ID, with {labels.amount} distinct values"
+    if count > MAX_LABELS:
+        raise _UnusableError(f"{like_an_id}; the limit is {MAX_LABELS:,}")
     if not forced and (labels.look_like_ids or count > MAX_AUTOMATIC_CATEGORIES):
-        raise _UnusableError(
-            f"it looks like an ID, with {count:,} distinct values; --categorical would keep it"
-        )
+        raise _UnusableError(f"{like_an_id}; --categorical would keep it")
     if count + has_gaps < 2:
         raise _UnusableError("it has one value throughout")
     notes += labels.merge_notes(column.name)

@@ -4,14 +4,16 @@ import difflib
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import Self
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from surestep.ranks import Ranks
 from surestep.tables.choices import DateOrder, DecimalMark
 from surestep.tables.errors import InputError, listed, quoted
 
@@ -47,6 +49,8 @@ def check_width(source: str, width: int) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Table:
+    """This rank's rows of a table. What is decided about a column is decided from every rank's."""
+
     source: str
     names: list[str]
     frame: pl.DataFrame
@@ -57,6 +61,9 @@ class Table:
     separator: str | None = None
     """None for a file that is not delimited text."""
     notes: tuple[str, ...] = ()
+    origins: pl.Series | None = None
+    """Each row's file, if there are several."""
+    ranks: Ranks = field(default_factory=Ranks)
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -66,7 +73,13 @@ class Table:
         return "row" if self.separator is None else "line"
 
     def take(self, rows: Mask) -> Self:
-        return replace(self, frame=self.frame.filter(rows), positions=self.positions[rows])
+        frame, positions = self.frame.filter(rows), self.positions[rows]
+        origins = None if self.origins is None else self.origins.filter(rows)
+        return replace(self, frame=frame, positions=positions, origins=origins)
+
+    def place(self, row: int) -> str:
+        source = self.source if self.origins is None else self.origins[row]
+        return f"{source}, {self.unit} {self.positions[row]}"
 
     def column(self, name: str) -> "Column":
         matches = self._columns_by_key.get(name_key(name), [])
@@ -141,16 +154,29 @@ class Column:
     def sample(self) -> pl.Series:
         """Enough of the values, from all over the file, to tell what kind of column this is."""
         values = self.cells.drop_nulls()
-        return values.gather_every(len(values) // 2000 + 1)
+        start, count = self.ranks.span(len(values))
+        stride = count // 2000 + 1
+        own = values.gather_every(stride, -start % stride).to_list()
+        return pl.Series(list(chain(*self.ranks.gather(own))), dtype=pl.String)
+
+    @property
+    def ranks(self) -> Ranks:
+        return self.table.ranks
+
+    def count(self, cells: Mask | pl.Series) -> int:
+        """How many of these are true, on all ranks together."""
+        return int(self.ranks.tally(cells.sum()))
 
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.table.source}, column {quoted(self.name)}: {problem}")
 
-    def cell_error(self, bad: Mask, problem: str) -> InputError:
-        """An error that shows the first of the `bad` cells, followed by `problem`."""
-        row, table = int(bad.argmax()), self.table
-        others = f" (the first of {bad.sum():,})" if bad.sum() > 1 else ""
-        return InputError(
-            f"{table.source}, {table.unit} {table.positions[row]}, column {quoted(self.name)}: "
-            f"{quoted(self.text[row] or '')}{others} {problem}"
-        )
+    def refuse(self, bad: Mask, problem: str) -> None:
+        """If any rank has `bad` cells, raise an error that shows the first, then `problem`."""
+        if not (count := self.count(bad)):
+            return
+        shown = [
+            f"{self.table.place(row)}, column {quoted(self.name)}: {quoted(self.text[row] or '')}"
+            for row in np.flatnonzero(bad)[:1].tolist()
+        ]
+        others = f" (the first of {count:,})" if count > 1 else ""
+        raise InputError(f"{next(chain(*self.ranks.gather(shown)))}{others} {problem}")

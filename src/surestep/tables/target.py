@@ -2,14 +2,15 @@
 
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
+from surestep.ranks import Ranks
 from surestep.tables.dates import holds_dates
 from surestep.tables.errors import InputError, quoted
 from surestep.tables.labels import Labels, count_labels, label_codes, label_keys
 from surestep.tables.libsvm import SparseRows
 from surestep.tables.numbers import holds_numbers, read_numbers, refuse_units
+from surestep.tables.spread import smallest_distinct
 from surestep.tables.table import Column, Floats
 
 MAX_CLASSES = 1_000
@@ -30,45 +31,48 @@ def table_target(column: Column, classify: bool | None) -> Target:
     if classify is False or holds_numbers(column):
         if not classify:
             values = read_numbers(column, ", or pass --loss log_loss if these are classes")
-            if classify is False or set(np.unique(values)[:3]) not in ({0, 1}, {-1, 1}):
+            if classify is False or set(smallest_distinct(values, 3, column.ranks)) not in (
+                {0, 1},
+                {-1, 1},
+            ):
                 return Target(values, None)
-        elif column.cells.cast(float, strict=False).is_finite().not_().any():
+        elif column.count(column.cells.cast(float, strict=False).is_finite().not_()):
             read_numbers(column)  # Refuses NaN and infinity, which are no one's classes.
     elif classify is None:
         refuse_units(column)
-    return _classes(
-        column.cells, column.name, f"{column.table.source}, column {quoted(column.name)}"
-    )
+    place = f"{column.table.source}, column {quoted(column.name)}"
+    return _classes(column.cells, column.name, place, column.ranks)
 
 
 def libsvm_target(rows: SparseRows, classify: bool | None) -> Target:
     """The format has no text, so a few whole numbers are taken for classes."""
-    distinct = np.unique(rows.labels)
-    are_few = len(distinct) <= min(MAX_AUTOMATIC_LIBSVM_CLASSES, max(10, len(rows) / 2))
+    distinct = smallest_distinct(rows.labels, MAX_AUTOMATIC_LIBSVM_CLASSES + 1, rows.ranks)
+    count = rows.ranks.tally(len(rows))
+    are_few = len(distinct) <= min(MAX_AUTOMATIC_LIBSVM_CLASSES, max(10, count / 2))
     if classify or (classify is None and are_few and (distinct % 1 == 0).all()):
-        return _classes(label_keys(pl.Series(rows.labels).cast(pl.String)), "label", rows.source)
+        cells = label_keys(pl.Series(rows.labels).cast(pl.String))
+        return _classes(cells, "label", rows.source, rows.ranks)
     return Target(rows.labels, None)
 
 
 def read_weights(column: Column) -> Floats:
     weights = read_numbers(column)
-    if (bad := ~(weights >= 0)).any():
-        raise column.cell_error(bad, "is not a weight; every row needs a number that is 0 or more")
-    if not weights.any():
+    column.refuse(~(weights >= 0), "is not a weight; every row needs a number that is 0 or more")
+    if not column.count(weights > 0):
         raise column.error("every weight is 0")
     return weights
 
 
-def _classes(cells: pl.Series, name: str, place: str) -> Target:
-    labels = count_labels(cells)
-    count = len(labels.names)
+def _classes(cells: pl.Series, name: str, place: str, ranks: Ranks) -> Target:
+    labels = count_labels(cells, ranks)
+    count, rows = len(labels.names), ranks.tally(len(cells))
     if count == 1:
         raise InputError(
             f"{place}: every row has the class {quoted(labels.names[0])}; it takes two"
         )
     if count > MAX_CLASSES or labels.look_like_ids:
         raise InputError(
-            f"{place}: {count:,} distinct values in {len(cells):,} rows are too many for classes "
+            f"{place}: {labels.amount} distinct values in {rows:,} rows are too many for classes "
             f"(the limit is {MAX_CLASSES:,}, and half of the rows)"
         )
     classes = _in_order(labels)

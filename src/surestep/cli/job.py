@@ -1,0 +1,59 @@
+"""The processes that `torchrun` starts for one command, which speak with one voice."""
+
+import io
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+import typer
+
+from surestep.cli.terminal import tell
+from surestep.tables.errors import InputError
+
+if TYPE_CHECKING:
+    from surestep.ranks import Ranks
+
+
+@contextmanager
+def job(timeout: float) -> Iterator["Ranks"]:
+    """Join the ranks under torchrun, where only the first prints. Otherwise work alone."""
+    from surestep.ranks import LostRankError, Ranks
+
+    # WORLD_SIZE alone is no sign: schedulers also set it for commands that run independently.
+    if "TORCHELASTIC_RUN_ID" not in os.environ or os.environ.get("WORLD_SIZE", "1") == "1":
+        yield Ranks()
+        return
+
+    import torch.distributed as dist
+
+    try:
+        dist.init_process_group("gloo", timeout=timedelta(seconds=timeout))
+    except RuntimeError as error:
+        raise InputError(f"the ranks did not all meet: {_first_line(error)}") from error
+    ranks = Ranks(dist.group.WORLD)
+    try:
+        with ExitStack() as silence:
+            if ranks.index:
+                silence.enter_context(redirect_stdout(io.StringIO()))
+                silence.enter_context(redirect_stderr(io.StringIO()))
+            yield ranks
+    except LostRankError as error:
+        raise InputError(
+            f"rank {ranks.index} lost another rank, which died or was silent for --timeout "
+            f"{timeout:g} seconds ({_first_line(error.__cause__)})"
+        ) from error
+    except InputError as error:
+        # All ranks have this error. Each host shows it once, before torchrun sees any rank end.
+        if os.environ["LOCAL_RANK"] == "0":
+            tell(f"Error: {error}")
+        with suppress(LostRankError):
+            ranks.gather(None)
+        raise typer.Exit(1) from None
+    finally:
+        dist.destroy_process_group()
+
+
+def _first_line(error: BaseException | None) -> str:
+    return str(error).partition("\n")[0].partition(". This is typically")[0]
