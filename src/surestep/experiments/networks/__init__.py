@@ -1,0 +1,1 @@
+"""The Polyak paper's network experiments. They need the `torch` extra."""
