@@ -1,8 +1,11 @@
 """`surestep reproduce`."""
 
 import time
+from dataclasses import replace
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
@@ -11,16 +14,44 @@ from surestep.experiments.registry import EXPERIMENTS, GROUPS, Experiment, selec
 from surestep.tables.errors import InputError
 from surestep.tables.files import check_outputs, write_atomically
 
+if TYPE_CHECKING:
+    from surestep.experiments.networks.study import Study
+
+Model = Literal["resnet-20", "resnet-32", "wideresnet-28-10"]
+Dataset = Literal["cifar-10", "cifar-100"]
+
+_network_option = partial(Option, rich_help_panel="For networks")
+
 
 def reproduce(
     name: Annotated[
         str | None,
-        Argument(help="An experiment, or 'convex' for all of those. Leave it out to list them."),
+        Argument(help="An experiment, 'convex' or 'networks'. Leave it out to list them."),
     ] = None,
     output: Annotated[
         Path, Option("--output", "-o", metavar="FOLDER", help="Where to save the PNGs and CSVs.")
     ] = Path("results"),
     quick: Annotated[bool, Option("--quick", help="Use fewer seeds and steps.")] = False,
+    model: Annotated[
+        Model | None, _network_option(help="The network.", show_default="resnet-20")
+    ] = None,
+    dataset: Annotated[
+        Dataset | None, _network_option(help="The data set.", show_default="cifar-10")
+    ] = None,
+    data: Annotated[
+        Path | None,
+        _network_option(
+            metavar="PATH",
+            help="An archive or a folder of the data set, or a folder to download it into.",
+            show_default="data",
+        ),
+    ] = None,
+    epochs: Annotated[
+        int | None, _network_option(min=1, help="Epochs of each run.", show_default="100")
+    ] = None,
+    seeds: Annotated[
+        int | None, _network_option(min=1, help="Runs of each setting.", show_default="3")
+    ] = None,
 ) -> None:
     """Run the papers' experiments."""
     if name is None:
@@ -30,23 +61,51 @@ def reproduce(
     if not chosen:
         known = ", ".join([*(each.name for each in EXPERIMENTS), *GROUPS])
         raise InputError(f"there is no experiment {name!r}; choose from {known}")
-    try:
-        output.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot make the folder {output}: {error.strerror}") from error
+    networks = chosen[0].group == "networks"
+    if not networks and any((model, dataset, data, epochs, seeds)):
+        raise InputError("--model, --dataset, --data, --epochs and --seeds are only for networks")
+    if networks and find_spec("torch") is None:
+        raise InputError("the network experiments need PyTorch: pip install 'surestep[torch]'")
+    _make_folder(output)
     check_outputs([path for each in chosen for path in _files(each, output)], inputs=[])
 
     from surestep.cli.plots import save_figure
 
     started = time.perf_counter()
+    setting = _study(quick, model, dataset, data, epochs, seeds, output) if networks else quick
     for number, experiment in enumerate(chosen, start=1):
         tell(f"Running {experiment.name} ({number} of {len(chosen)})...")
-        report = experiment.run(quick)
+        report = experiment.run(setting)
         picture, table = _files(experiment, output)
         save_figure(report.figure, picture)
         write_atomically(table, report.to_csv().encode())
         print(f"{experiment.name}: {experiment.summary}", *report.headlines, sep="\n  ", flush=True)
     tell(f"Saved the figures and tables in {output}, after {time.perf_counter() - started:.0f} s.")
+
+
+def _study(
+    quick: bool,
+    model: Model | None,
+    dataset: Dataset | None,
+    data: Path | None,
+    epochs: int | None,
+    seeds: int | None,
+    output: Path,
+) -> "Study":
+    from surestep.experiments.networks.study import FULL, QUICK, Study
+
+    scale, runs = QUICK if quick else FULL, output / "runs"
+    scale = replace(scale, epochs=epochs or scale.epochs, seeds=seeds or scale.seeds)
+    classes = 100 if dataset == "cifar-100" else 10
+    _make_folder(runs)
+    return Study(model or "resnet-20", classes, data or Path("data"), scale, runs, tell)
+
+
+def _make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot make the folder {folder}: {error.strerror}") from error
 
 
 def _files(experiment: Experiment, folder: Path) -> tuple[Path, Path]:
@@ -57,4 +116,4 @@ def _list_experiments() -> None:
     width = max(len(each.name) for each in EXPERIMENTS)
     for each in EXPERIMENTS:
         print(f"{each.name:{width}}  {each.summary}")
-    tell("Run one with `surestep reproduce NAME`, or the convex ones with the name `convex`.")
+    tell("Run one with `surestep reproduce NAME`, or a group with `convex` or `networks`.")

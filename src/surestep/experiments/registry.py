@@ -4,20 +4,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
+    from surestep.experiments.networks.study import Study
     from surestep.experiments.report import Report
 
 
 class Experiment(NamedTuple):
-    """`function` is "module.name" in this package. It takes `quick` and returns a `Report`."""
+    """`function` is "module.name" in this package, and returns a `Report`.
+
+    A convex experiment takes `quick`, and one on networks the `Study` whose runs they share.
+    """
 
     name: str
     function: str
     summary: str
     group: str = "convex"
 
-    def run(self, quick: bool = False) -> "Report":
-        module, function = self.function.split(".")
-        return getattr(import_module(f"{__package__}.{module}"), function)(quick)
+    def run(self, setting: "bool | Study") -> "Report":
+        module, function = self.function.rsplit(".", 1)
+        return getattr(import_module(f"{__package__}.{module}"), function)(setting)
 
 
 EXPERIMENTS = (
@@ -31,6 +35,15 @@ EXPERIMENTS = (
     Experiment("acceleration", "exact.acceleration", "The accelerated method, and its shifts"),
     Experiment("workers", "tails.workers", "The speed-up from more workers"),
     Experiment("game", "exact.game", "A constrained game among workers that differ"),
+    *(
+        Experiment(f"net-{name}", f"networks.figures.{function}", summary, group="networks")
+        for name, function, summary in (
+            ("accuracy", "accuracy", "Polyak paper, Figures 3 and 5-7: eight optimizers on CIFAR"),
+            ("steps", "steps", "Polyak paper, Figures 1 and 4: step sizes and gradient norms"),
+            ("sweep", "safeguard_sweep", "Polyak paper, Figures 10-15: the sweep over M on CIFAR"),
+            ("smooth", "smooth_safeguard", "Polyak paper, Table 3: fixed against smooth M"),
+        )
+    ),
 )
 # "all" leaves out any group that needs more than the base install.
 GROUPS = {"all": "convex"} | {each.group: each.group for each in EXPERIMENTS}
