@@ -3,6 +3,7 @@
 A lone process needs no PyTorch, so this module imports it only for a group.
 """
 
+import pickle
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,6 +15,8 @@ from numpy.typing import NDArray
 from surestep.rules.arithmetic import Value
 
 Item = TypeVar("Item")
+
+_SLOT_BYTES = 256
 
 
 class LostRankError(RuntimeError):
@@ -98,11 +101,8 @@ class Ranks:
         """Return every rank's item, in their order. Items are pickled."""
         if self.count == 1:
             return [item]
-        import torch.distributed as dist
-
-        items: list[Any] = [None] * self.count
         with _exchange():
-            dist.all_gather_object(items, item, group=self.group)
+            items = self._gathered(item)
         items[self.index] = item  # An error's copy has lost its traceback.
         for index, each in enumerate(items):
             if isinstance(each, _Failure):
@@ -139,6 +139,20 @@ class Ranks:
                 self.gather(_Failure(error))
             raise
         self.gather(None)
+
+    def _gathered(self, item: Any) -> list[Any]:
+        # Most items are counts, which one all-reduce brings in a third of the general way's time.
+        slots, content = np.zeros((self.count, _SLOT_BYTES), np.uint8), pickle.dumps(item)
+        if len(content) <= _SLOT_BYTES:
+            slots[self.index, : len(content)] = list(content)
+        slots = self.sum(slots)
+        if slots.any(axis=1).all():
+            return [pickle.loads(slot.tobytes()) for slot in slots]
+        import torch.distributed as dist
+
+        items = [None] * self.count
+        dist.all_gather_object(items, item, group=self.group)
+        return items
 
     def _summed(self, tensor: Any) -> Any:
         import torch.distributed as dist

@@ -21,6 +21,7 @@ from scipy import sparse
 from surestep.cli import main
 from surestep.linear_model import LinearClassifier, LinearRegressor
 from surestep.ranks import Ranks
+from surestep.tables.labels import count_labels
 from surestep.tables.spread import median
 
 dist = pytest.importorskip("torch.distributed")
@@ -165,6 +166,7 @@ def run_rank():
     ]
     results["own rows"] = LinearRegressor().fit(X, np.full(4, rank)).intercept_
     results["median"] = median(np.arange(1000.0 * rank, 41_000 * rank) ** 2 // 5000, ranks)
+    results["ids"] = count_labels(pl.Series(np.arange(15_000 * rank)).cast(str), ranks)
 
     with mock.patch.multiple(
         dist, init_process_group=mock.DEFAULT, destroy_process_group=mock.DEFAULT
@@ -233,6 +235,11 @@ def test_a_fit_without_the_keyword_stays_on_its_rank(results):
 def test_the_median_is_exact(results):
     values = np.concatenate([np.arange(1000.0, 41_000), np.arange(2000.0, 82_000)]) ** 2 // 5000
     assert {own["median"] for own in results} == {np.median(values)}
+
+
+def test_a_column_of_ids_is_not_sent_whole(results):
+    assert {own["ids"].amount for own in results} == {"over 10,000"}
+    assert len(results[0]["ids"].names) < 30_000
 
 
 @pytest.mark.parametrize("by", ["ranks", "one process"])

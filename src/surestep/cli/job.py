@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from datetime import timedelta
@@ -31,7 +32,7 @@ def job(timeout: float) -> Iterator["Ranks"]:
     try:
         dist.init_process_group("gloo", timeout=timedelta(seconds=timeout))
     except RuntimeError as error:
-        raise InputError(f"the ranks did not all meet: {_first_line(error)}") from error
+        raise InputError(f"the ranks did not all meet: {_cause(error)}") from error
     ranks = Ranks(dist.group.WORLD)
     try:
         with ExitStack() as silence:
@@ -42,7 +43,7 @@ def job(timeout: float) -> Iterator["Ranks"]:
     except LostRankError as error:
         raise InputError(
             f"rank {ranks.index} lost another rank, which died or was silent for --timeout "
-            f"{timeout:g} seconds ({_first_line(error.__cause__)})"
+            f"{timeout:g} seconds ({_cause(error.__cause__)})"
         ) from error
     except InputError as error:
         # All ranks have this error. Each host shows it once, before torchrun sees any rank end.
@@ -55,5 +56,6 @@ def job(timeout: float) -> Iterator["Ranks"]:
         dist.destroy_process_group()
 
 
-def _first_line(error: BaseException | None) -> str:
-    return str(error).partition("\n")[0].partition(". This is typically")[0]
+def _cause(error: BaseException | None) -> str:
+    """Gloo's first sentence, without the place in its source."""
+    return re.split(r"\n|\. ", re.sub(r"^\[.*?\] ", "", str(error)))[0]
