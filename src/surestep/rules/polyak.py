@@ -8,7 +8,7 @@ from surestep.rules.averaging import blend
 
 SAFEGUARD_DECAY = 0.9
 BELOW_BOUND = (
-    "A loss was below lower_bound, where a Polyak step is zero. Set lower_bound to a value that no "
+    "A loss was below lower_bound, where a Polyak step stalls. Set lower_bound to a value that no "
     "batch's loss can go under."
 )
 

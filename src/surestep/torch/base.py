@@ -14,7 +14,7 @@ from surestep.rules.arithmetic import Value, at_most
 from surestep.torch import checkpoint
 from surestep.torch.alarms import Alarms
 from surestep.torch.buckets import Buckets, Group
-from surestep.torch.recorder import NO_LOSS, Recorder, one_number
+from surestep.torch.recorder import NO_LOSS, Recorder, check_closure, one_number
 
 Params = Iterable[torch.Tensor] | Iterable[Group] | Iterable[tuple[str, torch.Tensor]]
 # None is the default group, if there is one. False keeps the optimizer to its own process.
@@ -112,6 +112,8 @@ class Optimizer(torch.optim.Optimizer):
             with torch.enable_grad():
                 returned = closure()
         recorded = self._recorder.take()
+        if loss is None and recorded is None and self._needs_loss:
+            check_closure(closure)
         self._step(next((each for each in (loss, recorded, returned) if each is not None), None))
         return returned
 
@@ -160,7 +162,7 @@ class Optimizer(torch.optim.Optimizer):
 
     @property
     def clipped_steps(self) -> int:
-        """How many steps were clipped, or had their size set by a safeguard or cap."""
+        """How many steps had an outlier clipped, or their size set by a safeguard or cap."""
         return int(self._statistics["clipped"])
 
     @property

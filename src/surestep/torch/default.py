@@ -4,15 +4,16 @@ from typing import Any
 
 import torch
 
-from surestep.rules.arithmetic import TINY, Value
+from surestep.rules.arithmetic import TINY, Value, at_least, at_most, or_else
 from surestep.rules.averaging import blend
-from surestep.rules.sure_step import MOMENTUM, Means, plan_step
+from surestep.rules.sure_step import FLOOR, MOMENTUM, Means, plan_step
 from surestep.torch.base import Params, ProcessGroup, group_step, when
 from surestep.torch.buckets import Buckets
 from surestep.torch.kernels import passes
 from surestep.torch.polyak import PolyakOptimizer, no_coefficients
 
 _SUMS = ("power", "lead")
+_FAR_BELOW = 1e30
 
 
 class SureStep(PolyakOptimizer):
@@ -24,7 +25,7 @@ class SureStep(PolyakOptimizer):
     Parameters
     ----------
     lower_bound : float
-        A value that no batch's loss goes under.
+        A value that no batch's loss goes under. It need not be tight, and is dropped if broken.
     lr : float
         A multiplier of the step, for each group.
     weight_decay : float
@@ -81,20 +82,24 @@ class SureStep(PolyakOptimizer):
         loss, squared_norm, total_size, power, lead = self._across_ranks(
             loss, *buckets.run(passes.measure, no_coefficients), old["power"], old["lead"]
         )
-        # A first direction is the gradient's sign.
-        power = power + total_size * (old["mean_power"] == 0) * (power == 0)
-        norm, excess = squared_norm**0.5, loss - self._option("lower_bound")
+        norm = squared_norm**0.5
+        # The first direction is the gradient's sign, so its power is known beforehand.
+        first_power = total_size / at_least(norm, TINY) * (old["mean_power"] == 0)
+        changes = self._observations(buckets, loss, norm)
+        # A bound that has been broken tells nothing.
+        bound = self._option("lower_bound") - _FAR_BELOW * at_most(changes["below_bound"], 1.0)
         means = Means(*(old[name] for name in Means._fields))
-        means, plan = plan_step(means, old["steps"], excess, norm, power, lead)
+        means, plan = plan_step(
+            means, old["steps"], loss, bound, norm, or_else(power, first_power), lead
+        )
         step = self._capped(plan.step)
-        changes = self._observations(buckets, loss, norm) | means._asdict()
-        changes |= {"step_size": step, "clipped": old["clipped"] + (plan.clip < 1) * (norm > 0)}
+        changes |= means._asdict() | {"step_size": step, "clipped": old["clipped"] + plan.outlier}
         ok = self._commit(loss + squared_norm, changes)
         if ok is False:
             return
 
-        step, clip, square_weight, floor, weight = (when(ok, each) for each in (step, *plan[1:]))
-        rest = clip, square_weight, floor + TINY, weight, 1 - MOMENTUM * (1 - weight)
+        step, scale, square_weight, weight = (when(ok, each) for each in (step, *plan[1:4]))
+        rest = scale, square_weight, FLOOR, weight, 1 - MOMENTUM * (1 - weight)
         sums = buckets.run(passes.sure_step, lambda group: (*group_step(group, step), *rest), ok)
         for name, value in zip(_SUMS, sums, strict=True):
             old[name] = value if ok is True else torch.where(ok, value, old[name])

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch._C._distributed_c10d import GradBucket
 from torch.nn.parallel import DistributedDataParallel
 
 from surestep.checks import check_number
@@ -82,7 +83,7 @@ class ShiftedClipping:
     def _key(self) -> str:
         return f"rank {self._group.rank()}"
 
-    def _reduce(self, bucket: dist.GradBucket) -> torch.futures.Future[torch.Tensor]:
+    def _reduce(self, bucket: GradBucket) -> torch.futures.Future[torch.Tensor]:
         buffer = bucket.buffer()
         loss_scale = torch.ones((), device=buffer.device)
         if self._scaler is not None:

@@ -62,9 +62,9 @@ def follow(g: Value, x: Value, z: Value, b: Value, c: Value, coefficients: Value
 def sure_step(
     g: Value, y: Value, z: Value, square: Value, c: Value, coefficients: Values
 ) -> Values:
-    """Sums <g, g / D> and <g, z - y>, for the next step."""
-    step, decay, clip, square_weight, floor, mean_weight, z_share = coefficients
-    g = clip * g
+    """Sums <g, g / D> and <g, z - y> of the scaled gradient, for the next step."""
+    step, decay, scale, square_weight, floor, mean_weight, z_share = coefficients
+    g = scale * g
     # A value's first gradient starts its mean square, however late it comes.
     square = blend(or_else(square, g * g), g * g, square_weight)
     direction, lag = g / (root(square) + floor), z - y

@@ -1,0 +1,80 @@
+"""Checkpoints of each released format must keep loading. Never regenerate a fixture."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from surestep import prox
+from surestep import torch as st
+
+FIXTURES = Path(__file__).parent / "fixtures"
+SHIFT = 0.1, lambda k: 1.0, 0.5
+OPTIMIZERS = {
+    "SureStep": st.SureStep,
+    "SPSSafe": lambda params: st.SPSSafe(params, "smooth"),
+    "IMASPSSafe": lambda params: st.IMASPSSafe(params, averaging="growing"),
+    "SPSMax": lambda params: st.SPSMax(params, batches_per_epoch=5),
+    "SGDShift": lambda params: st.ProxClippedSGDShift(params, *SHIFT, prox=prox.L1(0.1)),
+    "SSTMShift": lambda params: st.ProxClippedSSTMShift(params, *SHIFT),
+    "SEGShift": lambda params: st.ProxClippedSEGShift(params, *SHIFT),
+}
+
+
+def take_steps(x, optimizer, count):
+    for _ in range(count):
+        optimizer.zero_grad()
+        optimizer.backward((x - torch.arange(3)).pow(4).sum() + 1)
+        optimizer.step()
+
+
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_format_1_resumes(name):
+    """The fixture has x and the optimizer after 5 steps and eval(), and x after 3 more."""
+    saved = torch.load(FIXTURES / "optimizers-v1.pt", weights_only=True)[name]
+    x = saved["x"].requires_grad_()
+    optimizer = OPTIMIZERS[name]([x])
+    optimizer.load_state_dict(saved["optimizer"])
+    optimizer.train()
+    take_steps(x, optimizer, 3)
+    torch.testing.assert_close(x.detach(), saved["later"])
+
+
+def test_the_hooks_format_1_loads():
+    torch.distributed.init_process_group(
+        "gloo", store=torch.distributed.HashStore(), rank=0, world_size=1
+    )
+    try:
+        model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1, bias=False))
+        hook = st.ShiftedClipping(model)
+        hook.load_state_dict(torch.load(FIXTURES / "hook-v1.pt", weights_only=True))
+        model(torch.tensor([1e6])).backward()
+    finally:
+        torch.distributed.destroy_process_group()
+    # The saved shift is 2 and its typical difference 1, after 1,500 steps: the level is 1.5 * 2.
+    assert model.module.weight.grad.item() == pytest.approx(5)
+
+
+def test_the_wrong_checkpoint_is_refused_and_changes_nothing():
+    x = torch.ones(3, requires_grad=True)
+    optimizer = st.SureStep([x])
+    take_steps(x, optimizer, 2)
+    before, newer = optimizer.state_dict(), optimizer.state_dict()
+    newer["param_groups"][0]["format"] = "SureStep/2"
+    for target, checkpoint, message in [
+        (optimizer, newer, "upgrade surestep"),
+        (optimizer, st.SPSSafe([x]).state_dict(), "from SPSSafe"),
+        (optimizer, torch.optim.AdamW([x]).state_dict(), "not SureStep"),
+        (st.SureStep([torch.ones(4, requires_grad=True)]), before, r"shape \(4,\)"),
+        (st.ProxClippedSGDShift([x], *SHIFT), OPTIMIZERS["SGDShift"]([x]).state_dict(), "prox"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            target.load_state_dict(checkpoint)
+    assert optimizer.state_dict()["param_groups"] == before["param_groups"]
+
+
+def test_numpy_options_do_not_break_weights_only(tmp_path):
+    optimizer = st.SureStep([torch.ones(1, requires_grad=True)], lr=np.float64(0.5))
+    torch.save(optimizer.state_dict(), tmp_path / "a.pt")
+    assert torch.load(tmp_path / "a.pt", weights_only=True)["param_groups"][0]["lr"] == 0.5
