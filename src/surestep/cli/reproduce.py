@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import replace
-from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -20,8 +19,6 @@ if TYPE_CHECKING:
 Model = Literal["resnet-20", "resnet-32", "wideresnet-28-10"]
 Dataset = Literal["cifar-10", "cifar-100"]
 
-_network_option = partial(Option, rich_help_panel="For networks")
-
 
 def reproduce(
     name: Annotated[
@@ -33,24 +30,24 @@ def reproduce(
     ] = Path("results"),
     quick: Annotated[bool, Option("--quick", help="Use fewer seeds and steps.")] = False,
     model: Annotated[
-        Model | None, _network_option(help="The network.", show_default="resnet-20")
+        Model | None, Option(help="For networks: which one.", show_default="resnet-20")
     ] = None,
     dataset: Annotated[
-        Dataset | None, _network_option(help="The data set.", show_default="cifar-10")
+        Dataset | None, Option(help="For networks: the data set.", show_default="cifar-10")
     ] = None,
     data: Annotated[
         Path | None,
-        _network_option(
+        Option(
             metavar="PATH",
-            help="An archive or a folder of the data set, or a folder to download it into.",
+            help="For networks: an archive or folder of the data, or a folder to download it into.",
             show_default="data",
         ),
     ] = None,
     epochs: Annotated[
-        int | None, _network_option(min=1, help="Epochs of each run.", show_default="100")
+        int | None, Option(min=1, help="For networks: epochs of each run.", show_default="100")
     ] = None,
     seeds: Annotated[
-        int | None, _network_option(min=1, help="Runs of each setting.", show_default="3")
+        int | None, Option(min=1, help="For networks: runs of each setting.", show_default="3")
     ] = None,
 ) -> None:
     """Run the papers' experiments."""
