@@ -12,42 +12,46 @@ from network_training import Runs
 from surestep.rules import sure_step
 from surestep.torch import default
 
+CHEAP_TASKS = ["fashion_mlp", "diamond_prices", "noisy_labels"]
 SETTINGS = {
-    "as in the benchmark": {},
     "batches of 8": {"batch_size": 8},
     "batches of 1,024, 500 steps": {"batch_size": 1024, "steps": 500},
     "100 steps": {"steps": 100},
     "10,000 steps": {"steps": 10_000},
 }
-# Each sets a constant to the value that switches an ingredient off.
+# Each sets constants to values that switch an ingredient off, and adds a number to the loss.
 REMOVALS = {
-    "no clipping": (sure_step, {"_CLIP": 1e4, "_OUTLIER": 1e4}),
-    "no limit on the step": (sure_step, {"_LARGEST_STEP": 1e9}),
-    "no limit from the jitter": (sure_step, {"_JITTERS": 1e9}),
-    "no credit for descent": (sure_step, {"_DESCENT_CREDIT": 0.0}),
-    "no warm-up": (sure_step, {"_WARM_UP": 1}),
-    "no momentum": (default, {"MOMENTUM": 0.01}),
+    "no bound, and no limit from the loss's changes": (sure_step, {"_JITTERS": 1e9}, 100.0),
+    "no clipping": (sure_step, {"_CLIP": 1e4, "_OUTLIER": 1e4}, 0.0),
+    "no fading limit": (sure_step, {"_LARGEST_STEP": 1e9}, 0.0),
+    "no credit for descent": (sure_step, {"_DESCENT_CREDIT": 0.0}, 0.0),
+    "no warm-up": (sure_step, {"_WARM_UP": 1}, 0.0),
+    "no momentum": (default, {"MOMENTUM": 0.01}, 0.0),
 }
 
 
 def main():
     runs = Runs(__doc__)
-    tasks = runs.options.tasks or ["fashion_mlp", "diamond_prices", "noisy_labels"]
 
-    def row(title, name="SureStep", offset=0.0, **changes):
+    def header(tasks):
+        print(f"\n| | {' | '.join(tasks).replace('_', ' ')} |\n|---|{'--:|' * len(tasks)}")
+
+    def row(tasks, title, name="SureStep", offset=0.0, **changes):
         ratios = []
         for task in tasks:
             swept = runs.losses(task, "AdamW", runs.best_rate(task, **changes), **changes)[0]
             ratios.append(runs.losses(task, name, offset=offset, **changes)[0] / swept)
         print(f"| {title} | {' | '.join(f'{ratio:.2f}' for ratio in ratios)} |", flush=True)
 
-    print(f"| | {' | '.join(tasks).replace('_', ' ')} |\n|---|{'--:|' * len(tasks)}")
+    header(tasks := runs.options.tasks or CHEAP_TASKS)
     for title, changes in SETTINGS.items():
-        row(title, **changes)
-    row("100 added to the loss, so no useful bound", offset=100.0)
-    for title, (module, constants) in REMOVALS.items():
+        row(tasks, title, **changes)
+    header(tasks := runs.options.tasks or [*CHEAP_TASKS, "fine_tuning"])
+    row(tasks, "SureStep")
+    row(tasks, "no bound: 100 is added to the loss", offset=100.0)
+    for title, (module, constants, offset) in REMOVALS.items():
         with mock.patch.multiple(module, **constants):
-            row(title, f"SureStep, {title}")
+            row(tasks, title, f"SureStep, {title}", offset)
 
 
 if __name__ == "__main__":

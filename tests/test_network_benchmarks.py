@@ -76,7 +76,8 @@ def test_the_variations_run(run):
     import network_variations as variations
 
     rows = run(variations.main, "--tasks", "diamond_prices")
-    assert len(rows) == len(variations.SETTINGS) + 1 + len(variations.REMOVALS)
+    ratios = {row.split("|")[1].strip(): row.split("|")[2] for row in rows if row}
+    assert all(float(ratios[title]) > 0 for title in variations.SETTINGS | variations.REMOVALS)
 
 
 def test_the_game_makes_progress(monkeypatch):

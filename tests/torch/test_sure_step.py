@@ -35,7 +35,7 @@ def test_the_pass_is_schedule_free_averaging_of_scaled_steps():
         iterates.append(z)
     counts = torch.arange(1, 21).double()
     x = counts @ torch.stack(iterates) / counts.sum()
-    torch.testing.assert_close(y.detach(), 0.9 * x + 0.1 * z, rtol=0, atol=1e-10)
+    torch.testing.assert_close(y.detach(), 0.8 * x + 0.2 * z, rtol=0, atol=1e-10)
     optimizer.eval()
     torch.testing.assert_close(y.detach(), x, rtol=0, atol=1e-10)
 

@@ -11,20 +11,20 @@ from surestep.rules.averaging import blend, linear_weight
 from surestep.rules.polyak import polyak_step
 
 # Gradients are taken at y = MOMENTUM x + (1 - MOMENTUM) z.
-MOMENTUM = 0.9
+MOMENTUM = 0.8
 # Added to D. Gradients are scaled to a norm of at most 1, so it has no units.
 FLOOR = 1e-8
 _DECAY = 0.99
 _WARM_UP = 50
-_GAIN = 1.5
+_GAIN = 0.6
 # A gradient is clipped to this many typical norms, and is an outlier beyond that many.
-_CLIP, _OUTLIER = 1.0, 2.0
+_CLIP, _OUTLIER = 0.5, 2.0
 # A loss counts for at most this many jitters above the mean.
 _LOSS_OUTLIER = 4.0
 # The loss is thought to be at most this many jitters above what it can reach.
-_JITTERS = 15.0
+_JITTERS = 10.0
 # Steps within these limits need no evidence. The larger fades like 1 / sqrt(steps).
-_SMALLEST_STEP, _LARGEST_STEP, _FADING_STEPS = 1e-4, 0.03, 100
+_SMALLEST_STEP, _LARGEST_STEP, _FADING_STEPS = 1e-4, 0.025, 100
 # Longer ones are earned by steady descent.
 _DESCENT_CREDIT = 3.0
 # Until there have been so many steps, the means may be mostly one bad batch.
