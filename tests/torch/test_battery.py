@@ -133,7 +133,7 @@ def test_closures_and_accumulation_equal_a_plain_step(make):
 
 @every_polyak
 def test_no_loss_is_an_error_that_shows_the_fix(make):
-    model, optimizer = started(make)
+    _, optimizer = started(make)
     with pytest.raises(RuntimeError, match=r"optimizer.step\(loss=loss\)"):
         optimizer.step()
     with pytest.raises(ValueError, match="one number"):
