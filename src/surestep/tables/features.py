@@ -47,7 +47,7 @@ class Quantity:
         terms = [np.where(missing, self.fill, values), *([missing] if self.missing_term else [])]
         fill = f"{self.fill:.10g}" if self.kind == "number" else np.datetime64(int(self.fill), "D")
         notes = _missing_notes(self, column.count(missing), f"filled with the median, {fill}")
-        return Encoded(sparse.csr_matrix(np.column_stack(terms)), notes)
+        return Encoded(_sparse_columns(terms), notes)
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Category:
             codes = np.where(column.present, codes, len(self.categories) + 1)
         rows = np.flatnonzero(codes > 0)
         shape = (len(codes), len(self.terms))
-        matrix = sparse.csr_matrix((np.ones(len(rows)), (rows, codes[rows] - 1)), shape)
+        matrix = sparse.csc_matrix((np.ones(len(rows)), (rows, codes[rows] - 1)), shape)
 
         as_baseline = f"treated as {quoted(self.baseline)}"
         rule = "kept apart" if self.missing_term else as_baseline
@@ -118,10 +118,18 @@ Feature = Quantity | Category | Indices
 def encode(features: Sequence[Feature], data: Data) -> Encoded:
     """The design matrix, in the order of the features' terms and in the user's own units."""
     blocks = [feature.encode(data) for feature in features]
-    matrix = sparse.hstack([block.matrix for block in blocks], format="csr")
+    matrix = sparse.hstack([block.matrix for block in blocks])
     is_dense = 2 * matrix.nnz > matrix.shape[0] * matrix.shape[1]
     notes = [note for block in blocks for note in block.notes]
-    return Encoded(matrix.toarray() if is_dense else matrix, notes)
+    return Encoded(matrix.toarray("C") if is_dense else matrix.tocsr(), notes)
+
+
+def _sparse_columns(columns: Sequence[Floats]) -> sparse.csc_matrix:
+    """Several times as fast as SciPy's conversion, which goes by way of coordinates."""
+    rows = [np.flatnonzero(column != 0) for column in columns]
+    values = np.concatenate([column[own] for column, own in zip(columns, rows, strict=True)])
+    starts = np.cumsum([0, *map(len, rows)])
+    return sparse.csc_matrix((values, np.concatenate(rows), starts), (len(columns[0]), len(rows)))
 
 
 def _table(data: Data) -> Table:

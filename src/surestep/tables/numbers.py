@@ -37,7 +37,7 @@ def refuse_units(column: Column) -> None:
 def read_numbers(column: Column, or_else: str = "") -> Floats:
     """The column's values, NaN where missing. `or_else` ends the advice for a cell of text."""
     mark = "point" if column.stored.dtype.is_numeric() else column.table.dialect.decimal
-    values = _parse(column.cells, mark) if mark else _parse_by_evidence(column)
+    values = _parse(column.values, mark) if mark else _parse_by_evidence(column)
     text = values.is_null().to_numpy() & column.present
     column.refuse(text, f"is not a number; correct it or pass it to --missing{or_else}")
     numbers = values.to_numpy(writable=True)

@@ -33,6 +33,11 @@ class Dialect:
     date_order: DateOrder | None = None
     missing: tuple[str, ...] = ()
 
+    @property
+    def missing_numbers(self) -> list[float]:
+        markers = pl.Series(self.missing, dtype=pl.String)
+        return markers.cast(float, strict=False).drop_nulls().to_list()
+
 
 def name_key(name: str) -> str:
     """Column names match whatever their letter case, outer spaces and Unicode form."""
@@ -126,7 +131,7 @@ class Column:
 
     @property
     def text(self) -> pl.Series:
-        """Every cell as text. Typed columns pass through text too, so each rule is written once."""
+        """Every cell as text. Other types pass through text too, so each rule is written once."""
         try:
             return self.stored.cast(pl.String)
         except pl.exceptions.PolarsError as error:
@@ -137,26 +142,33 @@ class Column:
     def cells(self) -> pl.Series:
         """The text without outer spaces, and null where the value is missing."""
         text = self.text.str.strip_chars_end("\0").str.strip_chars()  # Fixed-width exports pad.
-        markers = self.table.dialect.missing
-        missing = text.is_in([*MISSING_MARKERS, *markers])
-        # -999 marks a gap whether the file spells it -999, -999.0 or -999,0.
-        codes = pl.Series(markers, dtype=pl.String).cast(float, strict=False).drop_nulls()
-        if len(codes):
+        missing = text.is_in([*MISSING_MARKERS, *self.table.dialect.missing])
+        if codes := self.table.dialect.missing_numbers:
+            # -999 marks a gap whether the file spells it -999, -999.0 or -999,0.
             numbers = text.str.replace(",00?$", "").cast(float, strict=False)
-            missing |= numbers.is_in(codes.to_list()).fill_null(False)
+            missing |= numbers.is_in(codes).fill_null(False)
         return text.set(missing, None)
 
     @cached_property
+    def values(self) -> pl.Series:
+        """The cells, but numbers stay numbers where a slow trip through text changes nothing."""
+        if self.stored.dtype != pl.Float64 and not self.stored.dtype.is_integer():
+            return self.cells
+        if codes := self.table.dialect.missing_numbers:
+            return pl.select(pl.when(~self.stored.cast(float).is_in(codes)).then(self.stored))[:, 0]
+        return self.stored
+
+    @cached_property
     def present(self) -> Mask:
-        return self.cells.is_not_null().to_numpy()
+        return self.values.is_not_null().to_numpy()
 
     @cached_property
     def sample(self) -> pl.Series:
         """Enough of the values, from all over the file, to tell what kind of column this is."""
-        values = self.cells.drop_nulls()
+        values = self.values.drop_nulls()
         start, count = self.ranks.span(len(values))
         stride = count // 2000 + 1
-        own = values.gather_every(stride, -start % stride).to_list()
+        own = values.gather_every(stride, -start % stride).cast(pl.String).to_list()
         return pl.Series(list(chain(*self.ranks.gather(own))), dtype=pl.String)
 
     @property
