@@ -2,8 +2,6 @@ import io
 
 import polars as pl
 import pytest
-from numpy import nan
-from numpy.testing import assert_array_equal
 
 from surestep.tables.errors import InputError
 from surestep.tables.numbers import holds_numbers, read_numbers, refuse_units
@@ -68,28 +66,6 @@ def test_text_among_numbers_is_located(column, cell):
 def test_nan_and_infinity_are_refused(column, cell):
     with pytest.raises(InputError, match=f"line 3, column 'x': '{cell}' is not a finite number"):
         read_numbers(column(["1", cell]))
-
-
-def test_markers_of_missing_values(column):
-    cells = column(["", "NA", "n/a", "?", "-999.0", "nan", "2"], missing=("?", "-999", "NaN"))
-    assert_array_equal(read_numbers(cells), [nan] * 6 + [2])
-
-
-@pytest.mark.parametrize("dtype", [pl.Float64, pl.Float32, pl.Int16, pl.Int128, pl.Decimal(9, 2)])
-def test_typed_numbers_have_the_gaps_that_their_text_would(load, dtype):
-    buffer = io.BytesIO()
-    pl.DataFrame({"x": [3, -999, None, 0]}).cast(dtype).write_parquet(buffer)
-    typed = load(buffer.getvalue(), missing=("?", "-999.0")).column("x")
-    assert_array_equal(read_numbers(typed), [3, nan, nan, 0])
-    assert typed.sample.cast(float).to_list() == [3, 0]
-
-
-def test_a_typed_nan_is_a_gap_only_when_it_is_declared_one(load):
-    buffer = io.BytesIO()
-    pl.DataFrame({"x": [1.5, nan]}).write_parquet(buffer)
-    with pytest.raises(InputError, match="row 2, column 'x': 'NaN' is not a finite number"):
-        read_numbers(load(buffer.getvalue()).column("x"))
-    assert load(buffer.getvalue(), missing=("nan",)).column("x").present.tolist() == [True, False]
 
 
 def test_a_mostly_absent_number_is_still_a_number(column):

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from surestep.tables.choices import DateOrder
 from surestep.tables.table import Column, Floats
 
 MICROSECONDS_PER_DAY = 86_400e6
@@ -29,25 +30,19 @@ _TIMESTAMP = rf"^(?P<day>{_ANY_DAY})(?:[T, ]+(?P<clock>\d\d?:\d\d.*?)(?: ?UTC)?)
 
 
 def holds_dates(column: Column) -> bool:
-    return bool(np.mean(column.sample.str.contains(_TIMESTAMP).to_numpy()) >= 0.5)
+    return 2 * int(column.sample.str.contains(_TIMESTAMP).sum()) >= max(len(column.sample), 1)
 
 
 def read_dates(column: Column, or_else: str = "") -> Floats:
     """The column's values in days, NaN where missing. A time with no offset is taken as UTC."""
     spellings = column.cells.drop_nulls().unique(maintain_order=True)
-    parts = spellings.str.extract_groups(_TIMESTAMP).struct.unnest()
-    stated = column.table.dialect.date_order
-    readings = {
-        order: _days(parts["day"], _PLAIN_SPELLINGS | formats)
-        for order, formats in _SPELLINGS_BY_ORDER.items()
-        if stated in (None, order)
-    }
+    readings, fractions = _readings(spellings, column.table.dialect.date_order)
 
     def by_row(values: pl.Series) -> Floats:
         return column.cells.replace_strict(spellings, values, default=None).cast(float).to_numpy()
 
     best = max(readings.values(), key=lambda reading: column.count(reading.is_not_null()))
-    days = by_row(best + _fraction_of_day(parts["clock"]))
+    days = by_row(best + fractions)
     column.refuse(
         np.isnan(days) & column.present,
         f"is not a date; write it as 2024-01-31 or pass it to --missing{or_else}",
@@ -62,6 +57,28 @@ def read_dates(column: Column, or_else: str = "") -> Floats:
                 by_row(reading != best) == 1, f"can be read as more than one date; pass {options}"
             )
     return days
+
+
+def certain_days(cells: pl.Series, order: DateOrder | None = None) -> pl.Series:
+    """Each cell's value in days, or null if on its own it is no date or could be several."""
+    spellings = cells.drop_nulls().unique()
+    readings, fractions = _readings(spellings, order)
+    earliest, latest = pl.min_horizontal(*readings.values()), pl.max_horizontal(*readings.values())
+    days = pl.select(pl.when(earliest == latest).then(earliest)).to_series() + fractions
+    return cells.replace_strict(spellings, days, default=None).cast(float)
+
+
+def _readings(
+    spellings: pl.Series, stated: DateOrder | None
+) -> tuple[dict[str, pl.Series], pl.Series]:
+    """The whole days under each order that is allowed, and the fractions of a day."""
+    parts = spellings.str.extract_groups(_TIMESTAMP).struct.unnest()
+    readings = {
+        order: _days(parts["day"], _PLAIN_SPELLINGS | formats).alias(order)
+        for order, formats in _SPELLINGS_BY_ORDER.items()
+        if stated in (None, order)
+    }
+    return readings, _fraction_of_day(parts["clock"])
 
 
 def _days(days: pl.Series, formats: dict[str, str]) -> pl.Series:

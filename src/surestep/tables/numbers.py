@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 import polars as pl
 
-from surestep.tables.table import Column, Floats, Table
+from surestep.tables.table import Column, Floats, Mask, Table
 
 _GAPS = r" '\u00a0\u202f\u2019"
 _MARKS = {"point": (".", ","), "comma": (",", ".")}  # The decimal mark, and the thousands mark.
@@ -36,8 +36,11 @@ def refuse_units(column: Column) -> None:
 
 def read_numbers(column: Column, or_else: str = "") -> Floats:
     """The column's values, NaN where missing. `or_else` ends the advice for a cell of text."""
-    mark = "point" if column.stored.dtype.is_numeric() else column.table.dialect.decimal
-    values = _parse(column.values, mark) if mark else _parse_by_evidence(column)
+    values, ambiguous = _read(column)
+    if ambiguous is not None:
+        column.refuse(
+            ambiguous, "could hold decimals or thousands; pass --decimal point or --decimal comma"
+        )
     text = values.is_null().to_numpy() & column.present
     column.refuse(text, f"is not a number; correct it or pass it to --missing{or_else}")
     numbers = values.to_numpy(writable=True)
@@ -46,6 +49,17 @@ def read_numbers(column: Column, or_else: str = "") -> Floats:
         "is not a finite number; correct it, or pass it to --missing if it is a gap",
     )
     return numbers
+
+
+def certain_numbers(column: Column) -> pl.Series:
+    """The column's values, null for text and wherever the file leaves the value open."""
+    values, ambiguous = _read(column)
+    return values if ambiguous is None else values.set(pl.Series(ambiguous), None)
+
+
+def lone_numbers(texts: pl.Series) -> pl.Series:
+    """Values with no column to show their mark: a comma is decimal if it cannot be thousands."""
+    return _parse(texts, "point").fill_null(_parse(texts, "comma"))
 
 
 def _parse(cells: pl.Series, mark: str) -> pl.Series:
@@ -64,34 +78,35 @@ def _parse(cells: pl.Series, mark: str) -> pl.Series:
 
 
 def _is_number(cells: pl.Series) -> np.ndarray:
-    return (_parse(cells, "point").is_not_null() | _parse(cells, "comma").is_not_null()).to_numpy()
+    return lone_numbers(cells).is_not_null().to_numpy()
 
 
-def _parse_by_evidence(column: Column) -> pl.Series:
+def _read(column: Column) -> tuple[pl.Series, Mask | None]:
+    """The values under the column's decimal mark and, if that is open, the cells in doubt."""
+    mark = "point" if column.stored.dtype.is_numeric() else column.table.dialect.decimal
+    if mark:
+        return _parse(column.values, mark), None
     point = _parse(column.cells, "point")
     # The usual case, settled without a second pass over the whole column.
     cells, by_point = column.ranks.tally(np.array([column.cells.count(), point.count()]))
     if by_point == cells and _mark_shown(column.sample) == "point":
-        return point
+        return point, None
     if not column.count(column.cells.str.contains("[.,]")):
-        return point
+        return point, None
     comma = _parse(column.cells, "comma")
     if by_point != (by_comma := column.count(comma.is_not_null())):
-        return point if by_point > by_comma else comma
+        return (point if by_point > by_comma else comma), None
     differ = (point != comma).fill_null(False).to_numpy()
     if not column.count(differ) or by_point < cells:
-        return point
+        return point, None
 
     # Every cell is like 1.234 or 1,234. The other columns may show which mark the file uses.
     marks = _marks_shown(column.table)
+    if len(marks) == 1:
+        return (point if "point" in marks else comma), None
     has_commas = column.count(column.cells.str.contains(",", literal=True))
-    if marks == {"comma"}:
-        return comma
-    if marks != {"point"} and (marks or has_commas or column.table.separator == ";"):
-        column.refuse(
-            differ, "could hold decimals or thousands; pass --decimal point or --decimal comma"
-        )
-    return point
+    is_open = marks or has_commas or column.table.separator == ";"
+    return point, (differ if is_open else None)
 
 
 def _mark_shown(values: pl.Series) -> str | None:

@@ -9,6 +9,7 @@ from surestep.linear_model import LinearClassifier
 from surestep.tables.choices import Loss
 from surestep.tables.errors import InputError, quoted
 from surestep.tables.features import Matrix, encode
+from surestep.tables.markers import blank_markers
 from surestep.tables.model import Model
 from surestep.tables.reading import Data
 from surestep.tables.table import Table
@@ -21,11 +22,13 @@ _SIGNED_NUMBER = r"^\s*[-+][\d.,]+([eE][-+]?\d+)?\s*$"
 
 def predict_rows(model: Model, data: Data, keep: Sequence[str] = ()) -> tuple[Columns, list[str]]:
     """The columns to `keep` and the predictions, one for each row of `data`, with notes."""
+    copied = []
+    if isinstance(data, Table):
+        copied, data = data.select(keep), blank_markers(data, optional=model.missing)
+    elif keep:
+        raise InputError(f"{data.source} is a LIBSVM file, which has no named columns to --keep")
     matrix, notes = encode(model.features, data)
     predictions = _predict(model, matrix, data.source)
-    if keep and not isinstance(data, Table):
-        raise InputError(f"{data.source} is a LIBSVM file, which has no named columns to --keep")
-    copied = data.select(keep) if isinstance(data, Table) else []
     kept = {column.name: column.text.replace("", None) for column in copied}
     if clashes := kept.keys() & predictions.keys():
         raise InputError(

@@ -11,9 +11,10 @@ from surestep.ranks import Ranks
 from surestep.tables.errors import InputError, counted, listed, quoted
 from surestep.tables.features import Feature, Matrix, encode
 from surestep.tables.libsvm import SparseRows
+from surestep.tables.markers import blank_markers
 from surestep.tables.reading import Data
 from surestep.tables.selection import Selection, select_features, select_indices
-from surestep.tables.table import Floats, Mask
+from surestep.tables.table import Floats, Mask, Table
 from surestep.tables.target import Target, libsvm_target, read_weights, table_target
 
 
@@ -70,6 +71,8 @@ def prepare(
     seed: int = 0,
 ) -> Problem:
     """Medians and categories come from the training rows alone, so held-out scores are honest."""
+    if isinstance(data, Table):
+        data = blank_markers(data)
     notes, weights, ranks = list(data.notes), None, data.ranks
     if isinstance(data, SparseRows):
         if target_name or weights_name or selection != Selection():

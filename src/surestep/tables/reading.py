@@ -13,6 +13,7 @@ from surestep.tables.delimited import HEADER_SEARCH_LINES, read_delimited
 from surestep.tables.errors import InputError, quoted
 from surestep.tables.files import open_input
 from surestep.tables.libsvm import SparseRows, is_libsvm, read_libsvm
+from surestep.tables.numbers import lone_numbers
 from surestep.tables.table import Dialect, Table, check_width
 
 Data = Table | SparseRows
@@ -49,6 +50,8 @@ def _read_text(
         with lines:
             head = list(islice(lines, HEADER_SEARCH_LINES))
             if is_libsvm(head):
+                if dialect.missing:
+                    raise InputError(f"{source} is a LIBSVM file; --missing works only on tables")
                 return read_libsvm(source, [*head, *lines])
             return read_delimited(source, chain(head, lines), wanted, dialect)
     except UnicodeError as error:
@@ -67,4 +70,15 @@ def _read_parquet(source: str, content: bytes, dialect: Dialect) -> Table:
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise InputError(f"{source} is a damaged Parquet file: {error}") from error
     frame.columns = [str(j) for j in range(len(names))]
+    narrow = (cells for cells in frame if cells.dtype.is_float() and cells.dtype != pl.Float64)
+    frame = frame.with_columns(_widened(cells, dialect) for cells in narrow)
     return Table(source, names, frame, np.arange(1, len(frame) + 1), dialect)
+
+
+def _widened(cells: pl.Series, dialect: Dialect) -> pl.Series:
+    """The numbers that the writer meant: -99.9, not -99.90000153, and a marker it had to round."""
+    meant = cells.cast(pl.String).cast(pl.Float64)
+    for code in lone_numbers(pl.Series(dialect.missing, dtype=pl.String)).drop_nulls():
+        rounded = pl.Series([code]).cast(cells.dtype)
+        meant = meant.set((cells == rounded).fill_null(False), code)
+    return meant

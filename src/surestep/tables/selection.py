@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
 from surestep.tables.dates import holds_dates
 from surestep.tables.errors import InputError, quoted
@@ -86,7 +85,7 @@ def select_indices(rows: SparseRows, training: Mask) -> list[Feature]:
 
 
 def _feature(column: Column, training: Mask, notes: list[str], named: bool) -> Feature:
-    if column.stored.dtype.is_nested() or column.stored.dtype in (pl.Binary, pl.Duration):
+    if not column.is_readable:
         raise _UnusableError(f"its type is {column.stored.dtype.base_type()}")
     if not column.count(column.present[training]):
         raise _UnusableError("it has no values")

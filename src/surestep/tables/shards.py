@@ -148,6 +148,8 @@ def _common_type(name: str, sources: dict[pl.DataType, str]) -> pl.DataType:
     if all(dtype.is_numeric() for dtype in sources):
         empties = [pl.DataFrame(schema={"": dtype}) for dtype in sources]
         return pl.concat(empties, how="vertical_relaxed").dtypes[0]
+    if all(dtype in (pl.Date, pl.Datetime) for dtype in sources):
+        return pl.Datetime("us", "UTC")
     if all(each in (pl.String, pl.Categorical, pl.Enum, pl.Date, pl.Datetime) for each in sources):
         return pl.String()
     clash = ", ".join(f"{dtype} in {source}" for dtype, source in sources.items())

@@ -33,11 +33,6 @@ class Dialect:
     date_order: DateOrder | None = None
     missing: tuple[str, ...] = ()
 
-    @property
-    def missing_numbers(self) -> list[float]:
-        markers = pl.Series(self.missing, dtype=pl.String)
-        return markers.cast(float, strict=False).drop_nulls().to_list()
-
 
 def name_key(name: str) -> str:
     """Column names match whatever their letter case, outer spaces and Unicode form."""
@@ -130,6 +125,11 @@ class Column:
     stored: pl.Series
 
     @property
+    def is_readable(self) -> bool:
+        dtype = self.stored.dtype
+        return not dtype.is_nested() and dtype not in (pl.Binary, pl.Duration)
+
+    @property
     def text(self) -> pl.Series:
         """Every cell as text. Other types pass through text too, so each rule is written once."""
         try:
@@ -142,21 +142,13 @@ class Column:
     def cells(self) -> pl.Series:
         """The text without outer spaces, and null where the value is missing."""
         text = self.text.str.strip_chars_end("\0").str.strip_chars()  # Fixed-width exports pad.
-        missing = text.is_in([*MISSING_MARKERS, *self.table.dialect.missing])
-        if codes := self.table.dialect.missing_numbers:
-            # -999 marks a gap whether the file spells it -999, -999.0 or -999,0.
-            numbers = text.str.replace(",00?$", "").cast(float, strict=False)
-            missing |= numbers.is_in(codes).fill_null(False)
-        return text.set(missing, None)
+        return text.set(text.is_in(MISSING_MARKERS), None)
 
     @cached_property
     def values(self) -> pl.Series:
         """The cells, but numbers stay numbers where a slow trip through text changes nothing."""
-        if self.stored.dtype != pl.Float64 and not self.stored.dtype.is_integer():
-            return self.cells
-        if codes := self.table.dialect.missing_numbers:
-            return pl.select(pl.when(~self.stored.cast(float).is_in(codes)).then(self.stored))[:, 0]
-        return self.stored
+        is_plain = self.stored.dtype == pl.Float64 or self.stored.dtype.is_integer()
+        return self.stored if is_plain else self.cells
 
     @cached_property
     def present(self) -> Mask:
