@@ -38,7 +38,8 @@ def test_classes_come_with_probabilities(surestep, votes):
 
 def test_formulas_are_written_as_text_and_numbers_as_numbers(surestep):
     data = "y,x,@note\n=1+1,0,+cmd\n=1+1,1,-2.5\n-1,8,-a\n-1,9,\n"
-    surestep("fit data.csv --target y --features x --loss hinge -o model.json", data=data)
+    options = "--target y --features x --categorical y --loss hinge"
+    surestep(f"fit data.csv {options} -o model.json", data=data)
     assert surestep("predict model.json data.csv --keep @note").out == (
         "'@note,prediction\n'+cmd,'=1+1\n-2.5,'=1+1\n'-a,-1\n,-1\n"
     )
@@ -61,3 +62,28 @@ def test_bad_input_keeps_the_earlier_predictions(surestep, rent_model, line, new
     assert (outcome.code, outcome.err.count("\n")) == (1, 1)
     assert message in outcome.err
     assert Path("out.csv").read_text() == "earlier"
+
+
+@pytest.mark.parametrize(("first", "option"), [("1.000", "--decimal comma"), ("1000,0", "")])
+def test_after_decimal_commas_a_lone_point_needs_the_option(surestep, first, option):
+    data = f"y\tx\n1\t{first}\n2\t2.000\n3\t3.000\n"
+    surestep(f"fit data.csv --target y --tol 1e-10 -o model.json {option}", data=data)
+    line = "predict model.json new.csv"
+    assert "'2.500' could hold decimals or thousands" in surestep(line, new="y\tx\n\t2.500\n").err
+    for outcome in (surestep(line, "--decimal", "comma"), surestep(line, new="x\n2500.0\n")):
+        assert float(rows(outcome.out)[0]["prediction"]) == pytest.approx(2.5, rel=1e-4)
+
+
+@pytest.mark.parametrize("target", ["y", "x"])
+def test_names_that_differ_in_case_do_not_stand_in_for_each_other(surestep, target):
+    data = "y,x,X\n1,1,0\n2,0,1\n4,1,1\n0,0,3\n5,2,2\n"
+    surestep(f"fit data.csv --target {target} -o model.json", data=data)
+    assert surestep("predict model.json data.csv").code == 0
+    assert (
+        "has 'x' but no column 'X'" in surestep("predict model.json new.csv", new="y,x\n1,2\n").err
+    )
+
+
+def test_kept_columns_keep_their_markers(surestep, rent_model):
+    outcome = surestep("predict model.json new.csv --keep id", new="id,area,town\n?,5,Zug\n")
+    assert (rows(outcome.out)[0]["id"], outcome.err) == ("?", "")

@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 
 from surestep.tables.dates import holds_dates, read_dates
 from surestep.tables.errors import InputError
+from surestep.tables.features import Quantity
 
 JANUARY_31 = 54 * 365 + 13 + 30  # From 1970 to 2024 there are 13 leap days.
 
@@ -75,3 +76,12 @@ def test_a_column_of_gaps_reads_as_gaps(column):
 @pytest.mark.parametrize("cell", ["1.2.10", "2024", "May", "10-20"])
 def test_other_values_are_not_dates(column, cell):
     assert not holds_dates(column([cell]))
+
+
+def test_two_digit_years_run_from_1970_to_2069_and_get_a_note(column):
+    table = column(
+        ["1-Jan-70", "12/31/69 12:00", "1-Jan-1970", "12/31/1969"], date_order="mdy"
+    ).table
+    matrix, [note] = Quantity("x", "date", 0, False).encode(table)
+    assert matrix.toarray().ravel().tolist() == [0, 36_524.5, 0, -1]
+    assert "2 dates with a two-digit year: read as 1970 to 2069" in note

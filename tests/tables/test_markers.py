@@ -84,7 +84,7 @@ def test_a_marker_that_matches_nothing_gets_a_note(load):
 
 def test_libsvm_takes_no_markers(load):
     with pytest.raises(InputError, match="--missing works only on tables"):
-        load("1 1:-999\n", missing=["-999"])
+        load("1 1:-999\n", wanted=[], missing=["-999"])
 
 
 @pytest.fixture

@@ -73,8 +73,22 @@ def test_a_mostly_absent_number_is_still_a_number(column):
     assert not holds_numbers(column(["a", "b", "c", "1"]))
 
 
-@pytest.mark.parametrize("form", ["${}", "{}.5 kg", "{}%", "{},50 €"])
-def test_amounts_with_units_are_refused_but_a_few_are_categories(column, form):
+def test_indian_grouping(column):
+    cells = column(["5,23,456", "1,00,00,000.5", "23,456"])
+    assert holds_numbers(cells)
+    assert read_numbers(cells).tolist() == [523_456, 10_000_000.5, 23_456]
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["${}", "{}.5 kg", "{}%", "{},50 €", "{} m2", "{} m²", "US${}", "USD {}", "(${},000)", "${}k"],
+)
+@pytest.mark.parametrize("count", [2, 12])
+def test_amounts_with_units_are_refused(column, form, count):
     with pytest.raises(InputError, match=r"line 2.*with a unit"):
-        refuse_units(column([form.format(i) for i in range(12)]))
-    assert refuse_units(column([form.format(i % 3) for i in range(12)])) is None
+        refuse_units(column([form.format(i) for i in range(count)]))
+
+
+@pytest.mark.parametrize("form", ["Zone {}", "SKU {}", "Q{}", "{}th", "{}-20 years", "{} to 3"])
+def test_labels_with_numbers_in_them_are_not_amounts(column, form):
+    assert refuse_units(column([form.format(i) for i in range(4, 9)])) is None

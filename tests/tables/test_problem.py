@@ -1,5 +1,5 @@
 import io
-from datetime import timedelta
+from datetime import datetime, time, timedelta
 from decimal import Decimal
 
 import numpy as np
@@ -189,6 +189,9 @@ def test_only_the_libsvm_indices_in_use_become_terms(load):
         ("y,x\n1,1\nlots,2\n3,3\n", {}, "line 3, column 'y': 'lots' is not a number"),
         ("y,x\na,1\nb,2\n", {"classify": False}, "line 2, column 'y': 'a'"),
         ("y,x\n0,1\n1,2\nnan,3\n", {"classify": True}, "line 4.*not a finite number"),
+        ("y,x\n0,1\n1,2\n?,3\n", {"classify": True}, "line 4.*--missing.*--categorical"),
+        ("y,x\n5%,1\n6%,2\n5%,3\n", {}, "line 2.*with a unit.*--categorical"),
+        ("y,x\n1,$5\n2,$6\n3,$5\n", {}, "line 2.*with a unit.*--categorical"),
         ("y,x\n2024-01-01,1\n2024-01-02,2\n", {}, "the target holds dates"),
         (table_of(y=range(20), x=range(20)), {"classify": True}, "too many for classes"),
         ("y\n1\n2\n", {}, "no column to predict from"),
@@ -217,3 +220,48 @@ def test_the_holdout_keeps_each_class_in_proportion(load):
     table = load(table_of(y=["a"] * 16 + ["b"] * 4 + ["c"], x=range(21)))
     problem = prepare(table, "y", holdout=0.25)
     assert sorted(problem.held_out.target) == [0, 0, 0, 0, 1]
+
+
+def test_a_categorical_target_may_mix_numbers_and_text(load):
+    table, forced = load("y,x\n1,1\n2,2\n3+,3\n"), Selection(categorical=["y"])
+    problem = prepare(table, "y", selection=forced)
+    assert (problem.target.classes, terms(problem)) == (["1", "2", "3+"], ["x"])
+    with pytest.raises(InputError, match="needs a loss for classes"):
+        prepare(table, "y", classify=False, selection=forced)
+
+
+def test_rows_of_weight_zero_change_nothing(load):
+    rows = "y,x,town,w\na,1,Zug,1\nb,3,Zug,2\na,,Bern,1\n"
+    plain = prepare(load(rows), "y", weights_name="w")
+    padded = prepare(load(rows + "c,90,Bern,0\n" * 3), "y", weights_name="w")
+    assert (padded.features, padded.target.classes) == (plain.features, ["a", "b"])
+    assert (padded.features[0].fill, padded.features[1].baseline) == (2, "Zug")
+    assert padded.notes[0] == "Left out 3 rows with the weight 0."
+
+
+@pytest.mark.parametrize(
+    ("typed", "written"),
+    [
+        ([Decimal("1.000"), Decimal("2.500")], ["1", "2.5"]),
+        ([Decimal("1.10"), Decimal("2.50")], ["1,1", "2,5"]),
+        ([time(9, 30), time(9, 30, 0, 500_000)], ["9:30", "09:30:00.500"]),
+        ([datetime(2024, 1, 31), datetime(2024, 2, 1, 6)], ["31/01/2024", "2024-02-01T06:00:00Z"]),
+        ([False, True], ["0", "1"]),
+        ([False, True], ["f", "t"]),
+    ],
+)
+def test_typed_categories_match_their_text(load, typed, written):
+    buffer = io.BytesIO()
+    pl.DataFrame({"y": [5, 6], "x": typed}).write_parquet(buffer)
+    parquet, text = load(buffer.getvalue()), load("y;x\n5;{}\n6;{}\n".format(*written))
+    for fitted, new in ((parquet, text), (text, parquet)):
+        problem = prepare(fitted, "y", selection=Selection(categorical=["x"]))
+        matrix, notes = encode(problem.features, new)
+        assert (dense(matrix), notes) == (dense(problem.training.matrix), [])
+
+
+def test_codes_that_are_nearly_one_number_stay_apart(load):
+    table = load(table_of(y=range(4), x=["0", "3.1", "3.10", 2**60]))
+    problem = prepare(table, "y", selection=Selection(categorical=["x"]))
+    matrix, _ = encode(problem.features, load(table_of(y=range(3), x=["3.10", "3.100", 2**60 + 1])))
+    assert dense(matrix) == [[0, 0, 1], [0, 0, 0], [0, 0, 0]]

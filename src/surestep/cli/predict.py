@@ -38,7 +38,8 @@ def predict(
     from surestep.tables.table import Dialect
 
     model = load_model(model_file)
-    dialect = Dialect(encoding, decimal, date_order, (*model.missing, *(missing or ())))
+    markers = (*model.missing, *(missing or ()))
+    dialect = Dialect(encoding, decimal, date_order, markers, model.decimal_comma)
     predictions, notes = predict_rows(model, read(file, model.columns, dialect), keep or ())
     for note in notes:
         tell(note)

@@ -9,7 +9,6 @@ from sklearn import metrics
 
 from surestep.linear_model import LinearClassifier
 from surestep.tables.choices import Loss
-from surestep.tables.errors import InputError
 from surestep.tables.model import Model
 from surestep.tables.problem import Rows
 from surestep.tables.table import Floats
@@ -19,8 +18,7 @@ def score(model: Model, rows: Rows) -> list[dict[str, float]]:
     """One set of scores for the model, or one for each of its quantiles, on all ranks' rows."""
     estimator, actual, ranks = model.estimator(), rows.target, rows.ranks
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-    if not (total := ranks.tally(weights.sum())):
-        raise InputError("every held-out row has the weight 0; raise --holdout or change --seed")
+    total = ranks.tally(weights.sum())
     share = weights.sum() / total
 
     def output(method: Callable[..., Floats]) -> Floats:

@@ -61,6 +61,7 @@ def train(problem: Problem, settings: Settings, missing: Sequence[str] = ()) -> 
         quantiles=quantiles,
         classes=classes,
         missing=list(missing),
+        decimal_comma=problem.decimal_comma,
         features=problem.features,
         intercepts=np.atleast_1d(estimator.intercept_),
         coefficients=np.atleast_2d(estimator.coef_),

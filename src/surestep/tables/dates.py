@@ -4,19 +4,21 @@ import numpy as np
 import polars as pl
 
 from surestep.tables.choices import DateOrder
+from surestep.tables.errors import counted, quoted
 from surestep.tables.table import Column, Floats
 
 MICROSECONDS_PER_DAY = 86_400e6
 
 _MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*"
 _SHORT_YEAR = r"\d\d?/\d\d?/\d\d|\d\d-\d\d-\d\d|\d\d\.\d\d\.\d\d"  # Not 1.2.10, a version.
+_SHORT_YEAR_IN_WORDS = rf"\d\d?[- ]{_MONTH}[- ]\d\d"
 _YEAR_LAST = r"\d\d?[-/.]\d\d?[-/.]\d{4}"
 
 # Each spelling of a day, with its format once all punctuation has become single spaces.
 _PLAIN_SPELLINGS = {
     r"\d{4}[-/.]\d\d?[-/.]\d\d?": "%Y %m %d",
     rf"\d\d?[-. ]+{_MONTH}[-., ]+\d{{4}}": "%d %B %Y",
-    rf"\d\d?[- ]{_MONTH}[- ]\d\d": "%d %B %y",
+    _SHORT_YEAR_IN_WORDS: "%d %B %y",
     rf"{_MONTH}[-. ]+\d\d?[-, ]+\d{{4}}": "%B %d %Y",
 }
 _SPELLINGS_BY_ORDER = {
@@ -57,6 +59,16 @@ def read_dates(column: Column, or_else: str = "") -> Floats:
                 by_row(reading != best) == 1, f"can be read as more than one date; pass {options}"
             )
     return days
+
+
+def short_year_notes(column: Column) -> list[str]:
+    is_short = column.cells.str.contains(rf"^(?:{_SHORT_YEAR}|{_SHORT_YEAR_IN_WORDS})(?:\D|$)")
+    count = column.count(is_short)
+    note = (
+        f"{quoted(column.name)} has {counted(count, 'date')} with a two-digit year: "
+        "read as 1970 to 2069. Write four digits for other years."
+    )
+    return [note] if count else []
 
 
 def certain_days(cells: pl.Series, order: DateOrder | None = None) -> pl.Series:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from surestep.tables.dates import read_dates
+from surestep.tables.dates import read_dates, short_year_notes
 from surestep.tables.errors import InputError, counted, listed, quoted
 from surestep.tables.labels import UNKNOWN, label_codes
 from surestep.tables.libsvm import SparseRows
@@ -47,6 +47,8 @@ class Quantity:
         terms = [np.where(missing, self.fill, values), *([missing] if self.missing_term else [])]
         fill = f"{self.fill:.10g}" if self.kind == "number" else np.datetime64(int(self.fill), "D")
         notes = _missing_notes(self, column.count(missing), f"filled with the median, {fill}")
+        if self.kind == "date":
+            notes += short_year_notes(column)
         return Encoded(_sparse_columns(terms), notes)
 
 

@@ -8,10 +8,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from surestep.ranks import Ranks
+from surestep.tables.dates import certain_days
 from surestep.tables.errors import listed, quoted
+from surestep.tables.numbers import lone_numbers
 
 UNKNOWN = -1
 MAX_LABELS = 10_000
+
+_TRUTHS = {"true": 1.0, "t": 1.0, "yes": 1.0, "false": 0.0, "f": 0.0, "no": 0.0}
 
 
 class Labels(NamedTuple):
@@ -72,7 +76,28 @@ def count_labels(cells: pl.Series, ranks: Ranks) -> Labels:
 
 def label_codes(cells: pl.Series, names: Sequence[str]) -> NDArray[np.int64]:
     """Each cell's position in `names`; UNKNOWN where it is missing or is none of them."""
-    known = label_keys(pl.Series(names, dtype=pl.String))
+    known = pl.Series(names, dtype=pl.String)
     spellings = cells.drop_nulls().unique()
-    codes = label_keys(spellings).replace_strict(known, range(len(known)), default=UNKNOWN)
+    codes = _positions(label_keys(spellings), label_keys(known))
+    if (codes == UNKNOWN).any():
+        # Only as a second try: where fitting saw both 3.1 and 3.10, they stay two labels.
+        codes = codes.zip_with(codes != UNKNOWN, _positions(_values(spellings), _values(known)))
     return cells.replace_strict(spellings, codes, default=UNKNOWN, return_dtype=pl.Int64).to_numpy()
+
+
+def _positions(keys: pl.Series, known: pl.Series) -> pl.Series:
+    """Where each key is in `known`, if it is there just once."""
+    places = (known.is_unique() & known.is_not_null()).arg_true()
+    return keys.replace_strict(known.gather(places), places, default=UNKNOWN, return_dtype=pl.Int64)
+
+
+def _values(labels: pl.Series) -> pl.Series:
+    """The number, moment or truth value of each label, which Parquet and CSV spell differently."""
+    numbers = lone_numbers(labels)
+    values = pl.coalesce(
+        pl.when(numbers.abs() < 2**53).then(numbers),  # Longer codes would round to one float.
+        certain_days(labels),
+        certain_days("1970-01-01 " + labels),
+        labels.str.to_lowercase().replace_strict(_TRUTHS, default=None),
+    )
+    return pl.select(values).to_series()

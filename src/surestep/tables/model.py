@@ -22,6 +22,8 @@ class Model:
     intercepts: Floats
     coefficients: Floats
     """A row for each of `fits`, and a column for each of `terms`."""
+    decimal_comma: bool = False
+    """Whether the file that was fitted had decimal commas."""
 
     @property
     def terms(self) -> list[str]:

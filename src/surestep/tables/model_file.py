@@ -34,6 +34,7 @@ def save_model(model: Model, path: Path) -> None:
         "quantiles": model.quantiles,
         "classes": model.classes,
         "missing": model.missing,
+        "decimal_comma": model.decimal_comma,
         "features": [asdict(feature) for feature in model.features],
         "intercepts": model.intercepts.tolist(),
         "coefficients": model.coefficients.tolist(),
@@ -78,6 +79,7 @@ def _model(document: dict[str, Any]) -> Model:
         quantiles=_field(document, "quantiles", are_quantiles if loss == "quantile" else _is_null),
         classes=_field(document, "classes", _list_of(_is_text, 2) if loss.classifies else _is_null),
         missing=_field(document, "missing", _list_of(_is_text, 0)),
+        decimal_comma=_field(document, "decimal_comma", _is_flag),
         features=[_feature(entry) for entry in features],
         intercepts=np.array(_field(document, "intercepts", _list_of(_is_number)), dtype=float),
         coefficients=np.array(coefficients, dtype=float),
@@ -93,7 +95,7 @@ def _feature(entry: dict[str, Any]) -> Feature:
     if kind == "libsvm":
         return Indices(kind, _field(entry, "indices", _are_indices))
     name = _field(entry, "name", _is_text)
-    missing_term = _field(entry, "missing_term", lambda value: isinstance(value, bool))
+    missing_term = _field(entry, "missing_term", _is_flag)
     if kind != "category":
         return Quantity(name, kind, float(_field(entry, "fill", _is_number)), missing_term)
     baseline = _field(entry, "baseline", _is_text)
@@ -117,6 +119,10 @@ def _list_of(check: Check, shortest: int = 1) -> Check:
 
 def _is_null(value: Any) -> bool:
     return value is None
+
+
+def _is_flag(value: Any) -> bool:
+    return isinstance(value, bool)
 
 
 def _is_text(value: Any) -> bool:

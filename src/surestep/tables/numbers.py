@@ -9,10 +9,13 @@ from surestep.tables.table import Column, Floats, Mask, Table
 
 _GAPS = r" '\u00a0\u202f\u2019"
 _MARKS = {"point": (".", ","), "comma": (",", ".")}  # The decimal mark, and the thousands mark.
-_CURRENCY = r"\p{Sc}"
-_WITH_UNIT = (
-    rf"^[-+]?(?:({_CURRENCY})\s*-?\d[\d.,]*|\d[\d.,{_GAPS}]*([%\p{{L}}°{_CURRENCY}]\D{{0,9}}))$"
+_CURRENCY = (
+    r"[A-Z]{0,3}\p{Sc}|USD|EUR|GBP|JPY|CNY|RMB|CHF|CAD|AUD|NZD|HKD|SGD|INR|KRW|SEK|NOK|DKK|PLN|CZK"
+    r"|HUF|RUB|TRY|BRL|MXN|ZAR|AED|Rs\.?|kr\.?"
 )
+_AMOUNT = rf"[-+]?\.?\d[\d.,{_GAPS}]*"
+_UNIT = r"[%°\p{L}\p{Sc}]\D{0,9}|\p{L}[\p{L}/]{0,8}[23]"
+_WITH_UNIT = rf"^[-+(]?(?:(?:{_CURRENCY})\s*{_AMOUNT}\p{{L}}?|{_AMOUNT}(?P<unit>{_UNIT}))\)?$"
 
 
 def holds_numbers(column: Column) -> bool:
@@ -22,15 +25,16 @@ def holds_numbers(column: Column) -> bool:
     )
 
 
-def refuse_units(column: Column) -> None:
+def refuse_units(column: Column, or_else: str = "") -> None:
     """Amounts such as `$1,200` or `12 kg` would otherwise pass for so many categories."""
     values = column.sample.unique()
-    units = values.str.extract_groups(_WITH_UNIT).struct.unnest().select(pl.coalesce(pl.all()))
-    uses = units.to_series().drop_nulls().unique_counts().to_numpy().max(initial=0)
-    if uses > max(10, len(values) / 2):
+    amounts = values.filter(values.str.contains(_WITH_UNIT))
+    units = amounts.str.extract(_WITH_UNIT).fill_null("a currency in front")
+    uses = units.filter(units != "th").unique_counts().to_numpy().max(initial=0)  # Not 4th, a rank.
+    if uses > max(1, len(values) / 2):
         column.refuse(
             column.cells.str.contains(_WITH_UNIT).fill_null(False).to_numpy(),
-            "is a number with a unit; save the column as plain numbers",
+            f"is a number with a unit; save the column as plain numbers{or_else}",
         )
 
 
@@ -62,6 +66,11 @@ def lone_numbers(texts: pl.Series) -> pl.Series:
     return _parse(texts, "point").fill_null(_parse(texts, "comma"))
 
 
+def has_decimal_commas(table: Table) -> bool:
+    stated = table.dialect.decimal
+    return stated == "comma" if stated else "comma" in _marks_shown(table)
+
+
 def _parse(cells: pl.Series, mark: str) -> pl.Series:
     """Null where a cell is not a number under this decimal mark."""
     decimal, thousands = _MARKS[mark]
@@ -69,9 +78,8 @@ def _parse(cells: pl.Series, mark: str) -> pl.Series:
         return plain
     cells = cells.str.replace_all("\N{MINUS SIGN}", "-", literal=True)
     separators = f"[{thousands}{_GAPS}]"
-    well_grouped = cells.str.contains(
-        rf"^[-+]?[1-9]\d{{0,2}}({separators}\d{{3}})+([{decimal}]\d*)?$"
-    )
+    groups = rf"\d{{0,2}}({separators}\d{{3}})+|\d?(,\d\d)+,\d{{3}}"  # 523,456 or 5,23,456
+    well_grouped = cells.str.contains(rf"^[-+]?[1-9]({groups})([{decimal}]\d*)?$")
     misgrouped = cells.str.contains(separators) & ~well_grouped
     digits = cells.str.replace_all(separators, "").str.replace(decimal, ".", literal=True)
     return digits.cast(float, strict=False).set(misgrouped, None)
@@ -101,11 +109,12 @@ def _read(column: Column) -> tuple[pl.Series, Mask | None]:
         return point, None
 
     # Every cell is like 1.234 or 1,234. The other columns may show which mark the file uses.
-    marks = _marks_shown(column.table)
+    table = column.table
+    marks = _marks_shown(table)
     if len(marks) == 1:
         return (point if "point" in marks else comma), None
     has_commas = column.count(column.cells.str.contains(",", literal=True))
-    is_open = marks or has_commas or column.table.separator == ";"
+    is_open = marks or has_commas or table.separator == ";" or table.dialect.comma_expected
     return point, (differ if is_open else None)
 
 

@@ -1,5 +1,6 @@
 """A model's predictions for a file, and the CSV that holds them."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,7 +13,7 @@ from surestep.tables.features import Matrix, encode
 from surestep.tables.markers import blank_markers
 from surestep.tables.model import Model
 from surestep.tables.reading import Data
-from surestep.tables.table import Table
+from surestep.tables.table import Table, name_key
 
 Columns = dict[str, pl.Series]
 
@@ -24,6 +25,7 @@ def predict_rows(model: Model, data: Data, keep: Sequence[str] = ()) -> tuple[Co
     """The columns to `keep` and the predictions, one for each row of `data`, with notes."""
     copied = []
     if isinstance(data, Table):
+        _require_exact_names(model, data)
         copied, data = data.select(keep), blank_markers(data, optional=model.missing)
     elif keep:
         raise InputError(f"{data.source} is a LIBSVM file, which has no named columns to --keep")
@@ -35,6 +37,17 @@ def predict_rows(model: Model, data: Data, keep: Sequence[str] = ()) -> tuple[Co
             f"cannot --keep {quoted(min(clashes))}: the output has that column already"
         )
     return kept | predictions, [*data.notes, *notes]
+
+
+def _require_exact_names(model: Model, table: Table) -> None:
+    """Where the model tells `x` from `X`, neither may stand in for the other."""
+    uses = Counter(map(name_key, [*model.columns, model.target or ""]))
+    for name in model.columns:
+        if uses[name_key(name)] > 1 and (found := table.column(name).name) != name:
+            raise InputError(
+                f"{table.source} has {quoted(found)} but no column {quoted(name)}, "
+                "and this model tells such names apart"
+            )
 
 
 def _predict(model: Model, matrix: Matrix, source: str) -> Columns:

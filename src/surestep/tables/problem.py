@@ -12,6 +12,7 @@ from surestep.tables.errors import InputError, counted, listed, quoted
 from surestep.tables.features import Feature, Matrix, encode
 from surestep.tables.libsvm import SparseRows
 from surestep.tables.markers import blank_markers
+from surestep.tables.numbers import has_decimal_commas
 from surestep.tables.reading import Data
 from surestep.tables.selection import Selection, select_features, select_indices
 from surestep.tables.table import Floats, Mask, Table
@@ -58,6 +59,7 @@ class Problem:
     training: Rows
     held_out: Rows | None
     notes: list[str]
+    decimal_comma: bool
 
 
 def prepare(
@@ -95,10 +97,15 @@ def prepare(
         if gaps := column.count(~column.present):
             notes.append(f"Left out {counted(gaps, 'row')} where {quoted(target_name)} is missing.")
             data = data.take(column.present)
+        if weights_name:
+            weights = read_weights(data.column(weights_name))
+            if zeros := column.count(weights == 0):
+                notes.append(f"Left out {counted(zeros, 'row')} with the weight 0.")
+                data, weights = data.take(weights > 0), weights[weights > 0]
         if ranks.tally(len(data)) < 2:
             raise InputError(f"{data.source} has one row to fit; it takes at least two")
-        target = table_target(data.column(target_name), classify)
-        weights = read_weights(data.column(weights_name)) if weights_name else None
+        column = data.column(target_name)
+        target = table_target(column, classify, column in data.select(selection.categorical))
         training = _split(target, holdout, seed, ranks)
         reserved = [target_name, weights_name] if weights_name else [target_name]
         features, feature_notes = select_features(data, selection, reserved, training)
@@ -108,7 +115,8 @@ def prepare(
     rows = Rows(encoded.matrix, target.values, weights, ranks)
     held_out = rows.take(~training) if holdout else None
     notes += [*target.notes, *encoded.notes]
-    return Problem(target_name, target, features, rows.take(training), held_out, notes)
+    comma = isinstance(data, Table) and has_decimal_commas(data)
+    return Problem(target_name, target, features, rows.take(training), held_out, notes, comma)
 
 
 def _split(target: Target, holdout: float, seed: int, ranks: Ranks) -> Mask:

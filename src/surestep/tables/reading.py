@@ -50,7 +50,7 @@ def _read_text(
         with lines:
             head = list(islice(lines, HEADER_SEARCH_LINES))
             if is_libsvm(head):
-                if dialect.missing:
+                if dialect.missing and not wanted:  # Wanting names is the greater fault.
                     raise InputError(f"{source} is a LIBSVM file; --missing works only on tables")
                 return read_libsvm(source, [*head, *lines])
             return read_delimited(source, chain(head, lines), wanted, dialect)

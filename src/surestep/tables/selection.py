@@ -45,7 +45,8 @@ def select_features(
     categorical = table.select(selection.categorical)
     taken = table.select(reserved)
     for column in taken:
-        if column in named + categorical:
+        # The target, which comes first, may be named as categorical to make classes of it.
+        if column in named or (column in categorical and column is not taken[0]):
             raise column.error("the target or the weights cannot also be a feature")
     skipped = {*taken, *table.select(selection.exclude)}
 
@@ -92,7 +93,7 @@ def _feature(column: Column, training: Mask, notes: list[str], named: bool) -> F
     if holds_dates(column):
         return _quantity(column, training, is_date=True)
     if not holds_numbers(column):
-        refuse_units(column)
+        refuse_units(column, _FILL_IN_ADVICE)
         return _category(column, training, notes, forced=False)
     if not named and _ID_NAME.fullmatch(column.name) and _is_serial_number(column):
         raise _UnusableError("it looks like an ID; name it in --features to keep it")

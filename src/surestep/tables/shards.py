@@ -120,9 +120,11 @@ def _notes(headers: Sequence[_Header], idle: int) -> tuple[str, ...]:
 
 def _keys(names: Sequence[str]) -> list[tuple[str, int]]:
     """What matches a column across files: its name, and how many before it share that."""
+    uses = Counter(map(name_key, set(names)))
     seen: Counter[str] = Counter()
     keys = []
-    for key in map(name_key, names):
+    for name in names:
+        key = name if uses[name_key(name)] > 1 else name_key(name)  # Keeps `x` apart from `X`.
         keys.append((key, seen[key]))
         seen[key] += 1
     return keys

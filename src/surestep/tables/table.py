@@ -32,6 +32,8 @@ class Dialect:
     decimal: DecimalMark | None = None
     date_order: DateOrder | None = None
     missing: tuple[str, ...] = ()
+    comma_expected: bool = False
+    """The model's own file had decimal commas, so in this one `2.500` may well be thousands."""
 
 
 def name_key(name: str) -> str:
@@ -132,6 +134,8 @@ class Column:
     @property
     def text(self) -> pl.Series:
         """Every cell as text. Other types pass through text too, so each rule is written once."""
+        if self.stored.dtype == pl.Time:
+            return self.stored.dt.to_string("%T%.f")  # A cast would drop fractions of a second.
         try:
             return self.stored.cast(pl.String)
         except pl.exceptions.PolarsError as error:

@@ -16,6 +16,8 @@ from surestep.tables.table import Column, Floats
 MAX_CLASSES = 1_000
 MAX_AUTOMATIC_LIBSVM_CLASSES = 100
 
+_CLASSES_ADVICE = ", or pass the column to --categorical if these are classes"
+
 
 class Target(NamedTuple):
     values: Floats
@@ -24,22 +26,22 @@ class Target(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
-def table_target(column: Column, classify: bool | None) -> Target:
+def table_target(column: Column, classify: bool | None, categorical: bool = False) -> Target:
     """Read a column that has no gaps. With `classify` None, its values decide."""
-    if holds_dates(column) and not classify:
+    if categorical:
+        if classify is False:
+            raise column.error("a --categorical target needs a loss for classes, such as log_loss")
+    elif holds_dates(column) and not classify:
         raise column.error("the target holds dates; give it as a number, such as a count of days")
-    if classify is False or holds_numbers(column):
+    elif classify is False or holds_numbers(column):
+        # Even for classes: a `?` or NaN among numbers is more likely a gap than a class.
+        values = read_numbers(column, _CLASSES_ADVICE)
+        if classify is None:
+            classify = set(smallest_distinct(values, 3, column.ranks)) in ({0, 1}, {-1, 1})
         if not classify:
-            values = read_numbers(column, ", or pass --loss log_loss if these are classes")
-            if classify is False or set(smallest_distinct(values, 3, column.ranks)) not in (
-                {0, 1},
-                {-1, 1},
-            ):
-                return Target(values, None)
-        elif column.count(column.cells.cast(float, strict=False).is_finite().not_()):
-            read_numbers(column)  # Refuses NaN and infinity, which are no one's classes.
+            return Target(values, None)
     elif classify is None:
-        refuse_units(column)
+        refuse_units(column, _CLASSES_ADVICE)
     place = f"{column.table.source}, column {quoted(column.name)}"
     return _classes(column.cells, column.name, place, column.ranks)
 
