@@ -44,9 +44,10 @@ def test_a_text_target_gets_logistic_regression(surestep, votes):
     )
 
 
-def test_several_quantiles(surestep):
+@pytest.mark.parametrize("quantiles", ["0.5 --quantile 0.9", "0.5,0.9"])
+def test_several_quantiles(surestep, quantiles):
     data = "y,x\n" + "".join(f"{y * (x + 1)},{x}\n" for x in (0, 1) for y in range(1, 12))
-    line = "fit data.csv --target y --quantile 0.5 --quantile 0.9 --tol 1e-7 --json"
+    line = f"fit data.csv --target y --quantile {quantiles} --tol 1e-7 --json"
     fits = surestep(line, data=data).json["fits"]
     assert [fit["name"] for fit in fits] == ["quantile 0.5", "quantile 0.9"]
     assert [fit["intercept"] for fit in fits] == pytest.approx([6, 10], abs=1e-2)
@@ -120,6 +121,9 @@ def test_the_users_text_stays_text(surestep, rents):
         ("--target y", "y;x\n1;1,234\n2;5\n", "--decimal"),
         ("--target y --quantile 90", "", "--quantile must be between 0 and 1"),
         ("--target y --quantile 0.9 --loss huber", "", "--quantile goes with --loss quantile"),
+        ("--target y --quantile 0,9", "", "--quantile must be between 0 and 1"),
+        ("--target y --quantile 90%", "", "--quantile takes numbers"),
+        ("--target y -o -", "", "needs the name of a file"),
         ("--target y --alpha nan", "", "--alpha must be 0 or more"),
         ("--target y --l1-ratio 1", "", "--l1-ratio needs --alpha"),
         ("--target y --plot fit.txt", "", "--plot takes"),

@@ -87,3 +87,8 @@ def test_names_that_differ_in_case_do_not_stand_in_for_each_other(surestep, targ
 def test_kept_columns_keep_their_markers(surestep, rent_model):
     outcome = surestep("predict model.json new.csv --keep id", new="id,area,town\n?,5,Zug\n")
     assert (rows(outcome.out)[0]["id"], outcome.err) == ("?", "")
+
+
+def test_a_dash_is_standard_output(surestep, rent_model):
+    assert len(rows(surestep("predict model.json data.csv -o -").out)) == 24
+    assert not Path("-").exists()

@@ -48,6 +48,7 @@ def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
         (["a.png", "a.png"], "already uses"),
         (["sub"], "it is a folder"),
         (["absent/model.json"], "there is no folder"),
+        (["m" * 300], "name too long"),
     ],
 )
 def test_hopeless_outputs_are_refused(tmp_path, outputs, message):

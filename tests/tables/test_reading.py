@@ -2,6 +2,7 @@ import bz2
 import gzip
 import io
 import lzma
+import zipfile
 
 import polars as pl
 import pytest
@@ -81,6 +82,48 @@ def test_a_value_that_spells_the_target_is_not_the_header(load):
     assert load("y,x\nn,1\ny,2\nn,3\n").column("y").cells.to_list() == ["n", "y", "n"]
 
 
+@pytest.mark.parametrize(
+    "rows", ["b,1.5\na,2.5\nc,3\n", "a,2024-01-31\n", "a,Zug\nb,Zug\n", "a,Zug\nb,Zug\na,5\n"]
+)
+def test_a_value_given_as_the_target_does_not_make_its_row_the_header(load, rows):
+    with pytest.raises(InputError, match="no column 'a'; its header has 'kind', 'x'"):
+        load(f"kind,x\n{rows}", wanted=["a"]).column("a")
+
+
+def test_years_can_be_names_under_a_title(load):
+    assert load("Sales,,\ny,2023,2024\n1,2,3\n").names == ["y", "2023", "2024"]
+
+
+def test_spaces_do_not_separate_columns(load):
+    with pytest.raises(InputError, match="spaces between its columns"):
+        load('"y" "x"\n"1" 5 6\n')
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("stated", ["utf-8", "utf-16"])
+def test_utf_16_without_its_mark_must_be_named(load, encoding, stated):
+    content = "y,x\n1,2\n".encode(encoding)
+    with pytest.raises(InputError, match=r"--encoding.*utf-16-le"):
+        load(content, encoding=stated)
+    assert load(content, encoding=encoding).names == ["y", "x"]
+
+
+def test_other_formats_are_named(load):
+    frame, archive = pl.DataFrame({"y": [1]}), io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as packed:
+        packed.writestr("data.csv", CLEAN)
+    for content, message in [
+        (archive.getvalue(), "a zip archive"),
+        (frame.write_ipc(None).getvalue(), "Arrow or Feather"),
+        (frame.write_ipc_stream(None).getvalue(), "Arrow stream"),
+        (gzip.compress(CLEAN.encode()), r"end its name in \.gz"),
+        (bz2.compress(CLEAN.encode()), r"end its name in \.bz2"),
+        (lzma.compress(CLEAN.encode()), r"end its name in \.xz"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            load(content)
+
+
 def test_names_that_look_like_patterns_are_only_names(load):
     table = load("y,^.*$,*\n1,2,3\n")
     assert [table.column(name).cells[0] for name in ("^.*$", "*")] == ["2", "3"]
@@ -94,6 +137,7 @@ def test_names_that_look_like_patterns_are_only_names(load):
         ("y,x\n", "has a header but no rows"),
         ("y,x,z\n1,2,3\n4,5", "line 3: 2 fields, but the header has 3"),
         ("y,x\n1,2\n3,4,5\n", "line 3: 3 fields, but the header has 2"),
+        ('"y"\t"x"\n"1"\t5\t6\n', "line 2: 3 fields.*row names .in R, col.names=NA"),
         ("y,x,z\n1,2,3\n4,5,6,\n", "line 3: 4 fields, but the header has 3"),
         ('y,x\n1,"open\n2,b\n', "line 2: a quote is misplaced or never closed"),
         ("y" + ",x" * MAX_COLUMNS + "\n", "10,001 columns, and the limit is 10,000"),

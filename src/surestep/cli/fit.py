@@ -56,7 +56,8 @@ def fit(
         ),
     ] = None,
     quantile: Annotated[
-        list[float] | None, Option(help="Fit this quantile, such as 0.9. Repeatable.")
+        list[str] | None,
+        Option(metavar="Q", help="Fit this quantile, such as 0.9, or these: 0.1,0.9."),
     ] = None,
     epsilon: Annotated[
         float | None,
@@ -91,7 +92,7 @@ def fit(
 ) -> None:
     """Fit a linear model to a table, and print its coefficients."""
     settings = Settings(
-        loss, quantile, epsilon, alpha, l1_ratio, balanced, holdout, tol, max_iter, seed
+        loss, _quantiles(quantile), epsilon, alpha, l1_ratio, balanced, holdout, tol, max_iter, seed
     )
     check_plot_name(plot)
     if not 0 < timeout <= _LONGEST_TIMEOUT:
@@ -127,6 +128,13 @@ def fit(
         result = train(problem, settings, dialect.missing)
         with ranks.together():
             _deliver(result, output, plot, as_json, writes=ranks.index == 0)
+
+
+def _quantiles(entries: list[str] | None) -> list[float] | None:
+    try:
+        return [float(each) for entry in entries or () for each in entry.split(",")] or None
+    except ValueError:
+        raise InputError("--quantile takes numbers, such as 0.9 or 0.1,0.9") from None
 
 
 def _deliver(

@@ -28,6 +28,8 @@ def predict(
     encoding: EncodingOption = "utf-8",
 ) -> None:
     """Predict every row of a table from a saved model."""
+    if output == Path("-"):
+        output = None
     check_outputs([output], [model_file, file])
     if output and output.suffix.lower() in (".parquet", ".tsv", ".xlsx", ".zip", *DECOMPRESSORS):
         raise InputError(f"cannot write {output}: predictions are plain CSV, so name a .csv file")

@@ -6,6 +6,7 @@ starts with `#DIV/0!` for a comment.
 """
 
 import csv
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
@@ -20,6 +21,8 @@ from surestep.tables.table import Dialect, Table, check_width, name_key
 SEPARATORS = ",;\t|"
 HEADER_SEARCH_LINES = 50
 CELLS_PER_BATCH = 200_000  # Bounds the number of Python strings alive at once.
+
+_NUMERAL = re.compile(r"\W*\d[\W\d]*")
 
 
 class Header(NamedTuple):
@@ -63,6 +66,11 @@ def _find_header(source: str, head: list[str], wanted: Sequence[str]) -> Header:
     names = [name.strip() for name in header.names]
     while not names[-1]:
         names.pop()
+    words = {name_key(word.strip('"')) for word in names[0].split()}
+    if len(names) == 1 and len(words) > 1 and keys & words:
+        raise InputError(
+            f"{source} has spaces between its columns; use commas, semicolons, tabs or bars"
+        )
     return header._replace(names=names)
 
 
@@ -87,13 +95,29 @@ def _best_header(rows: list[Header], keys: set[str]) -> tuple[tuple[int, bool, i
     def found(row: Header) -> int:
         return len(keys.intersection(map(name_key, row.names)))
 
-    # A title can be the target's very name, but it leaves most of its row empty.
+    def is_full(row: Header) -> bool:
+        return 2 * filled(row) > fullest
+
+    def merit(k: int) -> tuple[int, bool]:
+        row = rows[k]
+        rivals = (above for above in rows[:k] if len(above.names) == len(row.names))
+        # One wanted name under a possible header may be only a cell's value.
+        if found(row) == 1 and any(map(is_full, rivals)) and _looks_like_data(row, rows[k + 1 :]):
+            return 0, False
+        return found(row), is_full(row)  # A title can be the target's name, in a row left empty.
+
     fullest = max(map(filled, rows))
-    header = max(rows, key=lambda row: (found(row), 2 * filled(row) > fullest))
+    header = rows[max(range(len(rows)), key=merit)]
     width = len(header.names)
     rows_that_agree = sum(len(row.names) == width for row in rows)
     splits = width > 1 and (found(header) > 0 or 2 * rows_that_agree > len(rows))
     return (found(header), splits, rows_that_agree), header
+
+
+def _looks_like_data(row: Header, below: list[Header]) -> bool:
+    """Whether a cell has digits and no letters, or comes again in its column."""
+    pairs = chain.from_iterable(zip(row.names, other.names, strict=False) for other in below)
+    return any(map(_NUMERAL.fullmatch, row.names)) or any(a == b and a.strip() for a, b in pairs)
 
 
 class _Body:
@@ -141,6 +165,8 @@ class _Body:
         hint = (
             f"; put values that hold {self.header.separator!r} in quotes" if fields > named else ""
         )
+        if fields == named + 1 and not self.positions:
+            hint += ", or name the first column if it holds row names (in R, col.names=NA)"
         return InputError(
             f"{self.source}, line {line}: {counted(fields, 'field')}, but {expected}{hint}"
         )

@@ -40,20 +40,29 @@ def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> Non
     for path in filter(None, outputs):
         if os.path.realpath(path) in in_use:
             raise InputError(f"cannot write {path}: this command already uses that file")
-        if path.is_dir():
-            raise InputError(f"cannot write {path}: it is a folder")
-        if not path.parent.is_dir():
-            raise InputError(f"cannot write {path}: there is no folder {path.parent}")
+        if str(path) == "-":
+            raise InputError("cannot write -: this output needs the name of a file")
+        with _writing(path):
+            if path.is_dir():
+                raise InputError(f"cannot write {path}: it is a folder")
+            if not path.parent.is_dir():
+                raise InputError(f"cannot write {path}: there is no folder {path.parent}")
         in_use.add(os.path.realpath(path))
 
 
 def write_atomically(path: Path, content: bytes) -> None:
     """Whatever interrupts this, `path` holds either all of its old content or all of the new."""
-    try:
+    with _writing(path):
         if path.exists() and not path.is_file():
             path.write_bytes(content)  # A pipe or a device must be written to, not replaced.
         else:
             _replace(path.resolve(), content)
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from error
 

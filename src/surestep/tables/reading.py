@@ -18,6 +18,18 @@ from surestep.tables.table import Dialect, Table, check_width
 
 Data = Table | SparseRows
 
+# The first bytes of files that are often taken for tables, and what to do with each.
+_OTHER_FORMATS = {
+    b"PK\x03\x04": "a zip archive or a workbook; unpack it, or save it as CSV",
+    b"\xd0\xcf\x11\xe0": "a workbook; save it as CSV",
+    b"ARROW1": "an Arrow or Feather file; save it as Parquet",
+    b"\xff\xff\xff\xff": "an Arrow stream; save it as Parquet",
+    b"\x1f\x8b": "compressed with gzip; end its name in .gz",
+    b"BZh91AY": "compressed with bzip2; end its name in .bz2",
+    b"\xfd7zXZ": "compressed with xz; end its name in .xz",
+    b"\x28\xb5\x2f\xfd": "compressed with Zstandard; unpack it",
+}
+
 
 def read(path: Path, wanted: Sequence[str], dialect: Dialect) -> Data:
     """Read a file with at least one row."""
@@ -27,7 +39,11 @@ def read(path: Path, wanted: Sequence[str], dialect: Dialect) -> Data:
 def read_file(path: Path, wanted: Sequence[str], dialect: Dialect) -> Data:
     """The `wanted` column names help to find a CSV's header."""
     with open_input(path) as stream:
-        if stream.peek(4).startswith(b"PAR1"):
+        start = stream.peek()
+        for signature, advice in _OTHER_FORMATS.items():
+            if start.startswith(signature):
+                raise InputError(f"{path} is {advice}")
+        if start.startswith(b"PAR1"):
             return _read_parquet(str(path), stream.read(), dialect)
         return _read_text(str(path), stream, wanted, dialect)
 
@@ -49,6 +65,8 @@ def _read_text(
     try:
         with lines:
             head = list(islice(lines, HEADER_SEARCH_LINES))
+            if head and "\0" in head[0][:2]:
+                raise UnicodeError  # No name starts so, yet the codec lets it pass.
             if is_libsvm(head):
                 if dialect.missing and not wanted:  # Wanting names is the greater fault.
                     raise InputError(f"{source} is a LIBSVM file; --missing works only on tables")
@@ -56,8 +74,8 @@ def _read_text(
             return read_delimited(source, chain(head, lines), wanted, dialect)
     except UnicodeError as error:
         raise InputError(
-            f"{source} is not {dialect.encoding} text; pass --encoding (such as cp1252 or utf-16), "
-            "or save a workbook as CSV"
+            f"{source} is not {dialect.encoding} text; pass --encoding, such as cp1252, utf-16 or "
+            "(with no byte-order mark) utf-16-le"
         ) from error
 
 
