@@ -134,3 +134,51 @@ def test_a_bad_value_is_located_and_the_model_is_kept(table, bad):
     with pytest.raises(ValueError, match="column 2"):
         model.fit(broken, y)
     np.testing.assert_array_equal(model.predict(X), before)
+
+
+@pytest.mark.parametrize("bounds", [[(0, 1), (2, 3)], ((0, 1), (2, 3)), np.arange(4).reshape(2, 2)])
+def test_a_pair_of_bounds_for_each_column_is_refused(table, bounds):
+    with pytest.raises(ValueError, match="not a pair for each column"):
+        LinearRegressor(bounds=bounds).fit(table[0][:, :2], table[1])
+
+
+def test_bounds_are_matched_by_name(table):
+    frame, y = pd.DataFrame(table[0][:, :2], columns=["a", "b"]), table[1]
+    for fixed in (pd.Series({"b": 2, "a": 1}), pd.Series([1, 2]), [1, 2]):
+        assert LinearRegressor(bounds=(fixed, fixed)).fit(frame, y).coef_.tolist() == [1, 2]
+    with pytest.raises(ValueError, match="labelled"):
+        LinearRegressor(bounds=(pd.Series({"a": 0, "c": 0}), None)).fit(frame, y)
+
+
+def test_a_missing_time_is_refused():
+    days = pd.DataFrame({"day": pd.to_datetime(["2020-01-01", "2020-01-03", None])})
+    model = LinearRegressor().fit(days[:2], [1, 2])
+    for call in (
+        lambda: model.fit(days, [1, 2, 3]),
+        lambda: model.predict(days),
+        lambda: model.fit([[1], [2], [3]], days.day - days.day[0]),
+    ):
+        with pytest.raises(ValueError, match="NaT"):
+            call()
+
+
+@pytest.mark.parametrize("options", [{"penalty": "l1"}, {"penalty": "l2"}, {"l1_ratio": 0.5}])
+def test_a_penalty_without_strength_warns(table, options):
+    with pytest.warns(UserWarning, match="alpha is 0"):
+        LinearRegressor(**options).fit(*table)
+
+
+def test_extreme_weights(table):
+    weights = np.r_[1e-300, np.full(399, 1e289)]
+    model = LinearRegressor().fit(*table, weights)
+    assert model.coef_ == pytest.approx(LinearRegressor().fit(table[0][1:], table[1][1:]).coef_)
+    with pytest.raises(ValueError, match="Divide all by the largest"):
+        model.fit(*table, np.full(400, 1e307))
+
+
+def test_several_quantiles_score_as_their_mean(table):
+    low, high, both = (
+        LinearRegressor("quantile", quantile=q, tol=None).fit(*table).score(*table)
+        for q in (0.2, 0.8, [0.2, 0.8])
+    )
+    assert both == pytest.approx((low + high) / 2)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from scipy.optimize import linprog, lsq_linear, minimize
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import ElasticNet, LogisticRegression, QuantileRegressor
 from sklearn.metrics import mean_pinball_loss
 from sklearn.svm import SVC, SVR, LinearSVC
@@ -30,8 +31,8 @@ def test_quantile_matches_a_linear_program(table, quantile, alpha, tol):
         loss = mean_pinball_loss(y, model.predict(X), alpha=quantile)
         return loss + alpha * abs(model.coef_).sum()
 
-    model = LinearRegressor("quantile", quantile=quantile, alpha=alpha, l1_ratio=1, tol=tol)
-    model.set_params(random_state=0).fit(X, y)
+    model = LinearRegressor("quantile", quantile=quantile, alpha=alpha, tol=tol)
+    model.set_params(l1_ratio=float(alpha > 0), random_state=0).fit(X, y)
     assert model.objective_ == pytest.approx(objective(model), rel=1e-12)
     assert_certified(model, objective(QuantileRegressor(quantile=quantile, alpha=alpha).fit(X, y)))
 
@@ -163,3 +164,41 @@ def test_an_exact_fit_and_a_constant_target_converge(table, loss):
     for y in (X[:, 0] - 2 * X[:, 3] + 1, np.full(len(X), 7.0)):
         model = LinearRegressor(loss, random_state=0).fit(X, y)
         np.testing.assert_allclose(model.predict(X), y, atol=1e-6)
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "huber", "absolute_error"])
+@pytest.mark.parametrize(
+    "repeat",
+    [lambda t: t + 1.7e9, lambda t: t / 360 + 273.15, lambda t: (t + 1e5) * 0.3 / (t + 1e5)],
+    ids=["timestamp", "kelvin", "constant"],
+)
+def test_a_column_that_adds_only_rounding_error_changes_nothing(loss, repeat):
+    for seed in range(8):
+        t, noise = np.random.default_rng(seed).normal(size=(2, 50))
+        X, y = np.c_[3600 * t, repeat(3600 * t)], t + noise
+        both, alone = (LinearRegressor(loss, random_state=0).fit(M, y) for M in (X, X[:, :1]))
+        assert_certified(both, alone.objective_)
+        np.testing.assert_allclose(both.predict(X), alone.predict(X[:, :1]), atol=1e-3)
+
+
+def test_a_model_that_its_type_cannot_hold_warns_and_reports_its_real_loss():
+    t, noise = np.random.default_rng(0).normal(size=(2, 50))
+    X, y = np.c_[10 * t, 10 * t + 273.15].astype(np.float32), t + noise
+    with pytest.warns(ConvergenceWarning, match="float64"):
+        model = LinearRegressor(random_state=0).fit(X, y)
+    assert (model.status_, model.gap_ > model.tol) == ("imprecise", True)
+    assert model.objective_ == pytest.approx(np.mean((model.predict(X) - y) ** 2) / 2)
+
+
+@pytest.mark.parametrize("loss", ["log_loss", "hinge", "squared_hinge"])
+@pytest.mark.parametrize("size", [1e9, 1e12, 1e15, -1e15])
+@pytest.mark.parametrize("layout", [np.array, sparse.csr_array])
+def test_a_huge_cell_does_not_hide_its_column(loss, size, layout):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 3))
+    y = np.sign(X @ [3, 2, 1] + rng.normal(size=500))
+    objectives = []
+    for cell in (np.sign(size) * 1e6, size):
+        X[0, 0] = y[0] * cell
+        objectives.append(LinearClassifier(loss, random_state=0).fit(layout(X), y).objective_)
+    assert objectives[1] == pytest.approx(objectives[0], rel=1e-4)

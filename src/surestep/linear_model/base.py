@@ -87,10 +87,13 @@ class LinearEstimator(BaseEstimator):
         # NaN and infinity in X show in the columns' moments, which saves a pass.
         options = {"accept_sparse": "csr", "dtype": _FLOATS, "ensure_all_finite": False}
         fewest_rows = int(ranks.count == 1)
-        X, y = validate_data(self, X, y, reset=reset, ensure_min_samples=fewest_rows, **options)
+        matrix, y = validate_data(
+            self, X, y, reset=reset, ensure_min_samples=fewest_rows, **options
+        )
+        validation.check_times("X", X, matrix)
         if ranks.count > 1:
-            self._check_group(X, ranks)
-        return X, y
+            self._check_group(matrix, ranks)
+        return matrix, y
 
     def _check_group(self, X: Any, ranks: Ranks) -> None:
         if self.solver != "auto":
@@ -107,7 +110,10 @@ class LinearEstimator(BaseEstimator):
     def _objectives(self) -> list[Objective]:
         l1_ratio = {"l1": 1.0, "l2": 0.0}.get(self.penalty, float(self.l1_ratio))
         alpha = 0.0 if self.penalty is None else float(self.alpha)
-        bounds = validation.check_bounds(self.bounds, self.positive, self.n_features_in_)
+        if self.penalty is not None and not alpha and (l1_ratio or self.penalty == "l2"):
+            warnings.warn("penalty and l1_ratio have no effect while alpha is 0.", stacklevel=4)
+        names = list(getattr(self, "feature_names_in_", range(self.n_features_in_)))
+        bounds = validation.check_bounds(self.bounds, self.positive, names)
         penalty = alpha * l1_ratio, alpha * (1 - l1_ratio)
         return [Objective(loss, *penalty, *bounds) for loss in self._losses()]
 
@@ -151,10 +157,14 @@ class LinearEstimator(BaseEstimator):
             if callback is not None:
                 callback(progress)
 
+        def predict(model: Model) -> Array:
+            coefficients, intercept = (np.asarray(part, X.dtype) for part in model)
+            return (X @ coefficients + intercept)[weights > 0]
+
         def run(fit: int) -> tuple[Model, Monitor]:
             monitor = Monitor(fit, self.tol or 0.0, self.max_iter, report)
             problem = columns, objectives[fit], self._targets(y, fit), bool(self.fit_intercept)
-            model = fit_one(*problem, starts[fit], paper, monitor, generators[fit])
+            model = fit_one(*problem, starts[fit], paper, monitor, generators[fit], predict)
             monitor.release_arrays()
             return model, monitor
 
@@ -255,5 +265,6 @@ class LinearEstimator(BaseEstimator):
 
     def _linear_predictions(self, X: Any) -> Array:
         check_is_fitted(self)
-        X = validate_data(self, X, reset=False, accept_sparse=("csr", "csc"), dtype=_FLOATS)
-        return safe_sparse_dot(X, self.coef_.T, dense_output=True) + self.intercept_
+        matrix = validate_data(self, X, reset=False, accept_sparse=("csr", "csc"), dtype=_FLOATS)
+        validation.check_times("X", X, matrix)
+        return safe_sparse_dot(matrix, self.coef_.T, dense_output=True) + self.intercept_

@@ -167,7 +167,7 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
         factors = compute_class_weight(self.class_weight, classes=self.classes_, y=self.classes_)
         for factor in factors:
             check_number("Each class_weight", factor)
-        return codes, weights * factors[codes]
+        return codes, validation.summable(weights * factors[codes])
 
     def _losses(self) -> list[Loss]:
         check_choice("loss", self.loss, CLASSIFICATION_LOSSES)

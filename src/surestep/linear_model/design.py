@@ -13,6 +13,11 @@ from surestep.ranks import Ranks
 # Centring after the fact loses (mean / deviation)^2 in precision. Past this ratio we do it first.
 _FAR_FROM_ZERO = 16.0
 _GRAM_CHUNK_VALUES = 2**16
+_EPSILON = np.finfo(np.float64).eps
+# A column that varies by no more than this many rounding errors is constant.
+_ULPS = 4
+# Cells above the first share of their column's size hide the rest, if that is below the second.
+_HUGE, _HIDDEN = 1e-3, 1e-6
 
 
 class Moments(NamedTuple):
@@ -78,6 +83,29 @@ class Columns:
         self.moments = column_moments(self.rows, self.every_row, shares, self.ranks)
         require_finite(self.moments)
 
+    def uncovered_moments(self, labels: Array) -> Moments:
+        """Return the moments without the huge cells that a classifier can send to their own side.
+
+        Such rows cost nothing however far they go. If they set a column's scale, the slope along
+        it would look like rounding error, and the duality gap would be false.
+        """
+        moments, shares = self.moments, self.weights / self.n_rows
+        while True:
+            sums, caps = np.zeros((4, self.rows.width)), _HUGE * moments.square**0.5
+            products.capped_column_sums(self.rows, shares, labels, caps, sums)
+            *sums, sides = self.ranks.total(sums)
+            rest = Moments(*sums)
+            hidden = (rest.square > 0) & (rest.square < _HIDDEN**2 * moments.square)
+            hidden &= abs(sides) == self.moments.nonzeros - rest.nonzeros
+            if not hidden.any():
+                return moments
+            moments = Moments(*np.where(hidden, rest, moments))
+
+    def variance_of(self, moments: Moments) -> Array:
+        """Return the variance to scale by. Scaling must not magnify mere rounding error."""
+        constant = moments.variance <= (_ULPS * _EPSILON * self.offsets) ** 2
+        return np.where(constant, self.offsets**2, moments.variance)
+
 
 def require_finite(moments: Moments) -> None:
     """Refuse NaN and infinity, which show in the moments without a pass of their own."""
@@ -104,6 +132,9 @@ class Design:
     def __init__(self, columns: Columns, scaling: Scaling) -> None:
         self.rows, self.every_row, self.ranks = columns.rows, columns.every_row, columns.ranks
         self.scaling, self.width = scaling, columns.rows.width + 1
+        # Centring magnifies the rounding error that a column's values came with.
+        sizes = np.hypot((scaling.centre + columns.offsets) * scaling.factor, 1.0)
+        self.rounding = _EPSILON * np.append(sizes, 0.0)
 
     def to_coefficients(self, point: Array) -> tuple[Array, float]:
         """Return the coefficients and intercept that predict as the point does."""

@@ -1,5 +1,6 @@
 """One fit from start to finish: into the solver's coordinates, through a solver, and back."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,9 @@ from surestep.linear_model.monitor import Monitor
 from surestep.linear_model.paper import PaperRun, PaperSettings
 from surestep.linear_model.problem import NullModel, Objective, Problem, fit_null_model
 from surestep.rules.arithmetic import clamp
+
+# Even an exact fit may lose this many rounding errors, or this share, of the null model's loss.
+_ULPS, _LEAST_LEEWAY = 100, 1e-8
 
 
 class Model(NamedTuple):
@@ -65,9 +69,9 @@ def scaled_frame(
 ) -> Frame:
     """Return the problem in coordinates along which it curves alike."""
     null = fit_null_model(objective.loss, targets, columns, fit_intercept)
-    moments = columns.moments
+    moments = columns.uncovered_moments(targets) if objective.loss.margin else columns.moments
     variance = effective_variance(
-        moments.variance, moments.nonzeros, columns.n_rows, objective, null
+        columns.variance_of(moments), moments.nonzeros, columns.n_rows, objective, null
     )
     return Frame(
         columns, standardize(moments.mean, variance, fit_intercept), objective, targets, null
@@ -93,8 +97,12 @@ def fit_one(
     paper: PaperSettings | None,
     monitor: Monitor,
     rng: np.random.Generator | None,
+    predict: Callable[[Model], Array],
 ) -> Model:
-    """Fit with the paper's solver if it has settings, or else with the default one."""
+    """Fit with the paper's solver if it has settings, or else with the default one.
+
+    `predict` rounds as the user's predictions will, on columns that are not centred.
+    """
     frame = (unscaled_frame if paper else scaled_frame)(columns, objective, targets, fit_intercept)
     problem, point = frame.problem, columns.ranks.first(frame.to_point(start))
     monitor.noise = problem.null.noise
@@ -104,4 +112,10 @@ def fit_one(
         solver.solve(problem, point, start is not None, monitor, rng)
     if not np.isfinite(monitor.best.objective):
         raise ValueError("The fit overflowed. Rescale the columns, the target or the weights.")
-    return frame.to_model(monitor.best.point)
+    model = frame.to_model(monitor.best.point)
+    with np.errstate(all="ignore"):  # An overflow is refused when the model is stored.
+        predictions = predict(model)
+        stored = problem.evaluate(monitor.best.point, predictions.astype(float) - frame.level)
+    leeway = max(_ULPS * float(np.finfo(predictions.dtype).eps), _LEAST_LEEWAY)
+    monitor.confirm(stored.objective, leeway * problem.null.loss)
+    return model

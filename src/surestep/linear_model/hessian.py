@@ -36,7 +36,7 @@ class Hessian:
         changed = self.design.ranks.total(not np.array_equal(weights, self.weights))
         return Hessian(self.design, weights) if changed else self
 
-    def factor(self, extra: Array, damping: float) -> Solver:
+    def factor(self, extra: Array, damping: Array) -> Solver:
         """Return a solver of the system. Damping makes up for a singular one."""
         if self.design.width > DIRECT_WIDTH:
             return self._iterative_solver(extra + damping)

@@ -26,7 +26,7 @@ class LinearSystem:
         slopes: Array,
         loss_gradient: Array,
         hessian: Hessian,
-        damping: float,
+        damping: Array,
     ) -> None:
         self._problem, self._slopes, self._hessian, self._damping = (
             problem,
@@ -42,7 +42,11 @@ class LinearSystem:
         gradient = self._smooth_gradient + self._kink_gradient
         self.direction = self._solve(-gradient)
         self.moves = problem.design.predict(self.direction)
-        self.decrement = problem.ranks.first(abs(float(gradient @ self.direction)))
+        # A line search would follow a descent that is only rounding error to any length.
+        doubt = problem.null.squared_slope**0.5 * (problem.design.rounding @ abs(self.direction))
+        self.decrement = problem.ranks.first(
+            max(abs(float(gradient @ self.direction)) - doubt, 0.0)
+        )
 
     def shifts(self) -> Array:
         """Return an estimate of every row's slope at the optimum, for a duality gap.

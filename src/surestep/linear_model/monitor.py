@@ -46,7 +46,7 @@ class Monitor:
     ) -> None:
         self.fit, self.tol, self.max_iter, self.callback = fit, tol, max_iter, callback
         self.epochs = self.newton_steps = 0
-        self.bound = self.noise = 0.0
+        self.bound = self.noise = self.lost = 0.0
         self.best = Candidate(np.empty(0), np.empty(0), np.inf, np.inf)
         self.history: list[Progress] = []
         self._started = time.perf_counter()
@@ -65,10 +65,16 @@ class Monitor:
         if self.callback is not None:
             self.callback(self.history[-1])
 
+    def confirm(self, objective: float, leeway: float) -> None:
+        """Take the objective of the model as stored, if its rounding exceeds what is tolerated."""
+        lost = abs(objective - self.best.objective)
+        if lost > self.tol * self.best.objective + leeway:
+            self.lost, self.best = lost, self.best._replace(objective=objective)
+
     @property
     def gap(self) -> float:
         """The duality gap over the lower bound."""
-        excess = self.best.objective - self.bound - self.noise
+        excess = max(self.best.objective - self.bound - self.noise, self.lost)
         if excess <= 0:
             return 0.0
         return excess / self.bound if self.bound > 0 else np.inf
@@ -104,10 +110,16 @@ class Monitor:
             distance = f"the objective is within {self.gap:.1e} of the optimum"
         if self.converged:
             return "converged", f"Converged: {distance}, by the duality gap."
+        if self.lost:
+            return "imprecise", (
+                f"Not converged: rounding in the model's predictions moves the objective by "
+                f"{self.lost:.1e}. Pass X as float64, centre columns that are far from zero, or "
+                "drop any that nearly repeat others."
+            )
         if self.exhausted:
             return "max_iter", (
                 f"Not converged after max_iter={self.max_iter}: {distance}. Raise max_iter or tol, "
-                "or add a penalty if columns are nearly collinear."
+                "add a penalty if columns are nearly collinear, or remove cells of absurd size."
             )
         return "stalled", (
             f"Not converged: the objective stopped improving, and {distance}. The paper's solvers "

@@ -18,6 +18,8 @@ from surestep.rules.arithmetic import clamp
 
 # Damping is relative to the loss's curvature, and fades with every step.
 _FIRST_DAMPING, _DAMPING_DECAY, _LEAST_DAMPING = 1e-7, 0.1, 1e-30
+# This many times a column's rounding error never fades, so that the error is not fitted.
+_ROUNDING_DAMPING = 10.0
 # The first blur, as a share of the objective.
 _FIRST_LEVEL = 0.15
 # The blur is steered to where a step's own error is this many times the blur's.
@@ -50,7 +52,7 @@ class Newton:
         kinks.settle_far_rows(inputs, self.level)
         kinks.linearize(inputs, self.level)
         self._linearize_loss()
-        damping = self._damping * self.problem.null.curvature
+        damping = self._damping + _ROUNDING_DAMPING * self.problem.design.rounding
         self._damping = max(self._damping * _DAMPING_DECAY, _LEAST_DAMPING)
         self.system = system = LinearSystem(
             self.problem,
@@ -59,7 +61,7 @@ class Newton:
             self._slopes,
             self._loss_gradient,
             self._hessian,
-            damping,
+            damping * self.problem.null.curvature,
         )
 
         input_moves = kinks.spread(system.moves, system.direction)

@@ -188,7 +188,8 @@ class Problem:
         """
         shifts = self._balanced(shifts)
         tilt = self.design.pull_back(self.shares * shifts)
-        tilt = soft_threshold(tilt, ROUNDING * self.root_mean_square(shifts))
+        rounding = (ROUNDING + self.design.rounding) * self.root_mean_square(shifts)
+        tilt = soft_threshold(tilt, rounding)
         tilt[-1] = 0.0
 
         # The tangents must not fall faster than the L1 penalty rises on the way to infinity.

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils import check_array
 
 from surestep.checks import check_choice, check_number
@@ -45,6 +46,7 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         Keep the coefficients nonnegative.
     bounds : (lower, upper), optional
         Bounds on the coefficients. Each side is None, a number, or a number for each column.
+        A Series or dict is matched to the columns by name.
     tol : float or None, default=1e-4
         Stop once objective / optimum - 1 is proven to be at most this. None is the tightest, 1e-10.
     max_iter : int, default=1000
@@ -76,8 +78,8 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
     objective_ : float, or ndarray with an entry for each fit
     gap_ : float, or ndarray with an entry for each fit
         A proven bound on objective / optimum - 1, or infinity if there is none.
-    status_ : {"converged", "max_iter", "stalled", "streaming"}
-        Why the fit stopped. "max_iter" and "stalled" come with a ConvergenceWarning.
+    status_ : {"converged", "max_iter", "imprecise", "stalled", "streaming"}
+        Why the fit stopped. The middle three come with a ConvergenceWarning.
     message_ : str
         The status in a sentence.
     n_iter_ : int
@@ -149,14 +151,20 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         """Return a prediction for each row, or a column of them for each quantile."""
         return self._linear_predictions(X)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R^2, or its mean over several quantiles."""
+        columns = np.atleast_2d(self.predict(X).T)
+        return float(np.mean([r2_score(y, each, sample_weight=sample_weight) for each in columns]))
+
     def _inputs(
         self, X: Any, y: Any, sample_weight: Any, ranks: Ranks, reset: bool
     ) -> tuple[Any, Array, Array]:
         X, y = self._validated(X, y, ranks, reset=reset)
-        y = check_array(
+        targets = check_array(
             y, ensure_2d=False, dtype=np.float64, order="C", ensure_min_samples=0, input_name="y"
         )
-        return X, y, validation.check_weights(sample_weight, len(y))
+        validation.check_times("y", y, targets)
+        return X, targets, validation.check_weights(sample_weight, len(y))
 
     def _losses(self) -> list[Loss]:
         check_choice("loss", self.loss, regression_losses())

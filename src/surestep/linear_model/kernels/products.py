@@ -50,6 +50,23 @@ def column_sums(
 
 
 @kernel
+def capped_column_sums(rows: Rows, weights: Array, labels: Array, caps: Array, out: Array) -> None:
+    """Put `column_sums` of the values within their caps in `out`, and then the others' sides.
+
+    A side is the sign of the value times its row's label.
+    """
+    for i, weight in enumerate(weights):
+        start, stop = span(rows, i)
+        for at in range(start, stop):
+            j, value = column(rows, start, at), np.float64(rows.values[at])
+            small = value if abs(value) <= caps[j] else 0.0
+            out[0, j] += weight * small
+            out[1, j] += weight * small * small
+            out[2, j] += small != 0
+            out[3, j] += np.sign(value - small) * labels[i]
+
+
+@kernel
 def measure_rows(
     rows: Rows, chosen: Array, metric: Array, centre: Array, norms: Array, overlaps: Array
 ) -> None:
