@@ -183,6 +183,15 @@ def diamond_prices(sources):
     return table_task(sources, "diamonds", F.l1_loss)
 
 
+def rare_events(sources):
+    """The positives are the longest 1% of the delays, so most batches have none."""
+    task = table_task(sources, "flights", F.binary_cross_entropy_with_logits)
+    limit = task.train[1].quantile(0.99)
+    task.train, task.held_out = ((x, (y > limit).float()) for x, y in (task.train, task.held_out))
+    task.batch_size = 32
+    return task
+
+
 def noisy_labels(sources):
     """The training prices get noise of infinite variance, and the held-out ones do not."""
     task = table_task(sources, "diamonds", F.mse_loss)
@@ -197,7 +206,8 @@ TASKS = {
     make.__name__: make
     for make in (
         *(fashion_mlp, fashion_cnn, corrupted_batches, character_transformer),
-        *(flight_delays, diamond_prices, noisy_labels, fine_tuning, autoencoder, cifar_resnet),
+        *(flight_delays, diamond_prices, rare_events, noisy_labels, fine_tuning),
+        *(autoencoder, cifar_resnet),
     )
 }
 # No choice in SureStep was made by looking at these.

@@ -23,6 +23,7 @@ SETTINGS = {
 REMOVALS = {
     "no bound, and no limit from the loss's changes": (sure_step, {"_JITTERS": 1e9}, 100.0),
     "no clipping": (sure_step, {"_CLIP": 1e4, "_OUTLIER": 1e4}, 0.0),
+    "clipping by the mean norm, not its peak": (sure_step, {"_HIGHEST_PEAK": 1.0}, 0.0),
     "no fading limit": (sure_step, {"_LARGEST_STEP": 1e9}, 0.0),
     "no credit for descent": (sure_step, {"_DESCENT_CREDIT": 0.0}, 0.0),
     "no warm-up": (sure_step, {"_WARM_UP": 1}, 0.0),
@@ -46,7 +47,7 @@ def main():
     header(tasks := runs.options.tasks or CHEAP_TASKS)
     for title, changes in SETTINGS.items():
         row(tasks, title, **changes)
-    header(tasks := runs.options.tasks or [*CHEAP_TASKS, "fine_tuning"])
+    header(tasks := runs.options.tasks or [*CHEAP_TASKS, "rare_events", "fine_tuning"])
     row(tasks, "SureStep")
     row(tasks, "no bound: 100 is added to the loss", offset=100.0)
     for title, (module, constants, offset) in REMOVALS.items():

@@ -3,6 +3,7 @@
 import copy
 import io
 from functools import partial
+from itertools import product
 
 import pytest
 import torch
@@ -277,6 +278,75 @@ def test_forgetting_train_does_not_corrupt_the_run(make):
 
 
 @every_optimizer
+@pytest.mark.usefixtures("either_path")
+def test_weights_clamped_after_each_step_stay_in_their_box(make):
+    x = torch.zeros(3, requires_grad=True)
+    optimizer = make([x])
+    for k in range(400):
+        optimizer.zero_grad()
+        # The target is outside the box at first, and then inside it.
+        optimizer.backward((x - (5 if k < 200 else 0.2)).square().sum())
+        optimizer.step()
+        x.data.clamp_(-0.5, 0.5)
+        if k == 199:
+            with optimizer.averaged():
+                assert x.tolist() == pytest.approx([0.5] * 3)
+    optimizer.eval()
+    assert 0 < x.min() <= x.max() < (0.25 if make is st.SureStep else 0.48)
+
+
+@every_optimizer
+@pytest.mark.parametrize("evaluating", [False, True])
+@pytest.mark.usefixtures("either_path")
+def test_loaded_weights_are_kept(make, evaluating):
+    best, _ = started(make, 3)
+    model, optimizer = started(make, 30)
+    if evaluating:
+        optimizer.eval()
+    model.load_state_dict(best.state_dict())
+    for switch in (optimizer.train, optimizer.eval, optimizer.train):
+        switch()
+        assert_same(model, best, 1e-12)
+
+
+@pytest.mark.parametrize("name", ["SureStep", "SSTMShift"])
+@pytest.mark.usefixtures("either_path")
+def test_an_edit_reaches_the_checkpoint_and_spares_other_tensors(name):
+    (model, optimizer), (twin, twin_optimizer) = (started(OPTIMIZERS[name], 20) for _ in range(2))
+    model[0].weight.data.neg_()
+    resumed, fresh = started(OPTIMIZERS[name], 0)
+    resumed.load_state_dict(model.state_dict())
+    fresh.load_state_dict(optimizer.state_dict())
+    fresh.eval()
+    twin_optimizer.eval()
+    torch.testing.assert_close(resumed[0].weight, model[0].weight)
+    assert_same(resumed[2], twin[2])
+
+
+# A zero gradient lets a prox or a shift act, so only the Polyak optimizers are given one.
+@pytest.mark.parametrize(
+    ("name", "how"),
+    [*product(OPTIMIZERS, ["frozen", "lr"]), *product(POLYAK, ["frozen, with a zero gradient"])],
+)
+@pytest.mark.usefixtures("either_path")
+def test_a_layer_stopped_in_mid_run_stays(name, how):
+    model = network()
+    optimizer = OPTIMIZERS[name]([{"params": model[k].parameters()} for k in (0, 2)])
+    train(model, optimizer, range(20))
+    if how == "lr":
+        optimizer.param_groups[0]["lr"] = 0.0
+    else:
+        model[0].requires_grad_(False)
+    stopped = copy.deepcopy(model[0])
+    for k in range(20, 26):
+        optimizer.zero_grad(set_to_none=how == "frozen")
+        optimizer.backward(batch_loss(model, k))
+        optimizer.step()
+    optimizer.eval()
+    assert_same(model[0], stopped, 1e-12)
+
+
+@every_optimizer
 @pytest.mark.parametrize("when", [0, 3])
 @pytest.mark.parametrize(("loss", "entry"), [(torch.nan, 1), (1.0, torch.inf), (1.0, torch.nan)])
 @pytest.mark.usefixtures("either_path")
@@ -351,12 +421,19 @@ def test_state_size(name, copies):
         (lambda x: st.SureStep([x], lr=-1), "lr"),
         (lambda x: st.SPSSafe([x], safeguard="auto"), "safeguard"),
         (lambda x: st.SPSSafe([{"params": [x], "lower_bound": -1}]), "all groups"),
+        (lambda x: st.SureStep([{"params": [x], "maximize": True}]), "no option maximize"),
+        (lambda x: st.SureStep([x], 1e-3), "positional"),
         (lambda x: st.SureStep([x.detach().cfloat().requires_grad_()]), "Complex"),
     ],
 )
 def test_bad_options_are_named(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call(torch.ones(1, requires_grad=True))
+
+
+def test_a_learning_rate_left_over_from_adam_warns():
+    with pytest.warns(RuntimeWarning, match="multiplier"):
+        started(st.SureStep, lr=1e-3)
 
 
 def test_batch_norm_statistics_are_refreshed():

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from torch.nn import functional as F
 
 from surestep.torch import SureStep
 
@@ -25,7 +26,7 @@ def test_the_pass_is_schedule_free_averaging_of_scaled_steps():
     y = torch.randn(5).double().requires_grad_()
     optimizer, z, iterates, squares = SureStep([y]), y.detach().clone(), [], []
     for _ in range(20):
-        y.grad = torch.nn.functional.normalize(torch.randn(5).double(), dim=0)
+        y.grad = F.normalize(torch.randn(5).double(), dim=0)
         optimizer.step(loss=1 + torch.rand(()).item())
         squares.insert(0, y.grad**2)
         decays = 0.99 ** torch.arange(len(squares)).double()
@@ -60,3 +61,29 @@ def test_a_constant_added_to_the_loss_hardly_matters():
 @pytest.mark.parametrize("when", [0, 1, 5, 200, 399])
 def test_one_freak_batch_is_harmless(when):
     assert fit(lambda loss, k: loss * (1e8 if k == when else 1)) < 0.03
+
+
+def fit_a_constant(criterion, draw, **options):
+    torch.manual_seed(0)
+    b = torch.zeros(1, requires_grad=True)
+    optimizer = SureStep([b], **options)
+    for targets in draw((2000, 32)):
+        optimizer.zero_grad()
+        optimizer.backward(criterion(b.expand(32), targets))
+        optimizer.step()
+    optimizer.eval()
+    return b.detach()
+
+
+def test_a_rare_class_keeps_its_probability():
+    logit = fit_a_constant(
+        F.binary_cross_entropy_with_logits, lambda shape: (torch.rand(shape) < 0.005).float()
+    )
+    assert logit.sigmoid().item() == pytest.approx(0.005, rel=0.2)
+
+
+def test_without_clipping_it_finds_the_mean_of_rare_large_claims():
+    mean = fit_a_constant(
+        F.mse_loss, lambda shape: 100.0 * (torch.rand(shape) < 0.01), robust=False
+    )
+    assert mean.item() == pytest.approx(1, rel=0.1)

@@ -8,8 +8,8 @@ from surestep.rules.averaging import blend
 
 SAFEGUARD_DECAY = 0.9
 BELOW_BOUND = (
-    "A loss was below lower_bound, where a Polyak step stalls. Set lower_bound to a value that no "
-    "batch's loss can go under."
+    "A loss was below lower_bound. Set lower_bound to a value that no batch's loss can go under: "
+    "a wrong one stalls the papers' Polyak steps, and SureStep goes on without it."
 )
 
 

@@ -6,19 +6,21 @@ loss cannot reach would keep it too large, so the loss's own behaviour limits it
 
 from typing import NamedTuple
 
-from surestep.rules.arithmetic import TINY, Value, at_least, at_most, or_else
+from surestep.rules.arithmetic import TINY, Value, at_least, at_most, clamp, or_else
 from surestep.rules.averaging import blend, linear_weight
 from surestep.rules.polyak import polyak_step
 
 # Gradients are taken at y = MOMENTUM x + (1 - MOMENTUM) z.
 MOMENTUM = 0.8
-# Added to D. Gradients are scaled to a norm of at most 1, so it has no units.
+# Added to D. Gradients are divided by their clip level, so it has no units.
 FLOOR = 1e-8
 _DECAY = 0.99
 _WARM_UP = 50
 _GAIN = 0.6
-# A gradient is clipped to this many typical norms, and is an outlier beyond that many.
+# A gradient is clipped to this many peak norms, and is an outlier beyond that many.
 _CLIP, _OUTLIER = 0.5, 2.0
+# The peak is at most this many mean norms, so that a wild spell is forgotten.
+_HIGHEST_PEAK = 1000.0
 # A loss counts for at most this many jitters above the mean.
 _LOSS_OUTLIER = 4.0
 # The loss is thought to be at most this many jitters above what it can reach.
@@ -36,9 +38,13 @@ class Means(NamedTuple):
 
     The jitter is the change of the loss between steps. With u the clipped gradient over its clip
     level, the power is <u, u / D> and the lead <u, z - y>, which is negative in steady descent.
+
+    The level follows the mean norm's peak. If it followed the mean down, a rare class's gradients
+    would be clipped ever harder as the common class's shrank, until the model ignored them.
     """
 
     mean_norm: Value
+    peak_norm: Value
     mean_loss: Value
     mean_jitter: Value
     mean_power: Value
@@ -58,18 +64,29 @@ class Plan(NamedTuple):
 
 
 def plan_step(
-    old: Means, steps: Value, loss: Value, bound: Value, norm: Value, power: Value, lead: Value
+    old: Means,
+    steps: Value,
+    loss: Value,
+    bound: Value,
+    norm: Value,
+    power: Value,
+    lead: Value,
+    robust: bool,
 ) -> tuple[Means, Plan]:
     """`norm` is this gradient's. `power` and `lead` are the previous one's."""
     weight, opening = _moving_weight(steps + 1), steps < _OPENING
     typical = or_else(old.mean_norm, norm)
     typical = blend(typical, at_most(typical, 10 * norm), 1.0 * opening)
+    peak = old.peak_norm * (steps > _OPENING)
+    largest_usual = _OUTLIER * at_least(typical, peak)
+    mean_norm = blend(typical, at_most(norm, largest_usual), weight)
     # One high loss may be an outlier. Two in a row are a change.
     ceiling = at_least(old.mean_loss + _LOSS_OUTLIER * old.mean_jitter, old.last_raw_loss)
     raw_loss, loss = loss, blend(at_most(loss, ceiling), loss, 1.0 * opening)
     jitter = abs(loss - old.last_loss) * at_most(steps, 1.0)
     means = Means(
-        blend(typical, at_most(norm, _OUTLIER * typical), weight),
+        mean_norm,
+        clamp(peak, mean_norm, _HIGHEST_PEAK * mean_norm),
         blend(old.mean_loss, loss, weight),
         blend(old.mean_jitter, jitter, _moving_weight(at_least(steps, 1.0))),
         blend(or_else(old.mean_power, power), power, weight),
@@ -78,7 +95,7 @@ def plan_step(
         raw_loss,
     )
 
-    level = _CLIP * means.mean_norm
+    level = _CLIP * means.peak_norm
     usual_power, lead = level * means.mean_power, level * lead
     largest = _LARGEST_STEP * (1 + (steps + 1) / _FADING_STEPS) ** -0.5
     believable = at_most(
@@ -86,8 +103,8 @@ def plan_step(
     ) + _DESCENT_CREDIT * level * at_least(-means.mean_lead, 0.0)
     excess = at_most(_GAIN * (means.mean_loss - bound) + lead, believable)
     step = polyak_step(excess, level * power, usual_power) * (steps + 1) / (steps + _WARM_UP)
-    scale = 1 / at_least(at_least(norm, level), TINY)
-    return means, Plan(step, scale, weight, linear_weight(steps + 1), norm > _OUTLIER * typical)
+    scale = 1 / at_least(at_least(norm * robust, level), TINY)
+    return means, Plan(step, scale, weight, linear_weight(steps + 1), norm > largest_usual)
 
 
 def _moving_weight(count: Value) -> Value:

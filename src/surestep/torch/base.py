@@ -1,6 +1,7 @@
 """What all the optimizers share: getting the loss, skipping bad batches, and checkpoints."""
 
 import math
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar, Literal
@@ -14,6 +15,7 @@ from surestep.rules.arithmetic import Value, at_most
 from surestep.torch import checkpoint
 from surestep.torch.alarms import Alarms
 from surestep.torch.buckets import Buckets, Group
+from surestep.torch.edits import Edits, frozen, held_in_a_step, restart
 from surestep.torch.recorder import NO_LOSS, Recorder, check_closure, one_number
 
 Params = Iterable[torch.Tensor] | Iterable[Group] | Iterable[tuple[str, torch.Tensor]]
@@ -25,6 +27,9 @@ _COMMON_STATISTICS = (
     *("steps", "step_size", "gradient_norm", "clipped", "skipped", "skipped_in_a_row"),
     *("below_bound", "ceiling", "ceiling_hits", "evaluating"),
 )
+# A group may hold any key, but these would be left over from another optimizer, and ignored.
+_FOREIGN_OPTIONS = ("maximize", "betas", "momentum", "eps")
+_LARGEST_LEFTOVER_LR = 0.01
 
 
 class Optimizer(torch.optim.Optimizer):
@@ -35,6 +40,8 @@ class Optimizer(torch.optim.Optimizer):
     """
 
     _buffers: ClassVar[tuple[str, ...]] = ()
+    # Whether the state has its own copies of the weights, from which `eval` makes others.
+    _averages: ClassVar[bool] = False
     _own_statistics: ClassVar[tuple[str, ...]] = ()
     # Options that set the one step of all groups.
     _shared_options: ClassVar[tuple[str, ...]] = ()
@@ -46,17 +53,20 @@ class Optimizer(torch.optim.Optimizer):
         options = {name: value for name, value in arguments.items() if name not in others}
         super().__init__(arguments["params"], options)
         self._process_group: ProcessGroup = arguments["process_group"]
-        self._recorder, self._alarms = Recorder(), Alarms()
+        self._recorder, self._alarms, self._edits = Recorder(), Alarms(), Edits()
         # They live in a group, where every checkpointing tool finds and keeps them.
         self.param_groups[0]["statistics"] = dict.fromkeys(
             _COMMON_STATISTICS + self._own_statistics, 0.0
         )
         self.param_groups[0]["format"] = checkpoint.format_of(self)
+        if 0 < (lr := max(group["lr"] for group in self.param_groups)) <= _LARGEST_LEFTOVER_LR:
+            message = f"lr={lr:g} makes every step that much smaller: lr is a multiplier. Omit it."
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
 
     def __getstate__(self) -> dict[str, Any]:
         # A process group cannot be copied, so a copy uses the default one.
-        alone = self._process_group is False
-        return super().__getstate__() | {"_process_group": False if alone else None}
+        group = False if self._process_group is False else None
+        return super().__getstate__() | {"_process_group": group, "_edits": self._edits}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
@@ -67,6 +77,9 @@ class Optimizer(torch.optim.Optimizer):
         check_number("lr", float(options["lr"]))
         for name in self.defaults:
             check_parameter(name, options[name])
+        for name in _FOREIGN_OPTIONS:
+            if param_group.get(name) and name not in self.defaults:
+                raise ValueError(f"{type(self).__name__} has no option {name}: remove it.")
         for name in self._shared_options:
             if self.param_groups and name not in param_group:
                 param_group[name] = self.param_groups[0][name]
@@ -119,25 +132,11 @@ class Optimizer(torch.optim.Optimizer):
 
     def train(self) -> None:
         """Put back the weights that training continues from. `step` does so if you forget."""
-        if self._statistics["evaluating"]:
-            with torch.no_grad():
-                for param, state in self.state.items():
-                    if state:
-                        saved = state.pop("training", None)
-                        param.copy_(self._training_weights(param) if saved is None else saved)
-            self._statistics["evaluating"] = 0.0
+        self._switch(evaluating=False)
 
     def eval(self) -> None:
         """Put into the model the weights to evaluate and save, where those differ."""
-        if self._statistics["evaluating"]:
-            return
-        with torch.no_grad():
-            for param, state in self.state.items():
-                if state and (weights := self._evaluation_weights(param)) is not None:
-                    # Keeping these, not recomputing them, leaves the run the same to the last bit.
-                    state["training"] = param.detach().clone()
-                    param.copy_(weights)
-                    self._statistics["evaluating"] = 1.0
+        self._switch(evaluating=True)
 
     @contextmanager
     def averaged(self) -> Iterator[None]:
@@ -171,17 +170,51 @@ class Optimizer(torch.optim.Optimizer):
         return int(self._statistics["skipped"])
 
     def state_dict(self) -> dict[str, Any]:
+        self._restart_edited()
         return checkpoint.plain(super().state_dict())
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         checkpoint.load(self, state_dict, super().load_state_dict)
+        # The model may be loaded next, so its weights count from their next use.
+        self._edits = Edits()
+
+    @torch.no_grad()
+    def _switch(self, evaluating: bool) -> None:
+        if not self._averages:
+            return
+        if evaluating == bool(self._statistics["evaluating"]):
+            if not self._edits.known:
+                self._edits.remember(self.state)
+            return
+        self._restart_edited()
+        for param in frozen(self.param_groups):
+            restart(param, self.state.get(param, {}))
+        for param, state in self.state.items():
+            if not state:
+                continue
+            if evaluating:
+                # Keeping these, not recomputing them, leaves the run the same to the last bit.
+                state["training"] = param.detach().clone()
+                param.copy_(self._evaluation_weights(param))
+            else:
+                saved = state.pop("training", None)
+                param.copy_(self._training_weights(param) if saved is None else saved)
+        self._statistics["evaluating"] = float(evaluating and any(self.state.values()))
+        self._edits.remember(self.state)
+
+    # State that was made in inference mode could not be updated later.
+    @torch.inference_mode(False)
+    @torch.no_grad()
+    def _restart_edited(self) -> None:
+        if self._averages:
+            self._edits.restart_any(self.state)
 
     def _advance(self, buckets: Buckets, loss: Value) -> None:
         """Measure the gradient, call `_commit`, and move the weights."""
         raise NotImplementedError
 
-    def _evaluation_weights(self, param: torch.Tensor) -> torch.Tensor | None:
-        return None
+    def _evaluation_weights(self, param: torch.Tensor) -> torch.Tensor:
+        return param
 
     def _training_weights(self, param: torch.Tensor) -> torch.Tensor:
         """Invert `_evaluation_weights`, for a checkpoint that dropped the saved weights."""
@@ -200,16 +233,21 @@ class Optimizer(torch.optim.Optimizer):
         if loss is None and not any(group["lr"] for group in self.param_groups):
             # Distributed checkpointing steps like this to make an optimizer create its state.
             Buckets(self, self._buffers)
+            self._restart_edited()
             return
         if loss is None and self._needs_loss:
             raise RuntimeError(NO_LOSS.format(name=type(self).__name__))
         self.train()
-        buckets = Buckets(self, self._buffers)
+        for param, held in held_in_a_step(self.param_groups):
+            restart(param, self.state.get(param, {}), held)
+        buckets = Buckets(self, self._buffers, watched=self._averages)
         statistics = self._statistics
         if isinstance(statistics["steps"], float) != buckets.on_host:
             on_host = {"evaluating": 0.0}
             statistics.update({k: buckets.scalar(v) for k, v in statistics.items()} | on_host)
         self._advance(buckets, buckets.scalar(0.0 if loss is None else one_number(loss)))
+        if self._averages:
+            self._edits.known.update(buckets.fingerprints())
         self._alarms.check(statistics)
 
     def _across_ranks(self, *values: Value) -> list[Value]:
@@ -239,3 +277,8 @@ def group_step(group: Group, step: Value) -> tuple[Value, Value]:
     """Return a group's step, and the share of its weights that the decay removes."""
     step = step * group["lr"]
     return step, at_most(step * group["weight_decay"], 1.0)
+
+
+def group_weight(group: Group, weight: Value) -> Value:
+    """Return a group's averaging weight. At an lr of 0 even the average stands still."""
+    return weight if group["lr"] else 0.0

@@ -16,7 +16,7 @@ from surestep.torch.kernels.passes import EFFECTS, Pass
 Group = dict[str, Any]
 _PLAIN = (torch.nn.Parameter, torch.Tensor)
 # These buffers start at the parameter's value, and the others at zero.
-_POINTS = ("y", "z", "anchor")
+POINTS = ("y", "z", "anchor")
 
 
 def local(tensor: torch.Tensor) -> torch.Tensor:
@@ -27,33 +27,44 @@ def local(tensor: torch.Tensor) -> torch.Tensor:
 class Buckets:
     """Creates the state that is missing. Sums come as floats if all tensors are on the CPU."""
 
-    def __init__(self, optimizer: torch.optim.Optimizer, buffers: Sequence[str]) -> None:
+    def __init__(
+        self, optimizer: torch.optim.Optimizer, buffers: Sequence[str], watched: bool = False
+    ) -> None:
         self.device = torch.device("cpu")
         self.sharded = self.edited = False
         self._buckets: list[tuple[Group, int, FusedBucket | GatheredBucket]] = []
+        # In the buckets' order. The buckets themselves hold only this rank's parts.
+        self._params: list[torch.Tensor] = []
         for group in optimizer.param_groups:
-            kinds: dict[Any, tuple[list[Any], ...]] = defaultdict(lambda: ([], [], []))
+            kinds: dict[Any, tuple[list[Any], ...]] = defaultdict(lambda: ([], [], [], []))
             for param in group["params"]:
                 if (grad := param.grad) is None:
                     continue
                 state = optimizer.state[param] if buffers else {}
                 if buffers and buffers[0] not in state:
                     state.update(_new_state(param, buffers))
+                part = param
                 if _fusable(param, grad, state):
                     entry = kinds[param.dtype, None, 1]
                 else:
                     entry = kinds[param.dtype, param.device, self._count_shards(param)]
-                    grad, param = local(_dense(grad, param)), local(param)
+                    grad, part = local(_dense(grad, param)), local(param)
                     state = {name: local(state[name]) for name in buffers}
-                entry[0].append(param)
+                entry[0].append(part)
                 entry[1].append(grad)
                 entry[2].append(state)
-            for (_, device, shards), (params, grads, states) in kinds.items():
+                entry[3].append(param)
+            for (_, device, shards), (parts, grads, states, params) in kinds.items():
                 self.edited = self.edited or grads[0]._version > 0
                 if device is not None and self.device.type == "cpu":
                     self.device = device
-                kind = FusedBucket if device is None else GatheredBucket
-                self._buckets.append((group, shards, kind(params, grads, states)))
+                bucket = (
+                    FusedBucket(parts, grads, states, watched)
+                    if device is None
+                    else GatheredBucket(parts, grads, states)
+                )
+                self._buckets.append((group, shards, bucket))
+                self._params += params
 
     def run(
         self, work: Pass, coefficients: Callable[[Group], Sequence[Value]], ok: Value = True
@@ -65,6 +76,17 @@ class Buckets:
             if EFFECTS[work].sums:
                 totals = [a + shards * self.scalar(b) for a, b in zip(totals, sums, strict=True)]
         return totals
+
+    def move(self, work: Pass, coefficients: Sequence[Value], ok: Value) -> None:
+        """Run a pass that no step scales, on the groups whose lr is not 0."""
+        for group, _, bucket in self._buckets:
+            if group["lr"]:
+                bucket.run(work, coefficients, ok)
+
+    def fingerprints(self) -> dict[torch.Tensor, Value]:
+        """Return each parameter's. The buckets must be `watched`, and have run a pass."""
+        found = (each for *_, bucket in self._buckets for each in bucket.fingerprints())
+        return dict(zip(self._params, found, strict=True))
 
     @property
     def on_host(self) -> bool:
@@ -89,7 +111,7 @@ class Buckets:
 
 def _new_state(param: torch.Tensor, buffers: Sequence[str]) -> dict[str, torch.Tensor]:
     state = {name: torch.zeros_like(param, dtype=working_dtype(param)) for name in buffers}
-    return {name: t.copy_(param) if name in _POINTS else t for name, t in state.items()}
+    return {name: t.copy_(param) if name in POINTS else t for name, t in state.items()}
 
 
 def _dense(grad: torch.Tensor, param: torch.Tensor) -> torch.Tensor:

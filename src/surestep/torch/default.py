@@ -7,8 +7,8 @@ import torch
 from surestep.rules.arithmetic import TINY, Value, at_least, at_most, or_else
 from surestep.rules.averaging import blend
 from surestep.rules.sure_step import FLOOR, MOMENTUM, Means, plan_step
-from surestep.torch.base import Params, ProcessGroup, group_step, when
-from surestep.torch.buckets import Buckets
+from surestep.torch.base import Params, ProcessGroup, group_step, group_weight, when
+from surestep.torch.buckets import Buckets, Group
 from surestep.torch.kernels import passes
 from surestep.torch.polyak import PolyakOptimizer, no_coefficients
 
@@ -26,6 +26,9 @@ class SureStep(PolyakOptimizer):
     ----------
     lower_bound : float
         A value that no batch's loss goes under. It need not be tight, and is dropped if broken.
+    robust : bool
+        Whether to clip gradients. Pass False if rare huge ones are the signal, as when fitting the
+        mean of insurance claims.
     lr : float
         A multiplier of the step, for each group.
     weight_decay : float
@@ -50,16 +53,18 @@ class SureStep(PolyakOptimizer):
     """
 
     _buffers = ("z", "square")
+    _averages = True
     _own_statistics = (*Means._fields, *_SUMS)
-    _shared_options = ("lower_bound", "max_step")
+    _shared_options = ("lower_bound", "robust", "max_step")
     # Whether the last pass's sums cover only this rank's shards.
     _sums_are_local = False
 
     def __init__(
         self,
         params: Params,
-        lower_bound: float = 0.0,
         *,
+        lower_bound: float = 0.0,
+        robust: bool = True,
         lr: float = 1.0,
         weight_decay: float = 0.0,
         max_step: float | None = None,
@@ -82,6 +87,7 @@ class SureStep(PolyakOptimizer):
         loss, squared_norm, total_size, power, lead = self._across_ranks(
             loss, *buckets.run(passes.measure, no_coefficients), old["power"], old["lead"]
         )
+        self._edits.restart_among(self.state, buckets.fingerprints())
         norm = squared_norm**0.5
         # The first direction is the gradient's sign, so its power is known beforehand.
         first_power = total_size / at_least(norm, TINY) * (old["mean_power"] == 0)
@@ -89,18 +95,23 @@ class SureStep(PolyakOptimizer):
         # A bound that has been broken tells nothing.
         bound = self._option("lower_bound") - _FAR_BELOW * at_most(changes["below_bound"], 1.0)
         means = Means(*(old[name] for name in Means._fields))
-        means, plan = plan_step(
-            means, old["steps"], loss, bound, norm, or_else(power, first_power), lead
-        )
+        power, robust = or_else(power, first_power), bool(self._option("robust"))
+        means, plan = plan_step(means, old["steps"], loss, bound, norm, power, lead, robust)
         step = self._capped(plan.step)
-        changes |= means._asdict() | {"step_size": step, "clipped": old["clipped"] + plan.outlier}
+        clipped = old["clipped"] + robust * plan.outlier
+        changes |= means._asdict() | {"step_size": step, "clipped": clipped}
         ok = self._commit(loss + squared_norm, changes)
         if ok is False:
             return
 
         step, scale, square_weight, weight = (when(ok, each) for each in (step, *plan[1:4]))
-        rest = scale, square_weight, FLOOR, weight, 1 - MOMENTUM * (1 - weight)
-        sums = buckets.run(passes.sure_step, lambda group: (*group_step(group, step), *rest), ok)
+        z_share = 1 - MOMENTUM * (1 - weight)
+
+        def coefficients(group: Group) -> passes.Values:
+            rest = scale, square_weight, FLOOR, group_weight(group, weight), z_share
+            return *group_step(group, step), *rest
+
+        sums = buckets.run(passes.sure_step, coefficients, ok)
         for name, value in zip(_SUMS, sums, strict=True):
             old[name] = value if ok is True else torch.where(ok, value, old[name])
         self._sums_are_local = buckets.sharded

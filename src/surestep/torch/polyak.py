@@ -10,7 +10,15 @@ from typing import Literal
 from surestep.rules import polyak
 from surestep.rules.arithmetic import Value, at_least, at_most, or_else
 from surestep.rules.averaging import momentum_weight
-from surestep.torch.base import Optimizer, Params, ProcessGroup, Statistics, group_step, when
+from surestep.torch.base import (
+    Optimizer,
+    Params,
+    ProcessGroup,
+    Statistics,
+    group_step,
+    group_weight,
+    when,
+)
 from surestep.torch.buckets import Buckets
 from surestep.torch.kernels import passes
 
@@ -79,7 +87,9 @@ class _Published(PolyakOptimizer):
         averaging = self._option("averaging")
         lam = old["steps"] if averaging == "growing" else buckets.scalar(averaging)
         weight = when(ok, momentum_weight(lam))
-        buckets.run(passes.follow, lambda group: (*group_step(group, step), weight), ok)
+        buckets.run(
+            passes.follow, lambda group: (*group_step(group, step), group_weight(group, weight)), ok
+        )
 
 
 def no_coefficients(group: object) -> tuple[()]:
@@ -123,7 +133,7 @@ class IMASPSSafe(_Published):
     lam / (1 + lam), or "growing" for lam_t = t.
     """
 
-    _buffers = ("z",)
+    _buffers = ("lag",)
     _shared_options = ("safeguard", "lower_bound", "averaging", "max_step")
 
     def __init__(

@@ -91,7 +91,7 @@ class ProxClippedSGDShift(Optimizer):
 
     def _apply_proxes(self, step: Value, ok: Value, buffer: str | None = None) -> None:
         for group in self.param_groups:
-            for param in group["params"] if group["prox"] is not None else ():
+            for param in group["params"] if group["prox"] is not None and group["lr"] else ():
                 if param.grad is not None:
                     point = param if buffer is None else self.state[param][buffer]
                     apply_prox(group["prox"], point, step * group["lr"], ok)
@@ -107,18 +107,19 @@ class ProxClippedSSTMShift(ProxClippedSGDShift):
     """
 
     _buffers = ("shift", "y", "z")
+    _averages = True
     _own_statistics = ("total",)
 
     def _advance(self, buckets: Buckets, loss: Value) -> None:
         k, total = self._statistics["steps"], self._statistics["total"]
         size, weight = self._next_step()
         sums = buckets.run(passes.measure_difference, lambda group: (_sign(group),))
+        self._edits.restart_among(self.state, buckets.fingerprints())
         ok, step, coefficients = self._clip(loss, sums, k, size, {"total": total + size})
         if ok is not False:
             buckets.run(passes.shift_lead, coefficients, ok)
             self._apply_proxes(step, ok, "z")
-            weights = when(ok, weight), self._next_step()[1]
-            buckets.run(passes.triangle, lambda group: weights, ok)
+            buckets.move(passes.triangle, (when(ok, weight), self._next_step()[1]), ok)
 
     def _next_step(self) -> tuple[Value, Value]:
         k = self._statistics["steps"]

@@ -11,7 +11,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from surestep.compiler import inline, summing_kernel
-from surestep.torch.kernels.passes import BUFFER_SLOTS, EFFECTS, Pass, Values
+from surestep.torch.kernels.passes import BUFFER_SLOTS, EFFECTS, Pass, Values, scramble
 
 DTYPES = {torch.float32: np.float32, torch.float64: np.float64}
 # Sums are in the tensors' precision within a block, and in double precision across blocks.
@@ -20,7 +20,7 @@ _BLOCK = 8192
 _SEGMENT = 2**18
 _VALUES_PER_THREAD = 2**20
 
-for _formula in EFFECTS:
+for _formula in (*EFFECTS, scramble):
     inline(_formula)
 
 
@@ -36,12 +36,23 @@ def _pointer(_context: Any, address: Any, offset: Any, like: Any) -> Any:
     return kind(address, offset, like), generate
 
 
+@intrinsic
+def _bits(_context: Any, value: Any) -> Any:
+    """Read a float as the integer of the same width."""
+    kind = types.Integer.from_bitwidth(value.bitwidth)
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(kind))
+
+    return kind(value), generate
+
+
 @functools.cache
-def _loop(formula: Pass) -> Callable[..., None]:
+def _loop(formula: Pass, watched: bool) -> Callable[..., None]:
     buffers, writes, sums = EFFECTS[formula]
     written = 1 + len(buffers) if writes else 0
 
-    def loop(segments: Any, coefficients: Values, zero: float, out: Any) -> None:
+    def loop(segments: Any, coefficients: Values, zero: float, out: Any, prints: Any) -> None:
         """Each segment is a start, a stop, and the addresses of g, x and the three buffers."""
         for row in range(len(segments)):
             start, stop, at_g, at_x, at_a, at_b, at_c = segments[row]
@@ -50,6 +61,7 @@ def _loop(formula: Pass) -> Callable[..., None]:
                 a, b = _pointer(at_a, first, zero), _pointer(at_b, first, zero)
                 c = _pointer(at_c, first, zero)
                 first_sum = second_sum = zero
+                fingerprint = 0
                 for i in range(min(_BLOCK, stop - first)):
                     new = formula(g[i], x[i], a[i], b[i], c[i], coefficients)
                     if written > 0:
@@ -63,10 +75,13 @@ def _loop(formula: Pass) -> Callable[..., None]:
                     if sums:
                         first_sum += new[4]
                         second_sum += new[5]
+                    if watched:
+                        fingerprint += scramble(_bits(new[0]))
                 out[row, 0] += first_sum
                 out[row, 1] += second_sum
+                prints[row] += fingerprint
 
-    loop.__qualname__ = formula.__name__
+    loop.__qualname__ = formula.__name__ + "_watched" * watched
     return summing_kernel(loop)
 
 
@@ -76,10 +91,17 @@ def _pool(threads: int) -> ThreadPoolExecutor:
 
 
 class FusedBucket:
-    """CPU tensors of one type, whose gradients and state have the parameter's dense layout."""
+    """CPU tensors of one type, whose gradients and state have the parameter's dense layout.
+
+    If `watched`, each pass also takes the parameters' fingerprints, while it has them at hand.
+    """
 
     def __init__(
-        self, params: list[torch.Tensor], grads: list[torch.Tensor], states: list[dict[str, Any]]
+        self,
+        params: list[torch.Tensor],
+        grads: list[torch.Tensor],
+        states: list[dict[str, Any]],
+        watched: bool,
     ) -> None:
         self.params, self._grads, self._states = params, grads, states
         self._type = DTYPES[params[0].dtype]
@@ -87,6 +109,8 @@ class FusedBucket:
         sizes = np.array([p.numel() for p in params])
         self._threads = min(torch.get_num_threads(), int(sizes.sum()) // _VALUES_PER_THREAD)
         self._owners, self._spans = _segments(sizes.tobytes())
+        self._watched = watched
+        self._prints = np.zeros(len(self._owners), f"i{params[0].element_size()}")
 
     def run(self, work: Pass, coefficients: Sequence[float], ok: bool = True) -> list[float]:
         """Return the pass's two sums."""
@@ -98,16 +122,24 @@ class FusedBucket:
         columns = ("g", "x", *buffers, *("g",) * (BUFFER_SLOTS - len(buffers)))
         addresses = np.array([self._addresses[name] for name in columns], np.int64)
         segments = np.ascontiguousarray(np.hstack([self._spans, addresses.T[self._owners]]))
-        loop, out = _loop(work), np.zeros((len(segments), 2))
+        loop, out = _loop(work, self._watched), np.zeros((len(segments), 2))
+        self._prints.fill(0)
         constants = tuple(map(self._type, coefficients)), self._type()
         if self._threads > 1:
-            parts = (np.array_split(array, 4 * self._threads) for array in (segments, out))
-            list(_pool(self._threads).map(lambda rows, to: loop(rows, *constants, to), *parts))
+            arrays = segments, out, self._prints
+            parts = (np.array_split(array, 4 * self._threads) for array in arrays)
+            list(_pool(self._threads).map(lambda rows, *to: loop(rows, *constants, *to), *parts))
         else:
-            loop(segments, *constants, out)
+            loop(segments, *constants, out, self._prints)
         if writes:
             torch.autograd.graph.increment_version(self.params)
         return out.sum(axis=0).tolist()
+
+    def fingerprints(self) -> list[int]:
+        """Return those of the parameters as the last pass left them."""
+        totals = np.zeros(len(self.params), self._prints.dtype)
+        np.add.at(totals, self._owners, self._prints)
+        return totals.tolist()
 
 
 @functools.lru_cache(maxsize=256)

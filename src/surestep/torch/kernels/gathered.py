@@ -1,12 +1,14 @@
 """Running a pass on any device, with a few operations on many tensors joined into one."""
 
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import Any
 
 import torch
+from torch.nn.functional import pad
 
 from surestep.rules.arithmetic import Value
-from surestep.torch.kernels.passes import BUFFER_SLOTS, EFFECTS, Pass
+from surestep.torch.kernels.passes import BUFFER_SLOTS, EFFECTS, Pass, scramble
 
 # Tensors are joined up to this many values, which bounds the temporary memory.
 _CHUNK = 2**24
@@ -15,6 +17,20 @@ _CHUNK = 2**24
 def working_dtype(param: torch.Tensor) -> torch.dtype:
     """Return the type of a parameter's state and arithmetic: at least single precision."""
     return torch.promote_types(param.dtype, torch.float32)
+
+
+def fingerprints(tensors: list[torch.Tensor]) -> Sequence[torch.Tensor]:
+    """Return each tensor's fingerprint, as the compiled loops take it."""
+    values = _joined(tensors, working_dtype(tensors[0]))
+    integer = torch.int32 if values.dtype is torch.float32 else torch.int64
+    # One running sum serves all the tensors.
+    sums = pad(scramble(values.view(integer)), (1, 0)).cumsum(0, dtype=integer)
+    ends = accumulate((tensor.numel() for tensor in tensors), initial=0)
+    return torch.stack([sums[end] for end in ends]).diff().unbind()
+
+
+def _joined(tensors: list[torch.Tensor], dtype: torch.dtype) -> torch.Tensor:
+    return torch.cat([tensor.reshape(-1) for tensor in tensors]).to(dtype)
 
 
 class GatheredBucket:
@@ -34,12 +50,13 @@ class GatheredBucket:
         for chunk in self._chunks():
             columns = [self.params[chunk]]
             columns += [[state[name] for state in self._states[chunk]] for name in effects.buffers]
-            g = self._joined(self._grads[chunk])
+            g = _joined(self._grads[chunk], self._dtype)
             if isinstance(ok, torch.Tensor):
                 # Zero times infinity is NaN, so select.
                 g = torch.where(ok.to(self._device), g, 0.0)
             # A pass with no buffer that only sums reads only the gradient.
-            old = list(map(self._joined, columns)) if effects.writes or effects.buffers else [g]
+            reads = effects.writes or effects.buffers
+            old = [_joined(tensors, self._dtype) for tensors in columns] if reads else [g]
             x, a, b, c = old + [g] * (1 + BUFFER_SLOTS - len(old))
             *new, first, second = work(g, x, a, b, c, coefficients)
             if effects.sums:
@@ -51,11 +68,11 @@ class GatheredBucket:
                     torch._foreach_copy_(tensors, shaped)
         return sums
 
+    def fingerprints(self) -> list[Value]:
+        return [each for chunk in self._chunks() for each in fingerprints(self.params[chunk])]
+
     def _here(self, value: Value) -> Value:
         return value.to(self._device, self._dtype) if isinstance(value, torch.Tensor) else value
-
-    def _joined(self, tensors: list[torch.Tensor]) -> torch.Tensor:
-        return torch.cat([tensor.reshape(-1) for tensor in tensors]).to(self._dtype)
 
     def _chunks(self) -> Iterator[slice]:
         first = size = 0

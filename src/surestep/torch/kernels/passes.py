@@ -35,6 +35,12 @@ def _pass(*buffers: str, writes: bool = True, sums: bool = False) -> Callable[[P
     return register
 
 
+def scramble(bits: Value) -> Value:
+    """Return a value's term in its tensor's fingerprint, a sum that wraps around, from its bits."""
+    # In a plain sum, an even number of changed signs would overflow to no change.
+    return bits ^ (bits >> 23)
+
+
 @_pass(writes=False)
 def measure(g: Value, x: Value, a: Value, b: Value, c: Value, _: Values) -> Values:
     return x, a, b, c, g * g, abs(g)
@@ -46,16 +52,17 @@ def descend(g: Value, x: Value, a: Value, b: Value, c: Value, coefficients: Valu
     return x - (step * g + decay * x), a, b, c, g, g
 
 
-@_pass("z", writes=False)
-def measure_lead(g: Value, x: Value, z: Value, b: Value, c: Value, _: Values) -> Values:
-    return x, z, b, c, g * g, g * (z - x)
+@_pass("lag", writes=False)
+def measure_lead(g: Value, x: Value, lag: Value, b: Value, c: Value, _: Values) -> Values:
+    return x, lag, b, c, g * g, g * lag
 
 
-@_pass("z")
-def follow(g: Value, x: Value, z: Value, b: Value, c: Value, coefficients: Values) -> Values:
+@_pass("lag")
+def follow(g: Value, x: Value, lag: Value, b: Value, c: Value, coefficients: Values) -> Values:
+    """The state is z - x, not z, so that an outside change of x carries z along."""
     step, decay, weight = coefficients
-    z = z - (step * g + decay * x)
-    return blend(x, z, weight), z, b, c, g, g
+    lag = lag - (step * g + decay * x)
+    return x + weight * lag, lag - weight * lag, b, c, g, g
 
 
 @_pass("z", "square", sums=True)
