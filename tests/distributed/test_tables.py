@@ -43,6 +43,7 @@ ESTIMATORS = {
 COMMANDS = {
     "quantiles": "part*.parquet --target y --exclude kind --quantile 0.2 --quantile 0.8",
     "held out": "part*.csv --target y --weights w --holdout 0.3 --alpha 0.01",
+    "markers": "part*.csv --target y --missing 7.0 --missing 8.5 --missing 2024-01-13 --missing ?",
     "classes": "part*.csv --target kind --exclude y --balanced --holdout 0.2 --alpha 0.01",
     "two classes": "part*.parquet --target high --features x,town --holdout 0.2 --alpha 0.01",
     "idle rank": "part*.svm --alpha 0.01 --holdout 0.2",
