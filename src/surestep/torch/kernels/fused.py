@@ -20,7 +20,8 @@ _BLOCK = 8192
 _SEGMENT = 2**18
 _VALUES_PER_THREAD = 2**20
 
-for _formula in (*EFFECTS, scramble):
+inline(scramble)
+for _formula in EFFECTS:
     inline(_formula)
 
 
