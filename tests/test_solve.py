@@ -88,6 +88,59 @@ def test_a_penalty_pulling_against_the_gradient_is_not_divergence():
     assert result.status == "completed"
 
 
+@pytest.mark.parametrize("steps", [100, 1000])
+@pytest.mark.parametrize(
+    "oracle",
+    [
+        lambda x, rng: (x.sum(), 1 + rng.normal(size=2)),
+        lambda x, rng: (None, np.sign(1 - x)),
+        lambda x, rng: (-((x - 1) ** 2).sum() / 2, 1 - x),
+    ],
+    ids=["linear", "wrong sign", "concave"],
+)
+def test_an_unbounded_objective_is_reported(oracle, steps):
+    with pytest.warns(RuntimeWarning, match="gradient's sign"):
+        assert minimize(oracle, [0, 0], steps=steps).status == "diverged"
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_balancing_rare_gradients_is_not_divergence(seed):
+    result = minimize(lambda x, rng: (None, x - (rng.random() < 0.05)), [0.0], seed=seed)
+    assert (result.status, result.x[0]) == ("completed", pytest.approx(0.05, abs=0.03))
+
+
+@pytest.mark.parametrize("seed", [1, 2, 4, 7])
+def test_tolerance_waits_for_rare_gradients(seed):
+    def oracle(x, rng):
+        return None, x - 1000 * (rng.random() < 0.01)
+
+    assert minimize(oracle, [0.0], steps=5000, seed=seed, tol=0.01).x == pytest.approx([10], abs=3)
+
+
+def test_tolerance_waits_for_a_badly_scaled_coordinate():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, 2)) * [1, 1e3]
+    oracle = minibatch("squared_error", X, X @ [10, 1] + rng.normal(size=1000), batch_size=32)
+    assert minimize(oracle, [0, 0], tol=0.01).status == "completed"
+
+
+@pytest.mark.parametrize("penalty", [None, prox.L1(1)])
+@pytest.mark.parametrize("noise", [0, 1])
+def test_coordinates_that_start_at_their_solution_let_a_run_settle(penalty, noise):
+    def oracle(x, rng):
+        return None, x - 30 * (np.arange(200) < 100) + noise * rng.standard_t(1.5, 200)
+
+    assert minimize(oracle, np.zeros(200), None, penalty, 5000, tol=0.01).status == "settled"
+
+
+def test_a_start_that_a_penalty_holds_settles():
+    assert minimize(noisy, [0.0], prox=prox.L1(100), tol=0.01).status == "settled"
+
+
+def test_the_last_iterate_has_exact_zeros():
+    assert minimize(noisy, [5, 5], prox=prox.L1([10, 1])).x_last[0] == 0
+
+
 def test_a_loss_below_its_bound_warns_and_does_not_ascend():
     with pytest.warns(RuntimeWarning, match="lower_bound"):
         result = minimize(lambda x, rng: (-1.0, [1.0]), [5.0], methods.SPSSafe(), steps=3)
@@ -125,7 +178,12 @@ def test_minibatch_reads_sparse_matrices_and_bounds():
         (lambda: minimize(lambda x, rng: (x, 1.0), [1.0, 2.0]), "one number for the loss"),
         (lambda: solve_vi(noisy, [1.0, 2.0]), "call minimize"),
         (lambda: minimize(lambda x, rng: (0, x[:, None]), [1.0, 2.0]), r"shape \(2, 1\)"),
-        (lambda: minimize(noisy, [1.0], prox=prox.Box([0, 0], 1)), "prox returned shape"),
+        (lambda: minimize(noisy, [1.0], prox=lambda x, step: [0, 0]), "prox returned shape"),
+        (lambda: minimize(noisy, np.ones(3), prox=prox.Box(0, [1, 1])), r"upper has shape \(2,\)"),
+        (lambda: minimize(noisy, np.ones(3), prox=prox.L1([1, 1])), r"alpha has shape \(2,\)"),
+        (lambda: prox.Box([0, 0], [1, 1, 1]), "different shapes"),
+        (lambda: prox.GroupLasso(1, [[0, 1], [2]]), "not lists of indices"),
+        (lambda: minimize(noisy, np.ones(2), prox=prox.GroupLasso(1, [[0, 1]])), "not lists of"),
         (lambda: minimize(noisy, [np.nan]), "x0"),
         (lambda: minimize(noisy, [1.0], methods.SPSSafe), "method must be an object"),
         (lambda: minimize(noisy, [1.0], steps=1e3), "steps"),

@@ -21,13 +21,52 @@ _BLOW_UP = 1e30
 # Slower divergence shows as a gradient that has grown this much and, in the end, still grows.
 _GROWTH, _LATE_GROWTH = 10.0, 1.1
 _WINDOW = 8
+# So does an iterate this many times as long as the start, which grows so much in each late tenth.
+_FAR, _SPEEDING = 100.0, 1.4
 # `tol` compares the points at step counts this far apart.
 _SETTLING_SPAN = 1.5
+# A coordinate is on its way if its steps add up to this many standard errors.
+_STEADY = 4.0
+# A gradient is rare and large if it is this many times the one before, and this share of the total.
+_SPIKE, _RARE = 100.0, 0.1
 _REMEDY = (
-    "Lower the step; with shifts, raise the clip level or lower the shift rate; for a game, use an "
-    "extragradient method. If you passed no method, check the gradient's sign and that a solution "
-    "exists."
+    "Check the gradient's sign, and that a solution exists. Lower the step, if you set one; with "
+    "shifts, raise the clip level or lower the shift rate. For a game, use extragradient, "
+    "and if its noise grows with x, draw larger batches or bound x with a prox."
 )
+_SPEEDING_AWAY = (
+    f"Diverging: x grows ever faster. If the solution is that far away, take more steps. {_REMEDY}"
+)
+
+
+class _Settling:
+    """Follows the iterates, to tell when they meet `tol`."""
+
+    def __init__(self, tol: float, x0: Array, x: Array, count: int) -> None:
+        self.tol, self.x0, self.due = tol, x0, max(count, 4 * _WINDOW)
+        self.last = self.last_checked = x
+        self.anchor: Array | None = None
+        self.squared_steps, self.farthest = np.zeros_like(x), np.zeros_like(x)
+
+    def follow(self, x: Array) -> None:
+        self.squared_steps += (x - self.last) ** 2
+        self.last = x
+
+    def check(self, x: Array, count: int) -> bool:
+        """Compare the recommended point with that of the last check, and start the next span."""
+        distance = abs(x - self.x0)
+        self.farthest = np.maximum(self.farthest, distance)
+        settled = False
+        if self.anchor is not None:
+            moved = abs(x - self.anchor)
+            # The norm misses a badly scaled coordinate, which creeps while the others have arrived.
+            steady = (self.last - self.last_checked) ** 2 > _STEADY**2 * self.squared_steps
+            creeping = steady & (moved > self.tol * self.farthest)
+            near = np.linalg.norm(moved) <= self.tol * np.linalg.norm(distance)
+            settled = bool(near and not creeping.any())
+        self.anchor, self.last_checked = x, self.last
+        self.squared_steps, self.due = np.zeros_like(x), math.ceil(_SETTLING_SPAN * count)
+        return settled
 
 
 class Run:
@@ -45,7 +84,7 @@ class Run:
         self.prox, self.error = prox, error
         self.state = method.start(x0, workers)
         self.total, self.skipped = np.zeros_like(x0), 0
-        self.records: list[tuple[float, float, float, float]] = []
+        self.records: list[tuple[float, float, float, float, float]] = []
         self.errors: list[float] = []
 
     def fork(self) -> Self:
@@ -79,13 +118,15 @@ class Run:
         status, message = self._loop(turns, tol, callback)
         if status in ("completed", "settled") and self._is_running_away():
             status, message = "diverged", f"Diverging: the gradient keeps growing. {_REMEDY}"
+        elif status == "completed" and self._is_speeding_away():
+            status, message = "diverged", _SPEEDING_AWAY
         if status in ("diverged", "non_finite"):
             warnings.warn(message, RuntimeWarning, stacklevel=4)
         if self.workers.below_bound:
             warnings.warn(BELOW_BOUND, RuntimeWarning, stacklevel=4)
         if self.skipped and status != "non_finite":
             message += f" Skipped {self.skipped:,} with a NaN or infinite loss or gradient."
-        loss, step, squared_norm, clipped = np.array(self.records, float).reshape(-1, 4).T
+        loss, step, squared_norm, clipped, _ = np.array(self.records, float).reshape(-1, 5).T
         errors = np.array(self.errors)
         history = History(loss, step, squared_norm**0.5, clipped, errors, self.skipped)
         points = self.recommended, np.array(self.state.x), self.mean
@@ -98,7 +139,8 @@ class Run:
         prox = identity if self.prox is None else self._checked_prox
         farthest = _BLOW_UP * (1 + workers.norm(self.x0))
         watched = workers.agree(callback is not None)
-        skips, anchor, next_check = 0, None, max(len(records), 4 * _WINDOW)
+        settling = None if tol is None else _Settling(tol, self.x0, self.state.x, len(records))
+        skips = 0
         for _ in turns:
             try:
                 state = advance(self.state, len(records), workers, prox)
@@ -107,23 +149,18 @@ class Run:
                 if skips == _MOST_SKIPS_IN_A_ROW:
                     break
                 continue
-            if not workers.norm(state.x) < farthest:
+            if not (length := workers.norm(state.x)) < farthest:
                 return "diverged", f"Diverged at step {len(records) + 1:,}. {_REMEDY}"
             self.state, skips = state, 0
             self.total += state.term
-            records.append((workers.loss, state.step, workers.squared_norm, state.clipped))
+            records.append((workers.loss, state.step, workers.squared_norm, state.clipped, length))
 
             if self.error is not None:
                 self.errors.append(float(self.error(self.recommended)))
             if watched and workers.agree(bool(callback and callback(self._last_step()))):
                 return "stopped", f"Stopped by the callback after {len(records):,} steps."
-            if tol is not None and len(records) >= next_check:
-                x = self.recommended
-                if anchor is not None and workers.norm(x - anchor) <= tol * workers.norm(
-                    x - self.x0
-                ):
-                    return "settled", f"Settled within tol={tol:g} after {len(records):,} steps."
-                anchor, next_check = x, math.ceil(_SETTLING_SPAN * len(records))
+            if settling is not None and self._has_settled(settling):
+                return "settled", f"Settled within tol={tol:g} after {len(records):,} steps."
         if skips >= _MOST_SKIPS_IN_A_ROW or skips > len(records):
             return "non_finite", (
                 f"The last {skips:,} draws had a NaN or infinite loss or gradient. Check the "
@@ -139,9 +176,28 @@ class Run:
         return result
 
     def _last_step(self) -> Step:
-        loss, step, squared_norm, _ = self.records[-1]
+        loss, step, squared_norm, *_ = self.records[-1]
         points = self.recommended, np.array(self.state.x)
         return Step(len(self.records), *points, loss, step, squared_norm**0.5)
+
+    def _has_settled(self, settling: _Settling) -> bool:
+        settling.follow(self.state.x)
+        count = len(self.records)
+        if count < settling.due or not settling.check(self.recommended, count):
+            return False
+        # A method waits for rare large gradients to recur. If all are zero, they may be to come.
+        norms = np.array(self.records, float)[:, 2] ** 0.5
+        k = int(norms.argmax())
+        return bool(norms[k] < max(_SPIKE * norms[max(k - 1, 0)], _RARE * norms.sum()))
+
+    def _is_speeding_away(self) -> bool:
+        """Tell whether x is far out and grows geometrically, which a bounded gradient hides."""
+        if len(self.records) < 4 * _WINDOW:
+            return False
+        late = (len(self.records) - 1) * np.arange(7, 11) // 10
+        lengths = np.array([self.records[k][-1] for k in late])
+        far = lengths[-1] > _FAR * (1 + self.workers.norm(self.x0))
+        return bool(far and (lengths[1:] > _SPEEDING * lengths[:-1]).all())
 
     def _is_running_away(self) -> bool:
         """Tell whether the gradient grows, for another reason than that the objective falls."""
@@ -153,6 +209,10 @@ class Run:
         losses, squares = np.transpose([np.median(figures[window], axis=0) for window in windows])
         first, middle, last = squares**0.5
         if not last > max(_GROWTH * first, _LATE_GROWTH * middle):
+            return False
+        # Medians miss rare large gradients, and the usual ones must grow to balance those.
+        earlier, latest = np.split(figures[:, 1] ** 0.5, [count - count // 10])
+        if not np.median(latest) > _LATE_GROWTH * earlier.mean():
             return False
         loss_rise = np.nan_to_num(losses[2] - losses[0])
         return penalty_of(self.prox, self.state.x) + loss_rise >= penalty_of(self.prox, self.x0)

@@ -66,7 +66,8 @@ class Result:
     Attributes
     ----------
     x
-        The point that the method recommends.
+        The point that the method recommends. By default it is a mean of iterates, so the exact
+        zeros of an L1 penalty are not here but in `x_last`.
     x_last, x_mean
         The last iterate, and the plain mean of the iterates.
     status

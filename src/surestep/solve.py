@@ -49,7 +49,8 @@ def minimize(
         Worker i's `rng` is `numpy.random.default_rng([seed, i])`.
     tol : float, optional
         Stop once the recommended point has moved, in the last third of the run, by at most this
-        share of its distance from `x0`. That is a sign of convergence, not a proof.
+        share of its distance from `x0`, and so has each coordinate that moves steadily. That is a
+        sign of convergence, not a proof. Scale the coordinates alike, or some will barely move.
     callback : function, optional
         Gets a `Step` after each step. A true result stops the run.
     error : function, optional

@@ -68,3 +68,14 @@ def test_a_linear_objective_ends_on_a_corner():
 def test_unlike_workers_reach_their_joint_solution():
     workers = [lambda x, rng, c=c: (None, x - c) for c in (0, 0, 900)]
     assert minimize(workers, [0.0]).x == pytest.approx([300], rel=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_minibatched_bilinear_game(seed):
+    payoffs = np.eye(5) + 0.5 * np.random.default_rng(0).normal(size=(50, 5, 5))
+
+    def operator(x, rng):
+        payoff = rng.choice(payoffs)
+        return np.r_[payoff @ x[5:], -payoff.T @ x[:5]]
+
+    assert solve_vi(operator, np.ones(10), seed=seed).x == pytest.approx(np.zeros(10), abs=0.01)

@@ -32,3 +32,7 @@ def test_mostly_zero_gradients():
 def test_bad_input(samples, largest, message):
     with pytest.raises(ValueError, match=message):
         tail_index(samples, largest)
+
+
+def test_tied_largest_distances_have_no_tail():
+    assert tail_index([-1, 1] * 50) == np.inf

@@ -24,6 +24,8 @@ _FORGETTING = 3
 _SLOW_RECENCY, _FAST_RECENCY = 2, 30
 # The fast mean counts once it is this many times its jitter from the slow one, in squares.
 _DRIFT = 3.0
+# Extragradient's two steps, over `AutoShift`'s.
+_EXPLORATION, _UPDATE = 4.0, 0.5
 
 
 class _Path(NamedTuple):
@@ -84,17 +86,21 @@ class AutoShift:
 
 @dataclass(frozen=True)
 class AutoExtragradient(AutoShift):
-    """Extragradient with `AutoShift`'s step, clip level and shifts. It draws twice in a step."""
+    """Extragradient with `AutoShift`'s step, clip level and shifts. It draws twice in a step.
+
+    It looks farther ahead than it moves. A game's pull towards the solution goes with the product
+    of the two steps, and the noise's push with the square of the second.
+    """
 
     def advance(self, state: State, k: int, workers: Workers, prox: Prox) -> State:
         path, energy, learned = state.memory
         first = estimate_gradient(state.x, learned, 2 * k, workers)
         energy = _faded(energy, k) + first.energy
-        step = path.step(energy, k)
+        step = _EXPLORATION * path.step(energy, k)
         ahead = prox(state.x - step * first.gradient, step)
         second = estimate_gradient(ahead, first.learned, 2 * k + 1, workers)
         energy = energy + second.energy
-        step = path.step(energy, k)
+        step = _UPDATE * path.step(energy, k)
         x = prox(state.x - step * second.gradient, step)
         path = path.extended(x, ahead, energy, k, workers)
         clipped = (1.0 * first.clipped + second.clipped) / 2

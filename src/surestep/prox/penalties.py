@@ -6,10 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from surestep.checks import check_number
-from surestep.prox.protocol import Array, strength
+from surestep.prox.protocol import Array, check_shape, strength
 from surestep.rules.arithmetic import Value, soft_threshold
 from surestep.rules.clipping import clip_factor
 from surestep.rules.shrinkage import elastic_net, shrink
+
+_GROUPS = "groups (a label for each coordinate, such as [0, 0, 1], not lists of indices)"
 
 
 @dataclass(eq=False)
@@ -28,6 +30,7 @@ class ElasticNet:
         self.alpha = strength(self.alpha)
 
     def __call__(self, x: Array, step: float) -> Array:
+        check_shape("alpha", self.alpha, x)
         amount = step * self.alpha
         if self.l1_ratio == 1:
             return soft_threshold(x, amount)
@@ -71,7 +74,10 @@ class GroupLasso:
     def __post_init__(self) -> None:
         check_number("alpha", self.alpha)
         if self.groups is not None:
-            codes = np.unique(np.ravel(self.groups), return_inverse=True)[1]
+            try:
+                codes = np.unique(np.ravel(self.groups), return_inverse=True)[1]
+            except (TypeError, ValueError):
+                raise ValueError(f"{_GROUPS} must be an array; got {self.groups!r}.") from None
             self.groups = codes.reshape(np.shape(self.groups))
 
     def __call__(self, x: Array, step: float) -> Array:
@@ -84,6 +90,7 @@ class GroupLasso:
     def _norms(self, x: Array) -> tuple[Array, Array]:
         rows = np.arange(len(x)).reshape(-1, *[1] * (x.ndim - 1))
         groups = rows if self.groups is None else self.groups
+        check_shape(_GROUPS, groups, x)
         codes = np.broadcast_to(groups, x.shape)
         return codes, np.sqrt(np.bincount(codes.ravel(), x.ravel() ** 2))
 

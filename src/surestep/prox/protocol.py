@@ -30,6 +30,16 @@ def number_or_array(name: str, value: ArrayLike) -> Value:
     return array if array.ndim else float(array)
 
 
+def check_shape(name: str, value: Value, x: Array) -> None:
+    """Require a parameter to broadcast to the shape of x."""
+    shape = getattr(value, "shape", ())
+    if not shape or shape == x.shape:
+        return
+    axes = zip(shape[::-1], x.shape[::-1], strict=False)
+    if len(shape) > x.ndim or any(given not in (1, wanted) for given, wanted in axes):
+        raise ValueError(f"{name} has shape {shape}, but x has {tuple(x.shape)}.")
+
+
 def strength(alpha: ArrayLike) -> Value:
     result = number_or_array("alpha", alpha)
     if not np.all((result >= 0) & np.isfinite(result)):

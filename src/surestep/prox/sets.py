@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from surestep.checks import check_number
-from surestep.prox.protocol import Array, number_or_array
+from surestep.prox.protocol import Array, check_shape, number_or_array
 from surestep.rules.arithmetic import Value, at_least, clamp
 from surestep.rules.clipping import clip_factor
 
@@ -37,10 +37,17 @@ class Box(_Set):
     def __post_init__(self) -> None:
         self.lower = number_or_array("lower", self.lower)
         self.upper = number_or_array("upper", self.upper)
-        if np.any((self.lower > self.upper) | (self.lower == np.inf) | (self.upper == -np.inf)):
+        try:
+            crossed = self.lower > self.upper
+        except ValueError:
+            shapes = f"{np.shape(self.lower)} and {np.shape(self.upper)}"
+            raise ValueError(f"lower and upper have different shapes, {shapes}.") from None
+        if np.any(crossed | (self.lower == np.inf) | (self.upper == -np.inf)):
             raise ValueError(f"The box is empty: lower is {self.lower} and upper is {self.upper}.")
 
     def __call__(self, x: Array, step: float = 1.0) -> Array:
+        check_shape("lower", self.lower, x)
+        check_shape("upper", self.upper, x)
         return clamp(x, self.lower, self.upper)
 
 
