@@ -93,8 +93,8 @@ class Columns:
         while True:
             sums, caps = np.zeros((4, self.rows.width)), _HUGE * moments.square**0.5
             products.capped_column_sums(self.rows, shares, labels, caps, sums)
-            *sums, sides = self.ranks.total(sums)
-            rest = Moments(*sums)
+            *within, sides = self.ranks.total(sums)
+            rest = Moments(*within)
             hidden = (rest.square > 0) & (rest.square < _HIDDEN**2 * moments.square)
             hidden &= abs(sides) == self.moments.nonzeros - rest.nonzeros
             if not hidden.any():
