@@ -100,6 +100,13 @@ def test_an_unfinished_fit_says_so(surestep, rents):
     assert "Warning: not converged" in outcome.err
 
 
+def test_a_fit_that_rounding_spoils_names_that_cause(surestep):
+    rows = (f"{1e15 + k},{k / 10 + (-1) ** k / 100}\n" for k in range(50))
+    outcome = surestep("fit data.csv --target y --json", data="far,y\n" + "".join(rows))
+    assert outcome.json["status"] == "imprecise"
+    assert "centre columns" in outcome.err
+
+
 def test_the_users_text_stays_text(surestep, rents):
     data = rents.replace("Zug", "[/b]\x1b[31m:smile:").replace("area", r"$\nope$")
     outcome = surestep("fit data.csv --target rent --plot fit.png", data=data)

@@ -48,11 +48,15 @@ def train(problem: Problem, settings: Settings, missing: Sequence[str] = ()) -> 
             )
         except ValueError as error:
             raise InputError(f"cannot fit {subject}: {error}") from error
-    if estimator.status_ != "converged":
-        more = "--max-iter or --tol" if estimator.status_ == "max_iter" else "--tol"
+    if estimator.status_ == "imprecise":
+        tell(
+            "Warning: not converged, because rounding spoils the model's predictions; centre "
+            "columns that are far from zero, or drop any that nearly repeat others."
+        )
+    elif estimator.status_ != "converged":
         tell(
             f"Warning: not converged after {counted(estimator.n_iter_, 'iteration')}; "
-            f"raise {more}, or add a penalty with --alpha."
+            "raise --max-iter or --tol, or add a penalty with --alpha."
         )
 
     model = Model(
