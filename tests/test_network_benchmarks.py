@@ -31,7 +31,8 @@ def folder(tmp_path_factory):
         (folder / f"{name}.gz").write_bytes(gzip.compress(content))
     (folder / "matrices").mkdir()
     for name in ("flights", "diamonds"):
-        np.savez(folder / "matrices" / name, X=rng.normal(size=(40, 3)), y=rng.normal(size=40))
+        # Enough rows that the held-out ones have some rare events.
+        np.savez(folder / "matrices" / name, X=rng.normal(size=(4000, 3)), y=rng.normal(size=4000))
     with tarfile.open(folder / "cifar10_jpeg.tar.gz", "w:gz") as archive:
         for name in (f"{part}/{k}/0.png" for part in ("train", "test") for k in range(10)):
             Image.frombytes("RGB", (32, 32), rng.bytes(3072)).save(picture := io.BytesIO(), "png")
