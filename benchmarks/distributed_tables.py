@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -145,7 +146,15 @@ def speedup(data, problems, scratch):
         best[ranks] = np.min([(wall, records[0]["seconds"]) for _, records, wall in runs], axis=0)
         gap, [record, *_], _ = runs[0]
         print(f"| {ranks} | {record['steps']} | {gap:.1e} |", *(f"{s:.2f} |" for s in best[ranks]))
-    print("Speed-up: {:.2f} for the command, {:.2f} for its fit.".format(*best[1] / best[2]))
+    report = "{}: {:.2f} for the command, {:.2f} for its fit.".format
+    print(report("Speed-up", *best[1] / best[2]))
+
+    # What two cores can give on this host: two processes that never talk, each with half the rows.
+    halves = [Shards(scratch, median, shards.parts[k::2]) for k in range(2)]
+    with ThreadPoolExecutor(2) as pool:
+        pairs = [list(pool.map(lambda half: half.fit(median, 1), halves)) for _ in range(REPEATS)]
+    seconds = [[(wall, records[0]["seconds"]) for _, records, wall in pair] for pair in pairs]
+    print(report("Two unconnected halves", *best[1] / np.max(seconds, axis=1).min(axis=0)))
 
 
 def main():

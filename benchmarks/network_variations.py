@@ -5,9 +5,11 @@ Usage: python benchmarks/network_variations.py DATA_FOLDER [--tasks NAME ...]
 Figures are validation losses over swept AdamW's, for one seed.
 """
 
+from dataclasses import replace
 from unittest import mock
 
-from network_training import Runs
+import torch
+from network_training import Runs, train
 
 from surestep.rules import sure_step
 from surestep.torch import default
@@ -29,6 +31,14 @@ REMOVALS = {
     "no warm-up": (sure_step, {"_WARM_UP": 1}, 0.0),
     "no momentum": (default, {"MOMENTUM": 0.01}, 0.0),
 }
+
+
+def distant_solution(task, steps):
+    """Return the validation loss of a linear model whose weights must grow to the thousands."""
+    data, held_out = ((x, 1000 * y + 2400) for x, y in (task.train, task.held_out))
+    task = replace(task, train=data, held_out=held_out, steps=steps or task.steps)
+    task.model = lambda: torch.nn.Linear(data[0].shape[1], 1)
+    return train(task, "SureStep", None, 0)[0]
 
 
 def main():
@@ -53,6 +63,11 @@ def main():
     for title, (module, constants, offset) in REMOVALS.items():
         with mock.patch.multiple(module, **constants):
             row(tasks, title, f"SureStep, {title}", offset)
+
+    arguments = runs.task("diamond_prices"), runs.options.steps
+    with mock.patch.object(sure_step, "_DESCENT_CREDIT", 0.0):
+        without = distant_solution(*arguments)
+    print(f"\nA distant solution: {distant_solution(*arguments):.0f}; no credit: {without:.0f}.")
 
 
 if __name__ == "__main__":

@@ -77,7 +77,7 @@ def test_the_variations_run(run):
     import network_variations as variations
 
     rows = run(variations.main, "--tasks", "diamond_prices")
-    ratios = {row.split("|")[1].strip(): row.split("|")[2] for row in rows if row}
+    ratios = {row.split("|")[1].strip(): row.split("|")[2] for row in rows if "|" in row}
     assert all(float(ratios[title]) > 0 for title in variations.SETTINGS | variations.REMOVALS)
 
 

@@ -38,9 +38,9 @@ class Workers:
     def draw(self, x: Array) -> list[Array]:
         """Return each local worker's gradient."""
         gradients, losses, bounds, squares, finite = [], 0.0, 0.0, 0.0, True
-        for oracle, generator in zip(self.oracles, self.generators, strict=True):
+        for i, oracle in enumerate(self.oracles):
             # Copies both ways, since an oracle may write to its argument or reuse its result.
-            loss, gradient, bound = _unpacked(oracle(x.copy(), generator), x)
+            loss, gradient, bound = _unpacked(oracle(x.copy(), self.generators[i]), x)
             gradients.append(gradient)
             squares += self.inner(gradient, gradient)
             losses += math.nan if loss is None else loss
