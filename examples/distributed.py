@@ -63,6 +63,7 @@ def main(folder):
         print(
             f"From step {start}. Predicts, for a true value of 4: {network(torch.ones(4)).item()!r}"
         )
+    dist.barrier()
     dist.destroy_process_group()
 
 

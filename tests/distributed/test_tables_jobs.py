@@ -18,6 +18,15 @@ if os.environ["RANK"] == "1":
     Newton.step = lambda self: {fate}
 main()
 """
+# The command, which then lists the threads that are left.
+WATCHED = """
+import atexit
+from pathlib import Path
+from surestep.cli import main
+
+atexit.register(lambda: print([f.read_text() for f in Path("/proc/self/task").glob("*/comm")]))
+main()
+"""
 
 
 @pytest.fixture
@@ -27,10 +36,8 @@ def fit(tmp_path):
     (tmp_path / "b.csv").write_text("y,x\n3,1\n5,1\n")
     (tmp_path / "model.json").write_text("earlier")
 
-    def fit(*options, fate=None):
-        program = ["-m", "surestep"]
-        if fate:
-            program = ["--no-python", sys.executable, "-c", FAULTY.format(fate=fate)]
+    def fit(*options, code=None):
+        program = ["--no-python", sys.executable, "-c", code] if code else ["-m", "surestep"]
         torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
         torchrun += ["--local-addr=127.0.0.1", "--nproc-per-node=2"]
         command = [*torchrun, *program, "fit", "*.csv", "--target", "y", "-o", "model.json"]
@@ -49,6 +56,13 @@ def test_a_job_prints_one_result(fit):
     assert (result["intercept"], result["coefficients"]["x"]) == pytest.approx((1, 3))
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_no_gloo_thread_is_left_to_abort_the_shutdown(fit):
+    output = fit(code=WATCHED).stdout
+    assert "polars" in output
+    assert "gloo" not in output
+
+
 def test_a_bad_shard(fit, tmp_path):
     (tmp_path / "b.csv").write_text("y,x\n3,1\n5,one\n")
     job = fit()
@@ -57,12 +71,12 @@ def test_a_bad_shard(fit, tmp_path):
 
 
 def test_a_killed_rank(fit):
-    job = fit(fate="os.kill(os.getpid(), signal.SIGKILL)")
+    job = fit(code=FAULTY.format(fate="os.kill(os.getpid(), signal.SIGKILL)"))
     assert job.returncode == 1
     assert "SIGKILL" in job.stderr
 
 
 def test_a_silent_rank(fit):
-    job = fit("--timeout", "5", fate="time.sleep(1000)")
+    job = fit("--timeout", "5", code=FAULTY.format(fate="time.sleep(1000)"))
     assert job.returncode == 1
     assert "Error: rank 0 lost another rank" in job.stderr

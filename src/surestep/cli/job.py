@@ -1,5 +1,6 @@
 """The processes that `torchrun` starts for one command, which speak with one voice."""
 
+import gc
 import io
 import os
 import re
@@ -54,6 +55,10 @@ def job(timeout: float) -> Iterator["Ranks"]:
         raise typer.Exit(1) from None
     finally:
         dist.destroy_process_group()
+        # Gloo's threads end only with the group's last reference. One that is still freeing a
+        # tensor when Python shuts down aborts the process.
+        ranks.group = None
+        gc.collect()
 
 
 def _cause(error: BaseException | None) -> str:

@@ -1,6 +1,7 @@
 """Run by two ranks. Prints the name of each check that passes."""
 
 import copy
+import os
 import sys
 
 import torch
@@ -192,4 +193,5 @@ for check in sys.argv[2:]:
     globals()[check]()
     if RANK == 0:
         print(check, flush=True)
-dist.destroy_process_group()
+# Gloo's threads, which live while the group has a reference, can abort Python's shutdown.
+os._exit(0)

@@ -1,5 +1,6 @@
 """Run by three ranks. Prints the name of each check that passes."""
 
+import os
 import sys
 
 import numpy as np
@@ -84,4 +85,5 @@ for check in sys.argv[1:]:
     globals()[check]()
     if RANK == 0:
         print(check, flush=True)
-dist.destroy_process_group()
+# Gloo's threads, which live while the group has a reference, can abort Python's shutdown.
+os._exit(0)
