@@ -183,7 +183,7 @@ def run_rank():
         results["own disks"] = surestep_fit(f"part{own}.csv --target y --features x --json")
         results["overlap"] = surestep_fit(f"part{overlapping}.csv --target y")
     Path(f"rank{rank}.pickle").write_bytes(pickle.dumps(results))
-    dist.destroy_process_group()
+    os._exit(0)  # Gloo's threads can abort Python's shutdown.
 
 
 @pytest.fixture(scope="module")

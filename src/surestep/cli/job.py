@@ -30,6 +30,7 @@ def job(timeout: float) -> Iterator["Ranks"]:
 
     import torch.distributed as dist
 
+    gc.freeze()  # Each full collection would else spend 0.3 s on PyTorch's modules.
     try:
         dist.init_process_group("gloo", timeout=timedelta(seconds=timeout))
     except RuntimeError as error:
