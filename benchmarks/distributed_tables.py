@@ -135,6 +135,11 @@ def traffic(data, problems, scratch):
         print(f"| {ranks} | {record['steps']} |", *costs)
 
 
+def timings(runs):
+    """Return each run's seconds for the whole command and for its fit."""
+    return np.array([(wall, records[0]["seconds"]) for _, records, wall in runs])
+
+
 def speedup(data, problems, scratch):
     median = problems[0]
     shards = Shards(scratch, median, [np.arange(len(median.y))] * COPIES)
@@ -143,7 +148,7 @@ def speedup(data, problems, scratch):
     best = {}
     for ranks in (1, 2):
         runs = [shards.fit(median, ranks) for _ in range(REPEATS)]
-        best[ranks] = np.min([(wall, records[0]["seconds"]) for _, records, wall in runs], axis=0)
+        best[ranks] = timings(runs).min(axis=0)
         gap, [record, *_], _ = runs[0]
         print(f"| {ranks} | {record['steps']} | {gap:.1e} |", *(f"{s:.2f} |" for s in best[ranks]))
     report = "{}: {:.2f} for the command, {:.2f} for its fit.".format
@@ -153,8 +158,8 @@ def speedup(data, problems, scratch):
     halves = [Shards(scratch, median, shards.parts[k::2]) for k in range(2)]
     with ThreadPoolExecutor(2) as pool:
         pairs = [list(pool.map(lambda half: half.fit(median, 1), halves)) for _ in range(REPEATS)]
-    seconds = [[(wall, records[0]["seconds"]) for _, records, wall in pair] for pair in pairs]
-    print(report("Two unconnected halves", *best[1] / np.max(seconds, axis=1).min(axis=0)))
+    slower_halves = [timings(pair).max(axis=0) for pair in pairs]
+    print(report("Two unconnected halves", *best[1] / np.min(slower_halves, axis=0)))
 
 
 def main():

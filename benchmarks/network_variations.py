@@ -65,7 +65,8 @@ def main():
             row(tasks, title, f"SureStep, {title}", offset)
 
     arguments = runs.task("diamond_prices"), runs.options.steps
-    with mock.patch.object(sure_step, "_DESCENT_CREDIT", 0.0):
+    module, constants, _ = REMOVALS["no credit for descent"]
+    with mock.patch.multiple(module, **constants):
         without = distant_solution(*arguments)
     print(f"\nA distant solution: {distant_solution(*arguments):.0f}; no credit: {without:.0f}.")
 
