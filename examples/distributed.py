@@ -63,7 +63,7 @@ def main(folder):
         print(
             f"From step {start}. Predicts, for a true value of 4: {network(torch.ones(4)).item()!r}"
         )
-    dist.barrier()
+    dist.barrier()  # Gloo threads that are still busy can abort Python's shutdown.
     dist.destroy_process_group()
 
 
