@@ -10,7 +10,7 @@ import numpy as np
 import torch
 import torch.distributed as dist
 
-from surestep.experiments import noise
+from surestep._experiments import noise
 from surestep.torch import ShiftedClipping
 
 SEEDS, STEPS, LEVELS = 40, 300, (1.0, 4.0, 16.0, 64.0)

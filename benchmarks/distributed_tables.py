@@ -21,7 +21,10 @@ import numpy as np
 import polars as pl
 from linear_problems import load_problems
 
-from surestep import cli
+from surestep._columns.dialect import Dialect
+from surestep._core import Ranks
+from surestep._encoding.dataset import prepare
+from surestep._io.shards import expand, read_shards
 from surestep.linear_model import LinearRegressor
 
 ONE_CORE = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"], "1")
@@ -30,10 +33,9 @@ FIRST_MONTHS = [2, 4, 7]
 COPIES, REPEATS = 10, 3
 
 
-def run_rank(arguments):
-    """Run the command as one rank, and save what it sent, its time in `fit` and its peak memory."""
-    record = {"table": [0, 0], "fit": [0, 0]}
-    phase, fit = "table", LinearRegressor.fit
+def run_rank(quantile):
+    """Read and fit the shards as one rank, and save the model and what it cost."""
+    record, phase, ranks = {"table": [0, 0], "fit": [0, 0]}, "table", Ranks()
 
     def counting(collective, position):
         def counted(*given, **options):
@@ -43,27 +45,29 @@ def run_rank(arguments):
 
         return counted
 
-    def timed_fit(*given, **options):
-        nonlocal phase
-        phase, started = "fit", time.perf_counter()
-        estimator = fit(*given, **options)
-        phase, record["seconds"] = "table", time.perf_counter() - started
-        record["steps"] = f"{estimator.history_[-1].epoch} + {estimator.history_[-1].newton_steps}"
-        return estimator
-
-    LinearRegressor.fit = timed_fit
     if "RANK" in os.environ:
         import torch.distributed as dist
 
+        dist.init_process_group("gloo")
+        ranks = Ranks(dist.group.WORLD)
         # Every collective that surestep asks for reaches the group as one of these two.
         dist.all_reduce = counting(dist.all_reduce, 0)
         dist.distributed_c10d.all_gather = counting(dist.all_gather, 1)
-    try:
-        cli.main(arguments)
-    finally:
-        status = Path("/proc/self/status").read_text()
-        record["peak"] = int(re.search(r"VmHWM:\s+(\d+)", status)[1]) * 1024
-        Path(f"rank{os.environ.get('RANK', 0)}.json").write_text(json.dumps(record))
+    dataset = prepare(read_shards(expand([Path("*.parquet")]), ["y"], Dialect(), ranks), "y")
+    rows, phase, started = dataset.training, "fit", time.perf_counter()
+    model = LinearRegressor("quantile", quantile=quantile, random_state=0)
+    last = model.fit(rows.matrix, rows.target, process_group=ranks.group).history_[-1]
+    record |= {
+        "seconds": time.perf_counter() - started,
+        "steps": f"{last.epoch} + {last.newton_steps}",
+        "peak": 1024 * int(re.search(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[1]),
+        "intercept": model.intercept_,
+        "coefficients": dict(
+            zip((each.name for each in dataset.features), model.coef_, strict=True)
+        ),
+    }
+    Path(f"rank{ranks.index}.json").write_text(json.dumps(record))
+    os._exit(0)  # Gloo's threads can abort Python's shutdown.
 
 
 class Shards:
@@ -79,7 +83,7 @@ class Shards:
         """Return the model's distance from the optimum, each rank's record, and the wall time."""
         launcher = ["-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={ranks}"]
         command = [sys.executable, *(launcher if ranks > 1 else []), Path(__file__).resolve()]
-        command += ["fit", "*.parquet", "--target=y", f"--quantile={problem.quantile}", "--json"]
+        command += ["rank", str(problem.quantile)]
         started = time.perf_counter()
         job = subprocess.run(
             command, cwd=self.folder, env=os.environ | ONE_CORE, capture_output=True, text=True
@@ -87,10 +91,10 @@ class Shards:
         seconds = time.perf_counter() - started
         if job.returncode:
             sys.exit(job.stderr)
-        [fit] = json.loads(job.stdout)["fits"]
+        records = [json.loads((self.folder / f"rank{k}.json").read_text()) for k in range(ranks)]
+        fit = records[0]
         terms = (f"column_{j}" for j in range(problem.X.shape[1]))
         gap = problem.gap([fit["coefficients"].get(term, 0.0) for term in terms], fit["intercept"])
-        records = [json.loads((self.folder / f"rank{k}.json").read_text()) for k in range(ranks)]
         return gap, records, seconds
 
 
@@ -136,7 +140,7 @@ def traffic(data, problems, scratch):
 
 
 def timings(runs):
-    """Return each run's seconds for the whole command and for its fit."""
+    """Return each run's seconds for the whole job and for its fit."""
     return np.array([(wall, records[0]["seconds"]) for _, records, wall in runs])
 
 
@@ -144,14 +148,14 @@ def speedup(data, problems, scratch):
     median = problems[0]
     shards = Shards(scratch, median, [np.arange(len(median.y))] * COPIES)
     print(f"{COPIES * len(median.y):,} rows; the best of {REPEATS} runs.")
-    print("| ranks | epochs + Newton steps | objective / optimum - 1 | command, s | its fit, s |")
+    print("| ranks | epochs + Newton steps | objective / optimum - 1 | job, s | its fit, s |")
     best = {}
     for ranks in (1, 2):
         runs = [shards.fit(median, ranks) for _ in range(REPEATS)]
         best[ranks] = timings(runs).min(axis=0)
         gap, [record, *_], _ = runs[0]
         print(f"| {ranks} | {record['steps']} | {gap:.1e} |", *(f"{s:.2f} |" for s in best[ranks]))
-    report = "{}: {:.2f} for the command, {:.2f} for its fit.".format
+    report = "{}: {:.2f} for the job, {:.2f} for its fit.".format
     print(report("Speed-up", *best[1] / best[2]))
 
     # What two cores can give on this host: two processes that never talk, each with half the rows.
@@ -178,7 +182,7 @@ def main():
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["fit"]:
-        run_rank(sys.argv[1:])
+    if sys.argv[1:2] == ["rank"]:
+        run_rank(float(sys.argv[2]))
     else:
         main()

@@ -12,8 +12,8 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from surestep.experiments.networks import cifar
-from surestep.experiments.networks.resnet import resnet
+from surestep._experiments.networks import cifar
+from surestep._experiments.networks.resnet import resnet
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,8 @@ from network_tasks import TASKS, Sources
 from surestep.torch import SureStep, refresh_batch_norm
 
 SEEDS = (0, 1, 2)
+# SureStep, and any subclasses with another rule that a benchmark adds.
+VARIANTS = {"SureStep": SureStep}
 
 
 def scheduled(optimizer, steps, warm_up):
@@ -44,7 +46,7 @@ def make_optimizer(name, params, steps, rate):
         from sps_safe import SPS_safe
 
         return SPS_safe(params), None
-    return SureStep(params), None
+    return VARIANTS[name](params), None
 
 
 def batches(task, generator):

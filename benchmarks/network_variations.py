@@ -6,13 +6,12 @@ Figures are validation losses over swept AdamW's, for one seed.
 """
 
 from dataclasses import replace
-from unittest import mock
 
 import torch
-from network_training import Runs, train
+from network_training import VARIANTS, Runs, train
 
-from surestep.rules import sure_step
-from surestep.torch import default
+from surestep._rules.sure_step import SureStepRule
+from surestep.torch import SureStep
 
 CHEAP_TASKS = ["fashion_mlp", "diamond_prices", "noisy_labels"]
 SETTINGS = {
@@ -21,24 +20,24 @@ SETTINGS = {
     "100 steps": {"steps": 100},
     "10,000 steps": {"steps": 10_000},
 }
-# Each sets constants to values that switch an ingredient off, and adds a number to the loss.
+# Each switches an ingredient of the rule off, and adds a number to the loss.
 REMOVALS = {
-    "no bound, and no limit from the loss's changes": (sure_step, {"_JITTERS": 1e9}, 100.0),
-    "no clipping": (sure_step, {"_CLIP": 1e4, "_OUTLIER": 1e4}, 0.0),
-    "clipping by the mean norm, not its peak": (sure_step, {"_HIGHEST_PEAK": 1.0}, 0.0),
-    "no fading limit": (sure_step, {"_LARGEST_STEP": 1e9}, 0.0),
-    "no credit for descent": (sure_step, {"_DESCENT_CREDIT": 0.0}, 0.0),
-    "no warm-up": (sure_step, {"_WARM_UP": 1}, 0.0),
-    "no momentum": (default, {"MOMENTUM": 0.01}, 0.0),
+    "no bound, and no limit from the loss's changes": (SureStepRule(jitters=1e9), 100.0),
+    "no clipping": (SureStepRule(clip=1e4, outlier=1e4), 0.0),
+    "clipping by the mean norm, not its peak": (SureStepRule(highest_peak=1.0), 0.0),
+    "no fading limit": (SureStepRule(largest_step=1e9), 0.0),
+    "no credit for descent": (SureStepRule(descent_credit=0.0), 0.0),
+    "no warm-up": (SureStepRule(warm_up=1.0), 0.0),
+    "no momentum": (SureStepRule(momentum=0.01), 0.0),
 }
 
 
-def distant_solution(task, steps):
+def distant_solution(task, steps, name="SureStep"):
     """Return the validation loss of a linear model whose weights must grow to the thousands."""
     data, held_out = ((x, 1000 * y + 2400) for x, y in (task.train, task.held_out))
     task = replace(task, train=data, held_out=held_out, steps=steps or task.steps)
     task.model = lambda: torch.nn.Linear(data[0].shape[1], 1)
-    return train(task, "SureStep", None, 0)[0]
+    return train(task, name, None, 0)[0]
 
 
 def main():
@@ -60,14 +59,12 @@ def main():
     header(tasks := runs.options.tasks or [*CHEAP_TASKS, "rare_events", "fine_tuning"])
     row(tasks, "SureStep")
     row(tasks, "no bound: 100 is added to the loss", offset=100.0)
-    for title, (module, constants, offset) in REMOVALS.items():
-        with mock.patch.multiple(module, **constants):
-            row(tasks, title, f"SureStep, {title}", offset)
+    for title, (rule, offset) in REMOVALS.items():
+        VARIANTS[f"SureStep, {title}"] = type("Variant", (SureStep,), {"_rule": rule})
+        row(tasks, title, f"SureStep, {title}", offset)
 
     arguments = runs.task("diamond_prices"), runs.options.steps
-    module, constants, _ = REMOVALS["no credit for descent"]
-    with mock.patch.multiple(module, **constants):
-        without = distant_solution(*arguments)
+    without = distant_solution(*arguments, "SureStep, no credit for descent")
     print(f"\nA distant solution: {distant_solution(*arguments):.0f}; no credit: {without:.0f}.")
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from oracle_problems import GAMES, MINIMIZATION
 
 from surestep import methods
-from surestep.experiments.ensemble import run_ensemble
+from surestep._experiments.ensemble import run_ensemble
 
 STEPS, TUNING_SEEDS, SEEDS = 2000, 50, 1000
 STEP_GRID = np.logspace(-3.5, 0.5, 9)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from surestep import prox
-from surestep.experiments.ensemble import NoisyProblem
-from surestep.experiments.noise import gaussian, pareto, stable
+from surestep._experiments.ensemble import NoisyProblem
+from surestep._experiments.noise import gaussian, pareto, stable
 
 ZERO = np.zeros(10)
 SPARSE = np.array([5.0, -5, 5, -5, 5, 0, 0, 0, 0, 0])

@@ -10,4 +10,4 @@ def test_the_reference_has_a_working_example_of_every_method():
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
     for example in re.findall(r"`((?:minimize|solve_vi)\(.*?\))`", page):
         assert eval(example, names).status == "completed", example
-    assert all(re.search(rf"\b{name}\b", page) for name in methods.__all__)
+    assert all(re.search(rf"\b{name}\b", page) for name in {*methods.__all__} - {"Method"})

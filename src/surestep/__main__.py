@@ -1,3 +1,3 @@
-from surestep.cli import main
+from surestep._cli import main
 
 main()

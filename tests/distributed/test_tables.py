@@ -18,11 +18,11 @@ import polars as pl
 import pytest
 from scipy import sparse
 
-from surestep.cli import main
+from surestep._cli import main
+from surestep._columns.labels import count_labels
+from surestep._columns.spread import median
+from surestep._core import Ranks
 from surestep.linear_model import LinearClassifier, LinearRegressor
-from surestep.ranks import Ranks
-from surestep.tables.labels import count_labels
-from surestep.tables.spread import median
 
 dist = pytest.importorskip("torch.distributed")
 

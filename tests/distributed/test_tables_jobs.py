@@ -11,8 +11,8 @@ pytest.importorskip("torch.distributed")
 # The command, with rank 1 meeting its fate in the middle of the fit.
 FAULTY = """
 import os, signal, time
-from surestep.cli import main
-from surestep.linear_model.newton import Newton
+from surestep._cli import main
+from surestep.linear_model._newton.steps import Newton
 
 if os.environ["RANK"] == "1":
     Newton.step = lambda self: {fate}
@@ -22,7 +22,7 @@ main()
 WATCHED = """
 import atexit
 from pathlib import Path
-from surestep.cli import main
+from surestep._cli import main
 
 atexit.register(lambda: print([f.read_text() for f in Path("/proc/self/task").glob("*/comm")]))
 main()

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from surestep import methods, minimize, prox, solve_vi
-from surestep.experiments.ensemble import NoisyProblem, run_ensemble
-from surestep.experiments.noise import stable
+from surestep._experiments.ensemble import NoisyProblem, run_ensemble
+from surestep._experiments.noise import stable
 
 
 def towards(centre):

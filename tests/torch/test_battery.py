@@ -11,8 +11,7 @@ from torch import nn
 
 from surestep import prox
 from surestep import torch as st
-from surestep.torch import buckets
-from surestep.torch.kernels import fused, gathered
+from surestep.torch._runtime import buckets, fused, gathered
 
 SHIFT = {"step": 0.05, "clip": 1.0, "shift_rate": 0.1, "prox": prox.L1(1e-3)}
 POLYAK = {

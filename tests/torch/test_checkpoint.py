@@ -1,12 +1,13 @@
 """Checkpoints of each released format must keep loading. Never regenerate a fixture."""
 
+import pickle
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
-from surestep import prox
+from surestep import methods, prox
 from surestep import torch as st
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -29,16 +30,42 @@ def take_steps(x, optimizer, count):
         optimizer.step()
 
 
-@pytest.mark.parametrize("name", OPTIMIZERS)
-def test_format_1_resumes(name):
+def loaded(name):
     """The fixture has x and the optimizer after 5 steps and eval(), and x after 3 more."""
     saved = torch.load(FIXTURES / "optimizers-v1.pt", weights_only=True)[name]
-    x = saved["x"].requires_grad_()
+    x = saved["x"].clone().requires_grad_()
     optimizer = OPTIMIZERS[name]([x])
     optimizer.load_state_dict(saved["optimizer"])
+    return saved, x, optimizer
+
+
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_format_1_loads_whole(name):
+    saved, x, optimizer = loaded(name)
+    found, stored = optimizer.state_dict(), saved["optimizer"]
+    assert found["param_groups"] == stored["param_groups"]
+    torch.testing.assert_close(found["state"], stored["state"], rtol=0, atol=0)
+    optimizer.train()
+    assert torch.equal(x, stored["state"].get(0, {}).get("training", saved["x"]))
+    take_steps(x, optimizer, 3)
+    assert (optimizer.param_groups[0]["statistics"]["steps"], optimizer.skipped_steps) == (8, 0)
+
+
+# SureStep may improve, so only the papers' methods have a trajectory to keep to.
+@pytest.mark.parametrize("name", [name for name in OPTIMIZERS if name != "SureStep"])
+def test_the_papers_methods_resume_from_format_1(name):
+    saved, x, optimizer = loaded(name)
     optimizer.train()
     take_steps(x, optimizer, 3)
     torch.testing.assert_close(x.detach(), saved["later"])
+
+
+def test_whole_objects_pickled_under_their_first_module_names_open():
+    stored = pickle.loads((FIXTURES / "objects-v1.pickle").read_bytes())
+    assert stored["methods"] == [methods.AutoShift(), methods.SPSSafe(2.0), methods.ProxSGD(0.1)]
+    for optimizer in map(pickle.loads, stored["optimizers"]):
+        take_steps(*optimizer.param_groups[0]["params"], optimizer, 2)
+        assert optimizer.param_groups[0]["statistics"]["steps"] == 5
 
 
 def test_the_hooks_format_1_loads():

@@ -1,7 +1,9 @@
 """What SureStep promises beyond the common battery."""
 
+import numpy as np
 import pytest
 import torch
+import twins
 from torch.nn import functional as F
 
 from surestep.torch import SureStep
@@ -19,26 +21,6 @@ def fit(change=lambda loss, k: loss, scale=1.0, steps=400, **options):
         optimizer.step()
     optimizer.eval()
     return ((w - truth).norm() / truth.norm()).item()
-
-
-def test_the_pass_is_schedule_free_averaging_of_scaled_steps():
-    torch.manual_seed(0)
-    y = torch.randn(5).double().requires_grad_()
-    optimizer, z, iterates, squares = SureStep([y]), y.detach().clone(), [], []
-    for _ in range(20):
-        y.grad = F.normalize(torch.randn(5).double(), dim=0)
-        optimizer.step(loss=1 + torch.rand(()).item())
-        squares.insert(0, y.grad**2)
-        decays = 0.99 ** torch.arange(len(squares)).double()
-        z = z - optimizer.step_size * y.grad / (
-            (decays @ torch.stack(squares) / decays.sum()).sqrt() + 1e-8
-        )
-        iterates.append(z)
-    counts = torch.arange(1, 21).double()
-    x = counts @ torch.stack(iterates) / counts.sum()
-    torch.testing.assert_close(y.detach(), 0.8 * x + 0.2 * z, rtol=0, atol=1e-10)
-    optimizer.eval()
-    torch.testing.assert_close(y.detach(), x, rtol=0, atol=1e-10)
 
 
 @pytest.mark.parametrize("scale", [1e-3, 1.0, 1e3])
@@ -87,3 +69,27 @@ def test_without_clipping_it_finds_the_mean_of_rare_large_claims():
         F.mse_loss, lambda shape: 100.0 * (torch.rand(shape) < 0.01), robust=False
     )
     assert mean.item() == pytest.approx(1, rel=0.1)
+
+
+@pytest.mark.filterwarnings("ignore:A loss was below")
+@pytest.mark.parametrize(
+    ("stress", "options"),
+    [
+        *((each, {}) for each in twins.STRESSES),
+        ("noisy", {"robust": False, "lr": 0.5, "weight_decay": 0.3, "max_step": 0.02}),
+        ("near its bound", {"lower_bound": -1e-4}),
+        ("near its bound", {"lower_bound": 1e-5}),
+    ],
+)
+def test_it_follows_its_twin(stress, options):
+    y, twin = torch.ones(3).double().requires_grad_(), twins.SureStep(np.ones(3), **options)
+    optimizer = SureStep([y], **options)
+    for batch in twins.batches(stress):
+        loss, g = batch(twin.y)
+        twin.step(loss, g)
+        y.grad = torch.tensor(g)
+        optimizer.step(loss=float(loss))
+    np.testing.assert_allclose(y.detach(), twin.y, rtol=1e-7)
+    optimizer.eval()
+    np.testing.assert_allclose(y.detach(), twin.x, rtol=1e-7)
+    assert optimizer.clipped_steps == twin.outliers

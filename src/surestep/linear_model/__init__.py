@@ -1,7 +1,10 @@
 """Linear models that reach their optimum with no tuning, as scikit-learn estimators."""
 
-from surestep.linear_model.classifier import LinearClassifier
-from surestep.linear_model.monitor import Progress
-from surestep.linear_model.regressor import LinearRegressor
+from surestep._core import keep_old_modules
+from surestep.linear_model._estimators.classifier import LinearClassifier
+from surestep.linear_model._estimators.regressor import LinearRegressor
+from surestep.linear_model._solvers.monitor import Progress
 
 __all__ = ["LinearClassifier", "LinearRegressor", "Progress"]
+
+keep_old_modules(__name__, "classifier monitor regressor")

@@ -1,7 +1,8 @@
 """The methods that `minimize` and `solve_vi` run. Each is an immutable set of parameters."""
 
-from surestep.methods.automatic import AutoExtragradient, AutoShift
-from surestep.methods.polyak import (
+from surestep._core import keep_old_modules
+from surestep.methods._automatic import AutoExtragradient, AutoShift
+from surestep.methods._polyak import (
     IMA,
     IMASPS,
     SPS,
@@ -12,7 +13,8 @@ from surestep.methods.polyak import (
     SPSStar,
     Subgradient,
 )
-from surestep.methods.shifted import (
+from surestep.methods._protocol import Method
+from surestep.methods._shifted import (
     ProxClippedSEGShift,
     ProxClippedSGD,
     ProxClippedSGDAShift,
@@ -30,6 +32,7 @@ __all__ = [
     "AutoShift",
     "ClippedSPSSafe",
     "IMASPSSafe",
+    "Method",
     "ProxClippedSEGShift",
     "ProxClippedSGD",
     "ProxClippedSGDAShift",
@@ -42,3 +45,5 @@ __all__ = [
     "SPSStar",
     "Subgradient",
 ]
+
+keep_old_modules(__name__, "automatic polyak shifted")

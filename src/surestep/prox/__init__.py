@@ -5,9 +5,11 @@ step * penalty(u) + |u - x|^2 / 2. For a set that is the projection. The classes
 `value(x)`: the penalty, or for a set 0 inside and infinity outside.
 """
 
-from surestep.prox.penalties import L1, L2, ElasticNet, GroupLasso, NuclearNorm
-from surestep.prox.product import Product
-from surestep.prox.sets import (
+from surestep._core import keep_old_modules
+from surestep.prox._penalties import L1, L2, ElasticNet, GroupLasso, NuclearNorm
+from surestep.prox._product import Product
+from surestep.prox._protocol import identity as _identity
+from surestep.prox._sets import (
     Box,
     Consensus,
     Halfspace,
@@ -34,3 +36,5 @@ __all__ = [
     "Product",
     "Simplex",
 ]
+
+keep_old_modules(__name__, "penalties product protocol sets", _identity)

@@ -1,0 +1,1 @@
+"""What the commands show: messages, progress, tables and plots."""

@@ -1,0 +1,84 @@
+"""Run the estimator on a prepared dataset."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from surestep._cli.output.progress import show_progress
+from surestep._cli.output.terminal import tell
+from surestep._cli.settings import Settings
+from surestep._core import InputError, counted, quoted
+from surestep._encoding.dataset import Dataset
+from surestep._io.model_file import TableModel
+from surestep._losses import LOSSES
+from surestep.linear_model import LinearClassifier, LinearRegressor
+
+_SAME_IN_THE_ESTIMATORS = ("epsilon", "alpha", "l1_ratio", "tol", "max_iter")
+
+
+@dataclass(frozen=True)
+class TableFit:
+    dataset: Dataset
+    estimator: LinearRegressor | LinearClassifier
+    model: TableModel
+
+
+def train(dataset: Dataset, settings: Settings, missing: Sequence[str] = ()) -> TableFit:
+    rows, classes = dataset.training, dataset.target.classes
+    loss = settings.stated_loss or ("log_loss" if classes else "squared_error")
+    quantiles = (settings.quantiles or [0.5]) if loss == "quantile" else None
+    estimator = _estimator(loss, quantiles, settings)
+
+    subject = quoted(dataset.target_name) if dataset.target_name else "the label"
+    holds = counted(len(classes), "class", "classes") if classes else "numbers"
+    reason = "" if settings.stated_loss else f", since {subject} holds {holds} (--loss changes it)"
+    size = f"{counted(rows.count(), 'row')} and {counted(rows.matrix.shape[1], 'term')}"
+    if rows.ranks.count > 1:
+        size += f" on {rows.ranks.count} ranks"
+    tell(f"Fitting {size} with {loss}{reason}.")
+
+    fits = len(classes) if classes and len(classes) > 2 else len(quantiles or [None])
+    with show_progress(fits) as callback, warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # Told below, in the options' words.
+        try:
+            estimator.fit(
+                rows.matrix, rows.target, rows.weights, callback, process_group=rows.ranks.group
+            )
+        except ValueError as error:
+            raise InputError(f"cannot fit {subject}: {error}") from error
+    if estimator.status_ == "imprecise":
+        tell(
+            "Warning: not converged, because rounding spoils the model's predictions; centre "
+            "columns that are far from zero, or drop any that nearly repeat others."
+        )
+    elif estimator.status_ != "converged":
+        tell(
+            f"Warning: not converged after {counted(estimator.n_iter_, 'iteration')}; "
+            "raise --max-iter or --tol, or add a penalty with --alpha."
+        )
+
+    model = TableModel(
+        target=dataset.target_name,
+        loss=loss,
+        quantiles=quantiles,
+        classes=classes,
+        missing=list(missing),
+        decimal_comma=dataset.decimal_comma,
+        features=dataset.features,
+        intercepts=np.atleast_1d(estimator.intercept_).tolist(),
+        coefficients=np.atleast_2d(estimator.coef_).tolist(),
+    )
+    return TableFit(dataset, estimator, model)
+
+
+def _estimator(
+    loss: str, quantiles: list[float] | None, settings: Settings
+) -> LinearRegressor | LinearClassifier:
+    stated = {name: getattr(settings, name) for name in _SAME_IN_THE_ESTIMATORS}
+    stated |= {"loss": loss, "quantile": quantiles, "random_state": settings.seed}
+    stated["class_weight"] = "balanced" if settings.balanced else None
+    kind = LinearClassifier if LOSSES[loss].classifies else LinearRegressor
+    return kind(**{name: value for name, value in stated.items() if value is not None})

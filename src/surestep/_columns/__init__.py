@@ -1,0 +1,1 @@
+"""Tables in memory, and what their columns hold: numbers, dates or labels. It opens no file."""

@@ -1,0 +1,12 @@
+"""The names of the types that every layer passes around."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+# A float, a NumPy array or a tensor: the three share operators but no type.
+Value: TypeAlias = Any

@@ -1,0 +1,88 @@
+"""The column to predict, and the weights of its rows."""
+
+from typing import NamedTuple
+
+import polars as pl
+
+from surestep._columns.dates import holds_dates
+from surestep._columns.labels import Labels, count_labels, label_codes, label_keys
+from surestep._columns.numbers import holds_numbers, read_numbers, refuse_units
+from surestep._columns.sparse_rows import SparseRows
+from surestep._columns.spread import smallest_distinct
+from surestep._columns.table import Column
+from surestep._core import Floats, InputError, Ranks, quoted
+
+MAX_CLASSES = 1_000
+MAX_AUTOMATIC_LIBSVM_CLASSES = 100
+
+_CLASSES_ADVICE = ", or pass the column to --categorical if these are classes"
+
+
+class Target(NamedTuple):
+    values: Floats
+    """The numbers to predict, or each row's position in `classes`."""
+    classes: list[str] | None
+    notes: tuple[str, ...] = ()
+
+
+def table_target(column: Column, classify: bool | None, categorical: bool = False) -> Target:
+    """Read a column that has no gaps. With `classify` None, its values decide."""
+    if categorical:
+        if classify is False:
+            raise column.error("a --categorical target needs a loss for classes, such as log_loss")
+    elif holds_dates(column) and not classify:
+        raise column.error("the target holds dates; give it as a number, such as a count of days")
+    elif classify is False or holds_numbers(column):
+        # Even for classes: a `?` or NaN among numbers is more likely a gap than a class.
+        values = read_numbers(column, _CLASSES_ADVICE)
+        if classify is None:
+            classify = set(smallest_distinct(values, 3, column.ranks)) in ({0, 1}, {-1, 1})
+        if not classify:
+            return Target(values, None)
+    elif classify is None:
+        refuse_units(column, _CLASSES_ADVICE)
+    place = f"{column.table.source}, column {quoted(column.name)}"
+    return _classes(column.cells, column.name, place, column.ranks)
+
+
+def libsvm_target(rows: SparseRows, classify: bool | None) -> Target:
+    """The format has no text, so a few whole numbers are taken for classes."""
+    distinct = smallest_distinct(rows.labels, MAX_AUTOMATIC_LIBSVM_CLASSES + 1, rows.ranks)
+    count = rows.ranks.tally(len(rows))
+    are_few = len(distinct) <= min(MAX_AUTOMATIC_LIBSVM_CLASSES, max(10, count / 2))
+    if classify or (classify is None and are_few and (distinct % 1 == 0).all()):
+        cells = label_keys(pl.Series(rows.labels).cast(pl.String))
+        return _classes(cells, "label", rows.source, rows.ranks)
+    return Target(rows.labels, None)
+
+
+def read_weights(column: Column) -> Floats:
+    weights = read_numbers(column)
+    column.refuse(~(weights >= 0), "is not a weight; every row needs a number that is 0 or more")
+    if not column.count(weights > 0):
+        raise column.error("every weight is 0")
+    return weights
+
+
+def _classes(cells: pl.Series, name: str, place: str, ranks: Ranks) -> Target:
+    labels = count_labels(cells, ranks)
+    count, rows = len(labels.names), ranks.tally(len(cells))
+    if count == 1:
+        raise InputError(
+            f"{place}: every row has the class {quoted(labels.names[0])}; it takes two"
+        )
+    if count > MAX_CLASSES or labels.look_like_ids:
+        raise InputError(
+            f"{place}: {labels.amount} distinct values in {rows:,} rows are too many for classes "
+            f"(the limit is {MAX_CLASSES:,}, and half of the rows)"
+        )
+    classes = _in_order(labels)
+    codes = label_codes(cells, classes).astype(float)
+    return Target(codes, classes, tuple(labels.merge_notes(name)))
+
+
+def _in_order(labels: Labels) -> list[str]:
+    """Numbers go by size, so that of 0 and 1, or -1 and 1, the second is the positive class."""
+    names = pl.Series(labels.names)
+    numbers = names.cast(float, strict=False)
+    return labels.names if numbers.has_nulls() else names.gather(numbers.arg_sort()).to_list()

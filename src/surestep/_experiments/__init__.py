@@ -1,0 +1,1 @@
+"""The papers' experiments, which `surestep reproduce` runs."""

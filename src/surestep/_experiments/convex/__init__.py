@@ -1,0 +1,1 @@
+"""The experiments that need only NumPy."""

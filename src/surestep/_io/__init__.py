@@ -1,0 +1,1 @@
+"""Reading files into tables, and writing files: the model file among them."""

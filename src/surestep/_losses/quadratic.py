@@ -1,0 +1,151 @@
+"""The losses made of lines and parabolas. One set of formulas, compiled once, serves them all."""
+
+from math import inf
+from typing import NamedTuple, Self
+
+from surestep._core import Value
+from surestep._losses.protocol import Summaries
+from surestep._rules.arithmetic import at_least, clamp, soft_threshold
+
+# Dividing by this sends any residual to an end of the slopes' range without overflowing.
+_HARD = 1e-150
+
+
+class PiecewiseQuadratic(NamedTuple):
+    """The upper envelope of lines in the residual r = prediction - target:
+
+        loss(r) = max over low <= t <= high of  t r - dead_zone |t| - softness t^2 / 2.
+
+    The best t is the slope. With `classifies`, r is signed by the label: it is the margin less one.
+    """
+
+    low: float
+    high: float
+    softness: float = 0.0
+    dead_zone: float = 0.0
+    classifies: bool = False
+
+    @property
+    def has_kinks(self) -> bool:
+        return self.low > -inf
+
+    @property
+    def resists_outliers(self) -> bool:
+        return self.high < inf and not self.classifies
+
+    def orientation(self, target: Value) -> Value:
+        """Return the residual's derivative in the prediction: 1, or the label."""
+        return target if self.classifies else 1.0
+
+    def value(self, prediction: Value, target: Value) -> Value:
+        return self.tangent(prediction, target, self.slope(prediction, target))
+
+    def slope(self, prediction: Value, target: Value) -> Value:
+        return self.clipped_slope(prediction, target, 0.0, 0.0)
+
+    def curvature(self, slope: Value, target: Value) -> Value:
+        return ((slope != 0) | (self.dead_zone == 0 and not self.classifies)) / self.softness
+
+    def conjugate(self, slope: Value, target: Value) -> Value:
+        return self.dead_zone * abs(slope) + self.softness * slope * slope / 2
+
+    def tangent(self, prediction: Value, target: Value, slope: Value) -> Value:
+        return slope * (prediction - target) - self.conjugate(slope, target)
+
+    def nearest_slope(self, shift: Value, target: Value) -> Value:
+        sign = self.orientation(target)
+        return sign * clamp(sign * shift, self.low, self.high)
+
+    def clipped_slope(self, prediction: Value, target: Value, shift: Value, step: Value) -> Value:
+        outside = soft_threshold(prediction - target + step * shift, self.dead_zone)
+        return self.nearest_slope(outside / at_least(self.softness + step, _HARD), target)
+
+    def best_constant(self, targets: Summaries) -> float:
+        if self.resists_outliers:
+            return targets.quantile(self.low / (self.low - self.high))
+        return targets.mean()
+
+    def steepest(self, objective: float) -> float:
+        return (
+            max(-self.low, self.high) if self.has_kinks else (2 * objective / self.softness) ** 0.5
+        )
+
+
+class SquaredError(PiecewiseQuadratic):
+    """r^2 / 2."""
+
+    name, parameter = "squared_error", None
+
+    @classmethod
+    def of(cls) -> Self:
+        return cls(-inf, inf, softness=1.0)
+
+
+class AbsoluteError(PiecewiseQuadratic):
+    """|r|."""
+
+    name, parameter = "absolute_error", None
+
+    @classmethod
+    def of(cls) -> Self:
+        return cls(-1.0, 1.0)
+
+
+class Quantile(PiecewiseQuadratic):
+    """The pinball loss, max(-q r, (1 - q) r)."""
+
+    name, parameter = "quantile", "quantile"
+
+    @classmethod
+    def of(cls, quantile: float = 0.5) -> Self:
+        return cls(-quantile, 1 - quantile)
+
+
+class Huber(PiecewiseQuadratic):
+    """r^2 / 2 up to |r| = epsilon, and linear beyond."""
+
+    name, parameter = "huber", "epsilon"
+
+    @classmethod
+    def of(cls, epsilon: float = 0.1) -> Self:
+        return cls(-epsilon, epsilon, softness=1.0)
+
+
+class EpsilonInsensitive(PiecewiseQuadratic):
+    """max(|r| - epsilon, 0)."""
+
+    name, parameter = "epsilon_insensitive", "epsilon"
+
+    @classmethod
+    def of(cls, epsilon: float = 0.1) -> Self:
+        return cls(-1.0, 1.0, dead_zone=epsilon)
+
+
+class SquaredEpsilonInsensitive(PiecewiseQuadratic):
+    """max(|r| - epsilon, 0)^2."""
+
+    name, parameter = "squared_epsilon_insensitive", "epsilon"
+
+    @classmethod
+    def of(cls, epsilon: float = 0.1) -> Self:
+        return cls(-inf, inf, softness=0.5, dead_zone=epsilon)
+
+
+class Hinge(PiecewiseQuadratic):
+    """max(1 - margin, 0)."""
+
+    name, parameter = "hinge", None
+
+    @classmethod
+    def of(cls) -> Self:
+        return cls(-1.0, 0.0, classifies=True)
+
+
+class SquaredHinge(PiecewiseQuadratic):
+    """max(1 - margin, 0)^2."""
+
+    name, parameter = "squared_hinge", None
+
+    @classmethod
+    def of(cls) -> Self:
+        return cls(-inf, 0.0, softness=0.5, classifies=True)

@@ -1,0 +1,1 @@
+"""`minimize` and `solve_vi`: one driver for every method, and one result."""

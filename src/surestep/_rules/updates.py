@@ -1,0 +1,176 @@
+"""What a step does to each value of the parameters, for any backend.
+
+An update is a named tuple of coefficients. Its `apply` takes a value of the gradient g, of the
+parameter and of some buffers, by their names in the optimizer's state. It returns the new parameter
+and buffers, or none if it only measures, and then two terms for the backend to sum, or none. It
+runs on floats in a compiled loop and on whole arrays. It has no literal numbers, which would
+promote single precision.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from surestep._core import Value
+from surestep._rules.arithmetic import or_else, root
+from surestep._rules.averaging import blend
+from surestep._rules.clipping import shift_update
+
+Outcome = tuple[tuple[Value, ...], tuple[Value, ...]]
+
+
+Update = Any
+
+
+def descent(x: Value, direction: Value, step: Value, decay: Value) -> Value:
+    """Return how far x falls: a step along the direction, and the share `decay` of x itself."""
+    return step * direction + decay * x
+
+
+class MeasureGradient(NamedTuple):
+    """Sums |g|^2 and |g|_1."""
+
+    def apply(self, g: Value, x: Value) -> Outcome:
+        return (), (g * g, abs(g))
+
+
+class Descend(NamedTuple):
+    """The Polyak paper's (SSM)."""
+
+    step: Value
+    decay: Value
+
+    def apply(self, g: Value, x: Value) -> Outcome:
+        return (x - descent(x, g, self.step, self.decay),), ()
+
+
+class MeasureLead(NamedTuple):
+    """Sums |g|^2 and the lead <g, z - x>."""
+
+    def apply(self, g: Value, x: Value, lag: Value) -> Outcome:
+        return (), (g * g, g * lag)
+
+
+class DescendAndAverage(NamedTuple):
+    """The Polyak paper's (IMA). It keeps the lag z - x, so an edit of x carries z along."""
+
+    step: Value
+    decay: Value
+    weight: Value
+
+    def apply(self, g: Value, x: Value, lag: Value) -> Outcome:
+        lag = lag - descent(x, g, self.step, self.decay)
+        return (x + self.weight * lag, lag - self.weight * lag), ()
+
+
+class MeasureDifference(NamedTuple):
+    """Sums |g - h|^2 and |g|^2. A `sign` of -1 turns g round, to maximize."""
+
+    sign: Value
+
+    def apply(self, g: Value, x: Value, shift: Value) -> Outcome:
+        difference = self.sign * g - shift
+        return (), (difference * difference, g * g)
+
+
+class ShiftedDescend(NamedTuple):
+    """Prox-clipped-SGD-shift, before its prox."""
+
+    step: Value
+    decay: Value
+    sign: Value
+    clip_factor: Value
+    shift_rate: Value
+
+    def apply(self, g: Value, x: Value, shift: Value) -> Outcome:
+        difference = self.sign * g - shift
+        estimate, shift = shift_update(shift, difference, self.clip_factor, self.shift_rate)
+        return (x - descent(x, estimate, self.step, self.decay), shift), ()
+
+
+class DescendLeader(NamedTuple):
+    """Prox-clipped-SSTM-shift's step of z, before its prox."""
+
+    descend: ShiftedDescend
+
+    def apply(self, g: Value, x: Value, shift: Value, z: Value) -> Outcome:
+        z, shift = self.descend.apply(g, z, shift)[0]
+        return (x, shift, z), ()
+
+
+class SimilarTriangles(NamedTuple):
+    """The rest of that step: y moves toward z, and x to where the next gradient is taken."""
+
+    weight: Value
+    next_weight: Value
+
+    def apply(self, g: Value, x: Value, y: Value, z: Value) -> Outcome:
+        y = blend(y, z, self.weight)
+        return (blend(y, z, self.next_weight), y, z), ()
+
+
+class MeasureHalf(NamedTuple):
+    """Measures against an extragradient half's own shift. One of `first` and `second` is 1."""
+
+    measure: MeasureDifference
+    first: Value
+    second: Value
+
+    def apply(self, g: Value, x: Value, shift: Value, second_shift: Value) -> Outcome:
+        return self.measure.apply(g, x, self.first * shift + self.second * second_shift)
+
+
+class HalfStep(NamedTuple):
+    """Half a step of Prox-clipped-SEG-shift. One of `first`, `second` and `skipped` is 1.
+
+    Both halves start from the anchor, which is x as the first one finds it.
+    """
+
+    descend: ShiftedDescend
+    first: Value
+    second: Value
+    skipped: Value
+
+    def apply(
+        self, g: Value, x: Value, shift: Value, second_shift: Value, anchor: Value
+    ) -> Outcome:
+        first, second, skipped = self.first, self.second, self.skipped
+        start = (first + skipped) * x + second * anchor
+        x, h = self.descend.apply(g, start, first * shift + second * second_shift)[0]
+        shift = first * h + (second + skipped) * shift
+        second_shift = second * h + (first + skipped) * second_shift
+        return (x, shift, second_shift, (first + second) * start + skipped * anchor), ()
+
+
+class ScheduleFree(NamedTuple):
+    """SureStep's move of z and of y, which mixes z with its mean x. See `sure_step`.
+
+    It sums the next step's power <u, u / D> and lead <u, z - y>, where u = scale * g.
+    """
+
+    step: Value
+    decay: Value
+    scale: Value
+    square_weight: Value
+    floor: Value
+    mean_weight: Value
+    z_share: Value
+
+    def apply(self, g: Value, y: Value, z: Value, square: Value) -> Outcome:
+        u = self.scale * g
+        # A value's first gradient starts its mean square, however late it comes.
+        square = blend(or_else(square, u * u), u * u, self.square_weight)
+        direction, lag = u / (root(square) + self.floor), z - y
+        fall = descent(y, direction, self.step, self.decay)
+        y = y + (self.mean_weight * lag - self.z_share * fall)
+        return (y, z - fall, square), (u * direction, u * lag)
+
+
+def buffers_of(update: Update) -> tuple[str, ...]:
+    code = update.apply.__code__
+    return code.co_varnames[3 : code.co_argcount]
+
+
+def map_coefficients(convert: Callable[[Value], Value], update: Update) -> Update:
+    """Return the update with each coefficient converted, as to a backend's type of number."""
+    parts = [map_coefficients(convert, c) if isinstance(c, tuple) else convert(c) for c in update]
+    return type(update)(*parts)

@@ -1,0 +1,1 @@
+"""What is computed from a fitted table model: predictions and scores."""

@@ -1,1 +1,0 @@
-"""The papers' experiments, which `surestep reproduce` runs. Internal."""

@@ -1,0 +1,1 @@
+"""scikit-learn's interface: parameters, checks of the input, and fitted attributes."""

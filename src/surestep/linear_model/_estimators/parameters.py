@@ -1,0 +1,119 @@
+"""The parameters that the regressor and the classifier share, and the problems that they pose."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import validate_data
+
+from surestep._core import Array, Ranks, check_choice, check_count, check_number
+from surestep._losses.protocol import Loss
+from surestep._rules.polyak import Averaging, Safeguard
+from surestep.linear_model._estimators import validation
+from surestep.linear_model._problem.columns import Columns
+from surestep.linear_model._problem.objective import Objective, Problem
+from surestep.linear_model._solvers.paper import PaperSettings
+
+FLOATS = (np.float64, np.float32)
+_MAY_DIFFER_BY_RANK = ("random_state", "shuffle", "verbose", "n_jobs")
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class LinearParameters(BaseEstimator):
+    """Subclasses say which losses to fit, and to which targets.
+
+    A default is also a class attribute, so a pickle from before a parameter existed gains it.
+    """
+
+    alpha: float = 0.0
+    l1_ratio: float = 0.0
+    penalty: str | None = "elasticnet"
+    fit_intercept: bool = True
+    positive: bool = False
+    bounds: tuple[Any, Any] | None = None
+    tol: float | None = 1e-4
+    max_iter: int = 1000
+    solver: str = "auto"
+    safeguard: Safeguard = 1.0
+    averaging: Averaging = 9.0
+    batch_size: int = 32
+    shuffle: bool = True
+    warm_start: bool = False
+    n_jobs: int | None = None
+    verbose: int = 0
+    random_state: int | np.random.RandomState | None = None
+
+    def _losses(self) -> list[Loss]:
+        """Return the loss of each independent fit."""
+        raise NotImplementedError
+
+    def _targets(self, y: Array, fit: int) -> Array:
+        """Return one fit's targets."""
+        raise NotImplementedError
+
+    def _problem(self, columns: Columns, objective: Objective, y: Array, fit: int) -> Problem:
+        return Problem(columns, objective, self._targets(y, fit), bool(self.fit_intercept))
+
+    def _validated(self, X: Any, y: Any, ranks: Ranks, *, reset: bool) -> tuple[Any, Array]:
+        check_choice("penalty", self.penalty, ("elasticnet", "l1", "l2", None))
+        check_choice("solver", self.solver, ("auto", "sps_safe", "ima_sps_safe"))
+        check_number("alpha", self.alpha)
+        check_number("l1_ratio", self.l1_ratio, highest=1)
+        check_number("tol", 0 if self.tol is None else self.tol)
+        check_number("safeguard", self.safeguard, word="smooth")
+        check_number("averaging", self.averaging, word="growing")
+        check_count("max_iter", self.max_iter)
+        check_count("batch_size", self.batch_size)
+        # NaN and infinity in X show in the columns' moments, which saves a pass.
+        options = {"accept_sparse": "csr", "dtype": FLOATS, "ensure_all_finite": False}
+        fewest = int(ranks.count == 1)
+        matrix, y = validate_data(self, X, y, reset=reset, ensure_min_samples=fewest, **options)
+        validation.check_times("X", X, matrix)
+        if ranks.count > 1:
+            self._check_group(matrix, ranks)
+        return matrix, y
+
+    def _check_group(self, X: Any, ranks: Ranks) -> None:
+        if self.solver != "auto":
+            raise ValueError(f'solver="{self.solver}" runs in one process only; use "auto".')
+        facts = {
+            "the number of columns": X.shape[1],
+            "the columns' names": list(getattr(self, "feature_names_in_", [])),
+            "the type of X": X.dtype.name,
+            "having a model to start from": self.warm_start and self.__sklearn_is_fitted__(),
+        }
+        shared = {k: v for k, v in self.get_params().items() if k not in _MAY_DIFFER_BY_RANK}
+        validation.check_agreement(facts | shared, ranks)
+
+    def _objectives(self) -> list[Objective]:
+        l1_ratio = {"l1": 1.0, "l2": 0.0}.get(self.penalty or "", float(self.l1_ratio))
+        alpha = 0.0 if self.penalty is None else float(self.alpha)
+        if self.penalty is not None and not alpha and (l1_ratio or self.penalty == "l2"):
+            warnings.warn("penalty and l1_ratio have no effect while alpha is 0.", stacklevel=4)
+        names = list(getattr(self, "feature_names_in_", range(self.n_features_in_)))
+        bounds = validation.check_bounds(self.bounds, self.positive, names)
+        penalty = alpha * l1_ratio, alpha * (1 - l1_ratio)
+        return [Objective(loss, *penalty, *bounds) for loss in self._losses()]
+
+    def _paper_settings(self) -> PaperSettings | None:
+        if self.solver == "auto":
+            return None
+        averaging = self.averaging if self.solver == "ima_sps_safe" else 0.0
+        return PaperSettings(self.safeguard, averaging, int(self.batch_size))
+
+    def _columns(self, X: Any, y: Array, weights: Array, ranks: Ranks) -> tuple[Columns, Array]:
+        """Drop the rows of zero weight. Returns the rest, and their targets."""
+        kept = weights > 0
+        X, owned = validation.canonical(X, kept)
+        if X.shape[0] < len(kept):
+            y, weights = y[kept], weights[kept]
+        may_offset = self.fit_intercept and self.solver == "auto"
+        return Columns(X, weights, ranks, may_offset=may_offset, owned=owned), y
+
+    def _generators(self, count: int, rows_seen: int = 0) -> list[np.random.Generator | None]:
+        seed = check_random_state(self.random_state).randint(2**31 - 1)
+        streams = ([seed, fit, rows_seen] for fit in range(count))
+        return [np.random.default_rng(stream) if self.shuffle else None for stream in streams]

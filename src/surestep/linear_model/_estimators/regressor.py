@@ -1,0 +1,145 @@
+"""The linear regressor."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
+from sklearn.utils import check_array
+
+from surestep._core import Array, Ranks, check_choice, check_number
+from surestep._losses import loss_names, make_loss
+from surestep._losses.protocol import Loss
+from surestep.linear_model._estimators import validation
+from surestep.linear_model._estimators.base import Inputs, LinearEstimator
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class LinearRegressor(RegressorMixin, LinearEstimator):
+    """Linear regression to a proven optimum, on raw columns, with no step size to tune.
+
+    Minimizes, on the columns as given and with the intercept unpenalized::
+
+        weighted mean loss + alpha * (l1_ratio * |w|_1 + (1 - l1_ratio) / 2 * |w|^2)
+
+    Parameters
+    ----------
+    loss : str, default="squared_error"
+        With r = y - prediction: "squared_error" is r^2 / 2; "absolute_error" is |r|; "quantile" is
+        max(q r, (q - 1) r); "huber" is r^2 / 2 up to |r| = epsilon and linear beyond;
+        "epsilon_insensitive" is max(|r| - epsilon, 0), which "squared_epsilon_insensitive"
+        squares.
+    quantile : float or sequence of floats, default=0.5
+        The q of the quantile loss, between 0 and 1. A sequence fits one model for each.
+    epsilon : float, default=0.1
+        The threshold of the Huber and insensitive losses, in the target's units.
+    alpha : float, default=0.0
+        The penalty's strength.
+    l1_ratio : float, default=0.0
+        The L1 share of the penalty.
+    penalty : {"elasticnet", "l1", "l2", None}, default="elasticnet"
+        "l1" and "l2" override `l1_ratio`, and None overrides `alpha`.
+    fit_intercept : bool, default=True
+    positive : bool, default=False
+        Keep the coefficients nonnegative.
+    bounds : (lower, upper), optional
+        Bounds on the coefficients. Each side is None, a number, or a number for each column.
+        A Series or dict is matched to the columns by name.
+    tol : float or None, default=1e-4
+        Stop once objective / optimum - 1 is proven to be at most this. None is the tightest, 1e-10.
+    max_iter : int, default=1000
+        The most epochs and Newton steps, together.
+    solver : {"auto", "sps_safe", "ima_sps_safe"}, default="auto"
+        The last two are the methods of "Safeguarded Stochastic Polyak Step Sizes for Non-smooth
+        Optimization" as published, on unscaled columns. They stop near the optimum, not at it.
+    safeguard : float or "smooth", default=1.0
+        That paper's M. Its solvers alone use it.
+    averaging : float or "growing", default=9.0
+        That paper's lambda, for "ima_sps_safe". "growing" is lambda_t = t.
+    batch_size : int, default=32
+        Rows in each step of that paper's solvers.
+    shuffle : bool, default=True
+        Visit the rows in a new random order in each epoch.
+    warm_start : bool, default=False
+        Start `fit` from the present coefficients.
+    n_jobs : int, optional
+        Threads for independent fits. The default is one for each core.
+    verbose : int, default=0
+        Print each entry of the history as it is made.
+    random_state : int or RandomState, optional
+        Seeds the order of the rows.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,), or (n_quantiles, n_features)
+    intercept_ : float, or ndarray of shape (n_quantiles,)
+    objective_ : float, or ndarray with an entry for each fit
+    gap_ : float, or ndarray with an entry for each fit
+        A proven bound on objective / optimum - 1, or infinity if there is none.
+    status_ : {"converged", "max_iter", "imprecise", "stalled", "streaming"}
+        Why the fit stopped. The middle three come with a ConvergenceWarning.
+    message_ : str
+        The status in a sentence.
+    n_iter_ : int
+    history_ : list of Progress
+
+    Examples
+    --------
+    >>> X, y = [[0], [1], [2], [3], [4]], [1, 3, 5, 7, 1000]
+    >>> model = LinearRegressor(loss="absolute_error").fit(X, y)
+    >>> model.predict([[10]]).round(2)
+    array([21.])
+    """
+
+    loss: str = field(default="squared_error", kw_only=False)
+    quantile: float | Sequence[float] = 0.5
+    epsilon: float = 0.1
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from one batch of a stream, in one pass."""
+        with self._unchanged_on_error():
+            first = not self.__sklearn_is_fitted__()
+            self._partial_fit(*self._inputs(X, y, sample_weight, Ranks(), reset=first))
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """Return a prediction for each row, or a column of them for each quantile."""
+        return self._linear_predictions(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R^2, or its mean over several quantiles."""
+        columns = np.atleast_2d(self.predict(X).T)
+        return float(np.mean([r2_score(y, each, sample_weight=sample_weight) for each in columns]))
+
+    def _inputs(self, X: Any, y: Any, sample_weight: Any, ranks: Ranks, reset: bool) -> Inputs:
+        X, y = self._validated(X, y, ranks, reset=reset)
+        targets = check_array(
+            y, ensure_2d=False, dtype=np.float64, order="C", ensure_min_samples=0, input_name="y"
+        )
+        validation.check_times("y", y, targets)
+        return X, targets, validation.check_weights(sample_weight, len(y))
+
+    def _losses(self) -> list[Loss]:
+        check_choice("loss", self.loss, loss_names(classifies=False))
+        check_number("epsilon", self.epsilon)
+        if self.loss == "huber" and self.epsilon == 0:
+            raise ValueError("epsilon must be above 0 for the Huber loss.")
+        if self.loss != "quantile":
+            if np.ndim(self.quantile) or self.quantile != 0.5:
+                message = f'quantile has no effect on loss="{self.loss}"; set loss="quantile".'
+                warnings.warn(message, stacklevel=5)
+            return [make_loss(self.loss, epsilon=self.epsilon)]
+        quantiles = np.atleast_1d(self.quantile)
+        numeric = quantiles.ndim == 1 and quantiles.size and quantiles.dtype.kind in "fiu"
+        if not (numeric and ((quantiles > 0) & (quantiles < 1)).all()):
+            raise ValueError(f"quantile must be between 0 and 1, exclusive; got {self.quantile!r}.")
+        return [make_loss(self.loss, quantile=quantile) for quantile in quantiles]
+
+    def _targets(self, y: Array, fit: int) -> Array:
+        return y
+
+    def _has_one_output(self) -> bool:
+        return self.loss != "quantile" or np.ndim(self.quantile) == 0

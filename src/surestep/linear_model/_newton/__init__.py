@@ -1,0 +1,1 @@
+"""The primal-dual Newton steps that finish the default solver."""

@@ -1,0 +1,78 @@
+"""The change of variables between the user's coefficients and a solver's point."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from surestep._core import Array
+from surestep._rules.arithmetic import clamp
+from surestep.linear_model._kernels.shifted import Scaling
+from surestep.linear_model._problem.design import standardize
+from surestep.linear_model._problem.null_model import NullModel, fit_null_model
+from surestep.linear_model._problem.objective import Objective, Problem, ScaledProblem
+
+# From this many columns on, a Newton step costs more than many epochs, and most columns are rare.
+WIDE = 600
+
+
+class Predictor(NamedTuple):
+    """A linear predictor on the user's columns."""
+
+    coefficients: Array
+    intercept: float
+
+
+class Frame:
+    """A problem, and the change of variables between its points and the user's models."""
+
+    def __init__(self, posed: Problem, scaling: Scaling, null: NullModel) -> None:
+        self.objective, self.offsets = posed.objective, posed.columns.offsets
+        # Residuals keep their precision when the targets are measured from their own level.
+        self.level = 0.0 if self.objective.loss.classifies else null.level
+        self.problem = ScaledProblem(
+            posed._replace(targets=posed.targets - self.level), scaling, null
+        )
+
+    def to_point(self, model: Predictor | None) -> Array:
+        """Return the nearest point within the bounds. None stands for the null model."""
+        problem = self.problem
+        coefficients, intercept = model or Predictor(
+            np.zeros_like(self.offsets), problem.null.level
+        )
+        level = intercept + self.offsets @ coefficients - self.level
+        return problem.within_bounds(problem.design.to_point(coefficients, level))
+
+    def to_predictor(self, point: Array) -> Predictor:
+        """Invert `to_point`."""
+        coefficients, level = self.problem.design.to_coefficients(point)
+        intercept = float(level + self.level - self.offsets @ coefficients)
+        return Predictor(clamp(coefficients, self.objective.lower, self.objective.upper), intercept)
+
+
+def unscaled_frame(posed: Problem) -> Frame:
+    """Return the problem just as the user posed it, with the null model at zero."""
+    columns, objective, targets, fit_intercept = posed
+    zeros = np.zeros_like(columns.offsets)
+    null = fit_null_model(objective.loss, targets, columns, fit_intercept=False)
+    return Frame(posed, Scaling(zeros, zeros + 1, float(fit_intercept)), null)
+
+
+def scaled_frame(posed: Problem) -> Frame:
+    """Return the problem in coordinates along which it curves alike."""
+    columns, objective, targets, fit_intercept = posed
+    null = fit_null_model(objective.loss, targets, columns, fit_intercept)
+    moments = columns.uncovered_moments(targets) if objective.loss.classifies else columns.moments
+    variance = effective_variance(
+        columns.variance_of(moments), moments.nonzeros, columns.n_rows, objective, null
+    )
+    return Frame(posed, standardize(moments.mean, variance, fit_intercept), null)
+
+
+def effective_variance(
+    variance: Array, nonzeros: Array, n_rows: int, objective: Objective, null: NullModel
+) -> Array:
+    """Return the variance to scale each column by, given the penalty's own curvature."""
+    if len(variance) >= WIDE and (objective.l1 or objective.l2):
+        # The penalty holds a rare column, such as a word's, so only its values' size counts.
+        variance = variance * n_rows / np.maximum(nonzeros, 1)
+    return variance + objective.l2 / null.curvature

@@ -1,0 +1,121 @@
+"""The joined method: a Polyak step, a shift for every row, and clipped differences."""
+
+import numpy as np
+
+from surestep._core import Array
+from surestep._rules.arithmetic import clamp
+from surestep._rules.polyak import polyak_step
+from surestep.linear_model._kernels import shifted
+from surestep.linear_model._problem.objective import ScaledProblem
+
+# A block's work on every column should cost less than its rows do.
+_VALUES_PER_BLOCK_COLUMN = 4
+_SHORTEST_BLOCK = 16
+_LARGEST_REBALANCE = 100.0
+# Ranks join their points at most this often in a pass, and at most once a block.
+_MOST_ROUNDS = 16
+
+
+def row_states(problem: ScaledProblem) -> Array:
+    """Return what the kernel keeps for each row, with zero shifts."""
+    states = np.zeros(len(problem.targets), shifted.ROW_STATE)
+    states["target"], states["weight"] = problem.targets, problem.weights
+    states["norm"], states["overlap"] = problem.design.measure_rows()
+    return states
+
+
+def shuffle(order: Array, rng: np.random.Generator | None) -> None:
+    """Permute in place. Without a generator the order stays."""
+    if rng is not None:
+        shifted.shuffle(order, int(rng.integers(2**63)))
+
+
+def _block_length(problem: ScaledProblem) -> int:
+    values_per_row = max(problem.nonzeros, 1.0) / problem.n_rows
+    return int(_VALUES_PER_BLOCK_COLUMN * problem.design.width / values_per_row)
+
+
+def visit(
+    problem: ScaledProblem,
+    states: Array,
+    order: Array,
+    step: float,
+    point: Array,
+    mean_shift: Array | None,
+) -> tuple[Array, float]:
+    """Visit rows in order, in place. Without a mean shift, the shifts are not learned.
+
+    Returns the mean of the points visited, and the square of how far the shifts travelled.
+    """
+    shortest = min(_SHORTEST_BLOCK, len(order) // _SHORTEST_BLOCK + 1)
+    block, rate = max(_block_length(problem), shortest), float(mean_shift is not None)
+    mean_shift = np.zeros_like(point) if mean_shift is None else mean_shift
+    point_sum, scratch = np.zeros_like(point), np.empty((3, len(point)))
+    shift_change = shifted.visit_rows(
+        problem.terms, states, order, block, step, rate, point, mean_shift, point_sum, scratch
+    )
+    return problem.within_bounds(point_sum / len(order)), shift_change
+
+
+class ShiftedEpochs:
+    """Runs passes over the rows, each in a new random order.
+
+    Between two rounds of communication, each rank goes on as if its rows were the whole table. Its
+    step is longer by as much as its rows are fewer, and the round averages by those same shares.
+    So every row has moved the joined point and mean shift as it would have in one process, and no
+    row has counted on more room than the other ranks leave it, however unlike their rows are.
+    """
+
+    def __init__(
+        self, problem: ScaledProblem, start: Array, rng: np.random.Generator | None
+    ) -> None:
+        self.problem, self.rng = problem, rng
+        self.states = row_states(problem)
+        self.order = problem.design.every_row.copy()
+        self.point, self.mean_point = start.copy(), start.copy()
+        self.mean_shift = np.zeros_like(start)
+        null, ranks = problem.null, problem.ranks
+        mean_norm = ranks.total(problem.shares @ self.states["norm"])
+        self.step = polyak_step(null.loss, null.squared_slope * mean_norm, 0.0) / 2 / ranks.count
+        blocks = problem.n_rows // max(_block_length(problem), _SHORTEST_BLOCK)
+        self._rounds = 1 if ranks.count == 1 else int(clamp(blocks, 1, _MOST_ROUNDS))
+        self._passes = 0
+
+    @property
+    def shifts(self) -> Array:
+        return np.ascontiguousarray(self.states["shift"])
+
+    @property
+    def norms(self) -> Array:
+        """Each row's squared length."""
+        return self.states["norm"]
+
+    def recommended_point(self) -> Array:
+        """Return the last pass's mean point, with the zeros that the L1 penalty ended on."""
+        return np.where((self.point == 0) & (self.problem.penalty.l1 > 0), 0.0, self.mean_point)
+
+    def run(self) -> None:
+        """Visit every row once."""
+        problem, ranks = self.problem, self.problem.ranks
+        shuffle(self.order, self.rng)
+        share = len(self.order) / problem.n_rows
+        mean_point, shift_change = np.zeros_like(self.point), 0.0
+        for piece in np.array_split(self.order, self._rounds):
+            if len(piece):
+                state = self.step / share, self.point, self.mean_shift
+                mean, change = visit(problem, self.states, piece, *state)
+                mean_point += len(piece) / problem.n_rows * mean
+                shift_change += change
+            self.point, self.mean_shift = ranks.totals(share * self.point, share * self.mean_shift)
+        mean_point, shift_change = ranks.totals(mean_point, shift_change)
+        mean_point, shift_travel = problem.within_bounds(mean_point), shift_change**0.5
+        self._passes += 1
+        if self._passes % 2 == 0:
+            self._rebalance(float(np.linalg.norm(mean_point - self.mean_point)), shift_travel)
+        self.mean_point = mean_point
+
+    def _rebalance(self, point_travel: float, shift_travel: float) -> None:
+        """Move the step halfway, in logarithms, to where point and shifts travel alike."""
+        if point_travel > 0 and shift_travel > 0:
+            ratio = point_travel / shift_travel / self.step
+            self.step *= clamp(ratio, 1 / _LARGEST_REBALANCE, _LARGEST_REBALANCE) ** 0.5

@@ -1,6 +1,0 @@
-"""The update rules, each written once. Internal.
-
-A rule turns a few reductions (a loss, a squared norm, an inner product) into a coefficient (a
-step, a clip factor, a mixing weight). Rules never branch on their operands, so one function
-serves Python floats, NumPy arrays, compiled kernels and tensors that stay on their device.
-"""

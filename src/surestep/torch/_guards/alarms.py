@@ -1,0 +1,57 @@
+"""Warnings about a run, drawn from its statistics without waiting for the device."""
+
+import warnings
+from typing import Any
+
+import torch
+
+from surestep._core import Value
+from surestep._rules.polyak import BELOW_BOUND
+
+_STEPS_BETWEEN_COPIES = 20
+# Each statistic, the value at which it is alarming, and the warning.
+_ALARMS = {
+    "skipped_in_a_row": (
+        10,
+        "Many steps in a row were skipped for a NaN or infinite loss or gradient. The weights are "
+        "intact; check the data and the loss.",
+    ),
+    "below_bound": (1, BELOW_BOUND),
+    "ceiling_hits": (
+        2,
+        "The gradient seems to be clipped before step(). That shrinks the gradient but not the "
+        "loss, which inflates a Polyak step. Remove the clipping: this optimizer needs none.",
+    ),
+}
+
+
+class Alarms:
+    """Gives each warning once."""
+
+    def __init__(self) -> None:
+        self._given: set[str] = set()
+        self._calls = 0
+        self._copy: tuple[torch.Tensor, Any] | None = None
+
+    def check(self, statistics: dict[str, Value]) -> None:
+        values = [statistics[name] for name in _ALARMS]
+        if isinstance(values[0], torch.Tensor):
+            values = self._earlier(values)
+        for (name, (threshold, message)), value in zip(_ALARMS.items(), values, strict=False):
+            if value >= threshold and name not in self._given:
+                self._given.add(name)
+                warnings.warn(message, RuntimeWarning, stacklevel=2)
+
+    def _earlier(self, values: list[torch.Tensor]) -> list[Value]:
+        """Start copying the values to the host, and return an earlier copy if one has arrived."""
+        self._calls += 1
+        if values[0].is_meta or self._calls % _STEPS_BETWEEN_COPIES:
+            return []
+        if values[0].is_cpu:
+            return values
+        if self._copy is not None and not self._copy[1].query():
+            return []
+        arrived = [] if self._copy is None else self._copy[0].tolist()
+        copy = torch.stack(values).to("cpu", non_blocking=True)
+        self._copy = copy, torch.accelerator.current_stream(values[0].device).record_event()
+        return arrived

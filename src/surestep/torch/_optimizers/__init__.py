@@ -1,0 +1,1 @@
+"""The optimizers. Each measures the gradient, asks a rule for coefficients, and moves."""

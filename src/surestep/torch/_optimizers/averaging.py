@@ -1,0 +1,76 @@
+"""Optimizers that train at one point and recommend another."""
+
+from functools import cached_property
+from typing import Any
+
+import torch
+
+from surestep.torch._guards.edits import Edits, frozen, restart
+from surestep.torch._optimizers.base import Optimizer
+
+
+class AveragingOptimizer(Optimizer):
+    """Its state has copies of the weights, which an outside edit of the model must restart."""
+
+    _watches_weights = True
+
+    @cached_property
+    def _edits(self) -> Edits:
+        return Edits()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_edits": self._edits}
+
+    def train(self) -> None:
+        self._switch(evaluating=False)
+
+    def eval(self) -> None:
+        self._switch(evaluating=True)
+
+    def state_dict(self) -> dict[str, Any]:
+        self._restart_edited()
+        return super().state_dict()
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        super().load_state_dict(state_dict)
+        # The model may be loaded next, so its weights count from their next use.
+        self._edits = Edits()
+
+    def _evaluation_weights(self, param: torch.Tensor) -> torch.Tensor:
+        raise NotImplementedError
+
+    def _training_weights(self, param: torch.Tensor) -> torch.Tensor:
+        """Invert `_evaluation_weights`, for a checkpoint that dropped the saved weights."""
+        raise NotImplementedError
+
+    def _create_state(self) -> None:
+        super()._create_state()
+        self._restart_edited()
+
+    @torch.no_grad()
+    def _switch(self, evaluating: bool) -> None:
+        if evaluating == bool(self._statistics["evaluating"]):
+            if not self._edits.known:
+                self._edits.remember(self.state)
+            return
+        self._restart_edited()
+        for param in frozen(self.param_groups):
+            restart(param, self.state.get(param, {}))
+        for param, state in self.state.items():
+            if not state:
+                continue
+            if evaluating:
+                # Keeping these, not recomputing them, leaves the run the same to the last bit.
+                state["training"] = param.detach().clone()
+                param.copy_(self._evaluation_weights(param))
+            else:
+                saved = state.pop("training", None)
+                param.copy_(self._training_weights(param) if saved is None else saved)
+        self._statistics["evaluating"] = float(evaluating and any(self.state.values()))
+        self._edits.remember(self.state)
+
+    # State that was made in inference mode could not be updated later.
+    @torch.inference_mode(False)
+    @torch.no_grad()
+    def _restart_edited(self) -> None:
+        self._edits.restart_any(self.state)

@@ -1,0 +1,185 @@
+"""What all the optimizers share: PyTorch's interface, and the frame of a step."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar, Literal
+
+import torch
+import torch.distributed as dist
+
+from surestep._core import Ranks, Value
+from surestep.torch._guards.alarms import Alarms
+from surestep.torch._guards.edits import held_in_a_step, restart
+from surestep.torch._guards.recorder import NO_LOSS, Recorder, check_closure, one_number
+from surestep.torch._optimizers.groups import GROUP_OPTIONS, check_options, warn_of_leftover_lr
+from surestep.torch._runtime import checkpoint
+from surestep.torch._runtime.buckets import Buckets, Group
+from surestep.torch._runtime.ledger import COMMON_STATISTICS, Ledger
+
+Params = Iterable[torch.Tensor] | Iterable[Group] | Iterable[tuple[str, torch.Tensor]]
+# None is the default group, if there is one. False keeps the optimizer to its own process.
+ProcessGroup = dist.ProcessGroup | Literal[False] | None
+
+
+class Optimizer(torch.optim.Optimizer):
+    """The base of surestep's optimizers: how they get the loss, and what they report."""
+
+    _buffers: ClassVar[tuple[str, ...]] = ()
+    _own_statistics: ClassVar[tuple[str, ...]] = ()
+    _watches_weights: ClassVar[bool] = False
+    _needs_loss: ClassVar[bool] = True
+
+    def __init__(
+        self, params: Params, group: ProcessGroup, lr: float, weight_decay: float, **options: Any
+    ) -> None:
+        super().__init__(params, {"lr": lr, "weight_decay": weight_decay, **options})
+        self._process_group = group
+        self._recorder, self._alarms = Recorder(), Alarms()
+        # They live in a group, where every checkpointing tool finds and keeps them.
+        self.param_groups[0]["statistics"] = dict.fromkeys(
+            COMMON_STATISTICS + self._own_statistics, 0.0
+        )
+        self.param_groups[0]["format"] = checkpoint.format_of(self)
+        warn_of_leftover_lr(self.param_groups)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A process group cannot be copied, so a copy uses the default one.
+        group = False if self._process_group is False else None
+        return super().__getstate__() | {"_process_group": group}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._recorder, self._alarms = Recorder(), Alarms()
+
+    def add_param_group(self, param_group: Group) -> None:
+        check_options(type(self).__name__, param_group, self.defaults)
+        for name in self.defaults.keys() - GROUP_OPTIONS:
+            if self.param_groups and name not in param_group:
+                param_group[name] = self.param_groups[0][name]
+            elif param_group.get(name, self.defaults[name]) != self.defaults[name]:
+                raise ValueError(f"{name} applies to all groups: pass it to the optimizer itself.")
+        super().add_param_group(param_group)
+        if not all(
+            param.is_floating_point() for param in param_group["params"] if param.requires_grad
+        ):
+            self.param_groups.pop()
+            raise TypeError("Complex parameters are not supported: use torch.view_as_real.")
+
+    def backward(self, loss: torch.Tensor, scaler: torch.amp.GradScaler | None = None) -> None:
+        """Record the loss and backpropagate it, through the GradScaler if there is one."""
+        self.record(loss)
+        (loss if scaler is None else scaler.scale(loss)).backward()
+        self._recorder.watch(self.param_groups)
+
+    def record(self, loss: torch.Tensor | float) -> None:
+        """Add to the next step's loss, where something else backpropagates it.
+
+        Pass it as it is backpropagated: divided for accumulation, but not scaled by a GradScaler.
+        """
+        self._recorder.add(loss)
+
+    def forget_loss(self) -> None:
+        """Drop the recorded loss, as `step` and `zero_grad` do."""
+        self._recorder.take()
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        self.forget_loss()
+        super().zero_grad(set_to_none)
+
+    def step(
+        self, closure: Callable[[], Any] | None = None, *, loss: torch.Tensor | float | None = None
+    ) -> Any:
+        """Take a step. Its loss is `loss`, or else the recorded one, or else the closure's."""
+        if isinstance(closure, torch.Tensor | float):
+            closure, loss = None, closure
+        returned = loss
+        if closure is not None:
+            self.train()
+            with torch.enable_grad():
+                returned = closure()
+        recorded = self._recorder.take()
+        if loss is None and recorded is None and self._needs_loss:
+            check_closure(closure)
+        self._step(next((each for each in (loss, recorded, returned) if each is not None), None))
+        return returned
+
+    def train(self) -> None:
+        """Put back the weights that training continues from. `step` does so if you forget."""
+
+    def eval(self) -> None:
+        """Put into the model the weights to evaluate and save, where those differ."""
+
+    @contextmanager
+    def averaged(self) -> Iterator[None]:
+        """Run a block under `eval()`, and return to the mode before it."""
+        was_evaluating = self._statistics["evaluating"]
+        self.eval()
+        try:
+            yield
+        finally:
+            if not was_evaluating:
+                self.train()
+
+    @property
+    def step_size(self) -> float:
+        """The last step size, before any group's `lr`. Reading a statistic waits for the device."""
+        return float(self._statistics["step_size"])
+
+    @property
+    def gradient_norm(self) -> float:
+        """The last gradient's norm, before any clipping."""
+        return float(self._statistics["gradient_norm"])
+
+    @property
+    def clipped_steps(self) -> int:
+        """How many steps had an outlier clipped, or their size set by a safeguard or cap."""
+        return int(self._statistics["clipped"])
+
+    @property
+    def skipped_steps(self) -> int:
+        """How many steps were skipped for a NaN or infinite loss or gradient."""
+        return int(self._statistics["skipped"])
+
+    def state_dict(self) -> dict[str, Any]:
+        return checkpoint.plain(super().state_dict())
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        checkpoint.load(self, state_dict, super().load_state_dict)
+
+    def _create_state(self) -> None:
+        Buckets(self, self._buffers)
+
+    def _advance(self, buckets: Buckets, loss: Value) -> None:
+        """Measure the gradient, `commit` the statistics, and move the weights."""
+        raise NotImplementedError
+
+    @property
+    def _statistics(self) -> Ledger:
+        return self.param_groups[0]["statistics"]
+
+    def _option(self, name: str) -> Any:
+        return self.param_groups[0][name]
+
+    @torch.compiler.disable
+    @torch.no_grad()
+    def _step(self, loss: Any) -> None:
+        if loss is None and not any(group["lr"] for group in self.param_groups):
+            # Distributed checkpointing steps like this to make an optimizer create its state.
+            self._create_state()
+            return
+        if loss is None and self._needs_loss:
+            raise RuntimeError(NO_LOSS.format(name=type(self).__name__))
+        self.train()
+        for param, held in held_in_a_step(self.param_groups):
+            restart(param, self.state.get(param, {}), held)
+        buckets = Buckets(self, self._buffers, self._watches_weights)
+        statistics = self._statistics
+        if isinstance(statistics["steps"], float) != buckets.on_host:
+            on_host = {"evaluating": 0.0}
+            statistics.update({k: buckets.scalar(v) for k, v in statistics.items()} | on_host)
+        self._advance(buckets, buckets.scalar(0.0 if loss is None else one_number(loss)))
+        self._alarms.check(statistics)
+
+    def _across_ranks(self, *values: Value) -> list[Value]:
+        """Return the values' means over ranks, in one all-reduce."""
+        return Ranks.of(self._process_group).mean_scalars(values)

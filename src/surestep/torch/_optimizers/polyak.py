@@ -1,0 +1,156 @@
+"""The optimizers of Oikonomou and Loizou, "Safeguarded Stochastic Polyak Step Sizes for Non-smooth
+Optimization". f is the batch's loss, g its gradient over all groups, and l the `lower_bound`.
+
+Each group's step is multiplied by its `lr`, and removes step * lr * `weight_decay` of its weights.
+`max_step` caps the step before that.
+"""
+
+from surestep._core import Value
+from surestep._rules import polyak, updates
+from surestep._rules.arithmetic import at_least, at_most
+from surestep._rules.averaging import momentum_weight
+from surestep._rules.polyak import LARGEST_STEP, Averaging, Safeguard, Sized
+from surestep.torch._optimizers.base import Optimizer, Params, ProcessGroup
+from surestep.torch._optimizers.groups import group_step, group_weight
+from surestep.torch._runtime.buckets import Buckets
+from surestep.torch._runtime.ledger import Ledger, commit, when
+
+# Norms this near are the same but for rounding.
+_SAME_NORM = 1e-5
+
+
+class PolyakOptimizer(Optimizer):
+    """An optimizer whose step is a loss over a squared norm."""
+
+    def _capped(self, step: Value) -> Value:
+        return at_most(step, min(self._option("max_step") or LARGEST_STEP, LARGEST_STEP))
+
+    def _observations(self, buckets: Buckets, loss: Value, norm: Value) -> Ledger:
+        """Return the statistics behind the warnings.
+
+        Outside clipping shows as an edited gradient whose norm keeps meeting the same ceiling.
+        """
+        old = self._statistics
+        hit = (abs(norm - old["ceiling"]) < _SAME_NORM * norm) * buckets.edited
+        moved = any(group["lr"] for group in self.param_groups)
+        higher = norm > (1 + _SAME_NORM) * old["ceiling"]
+        return {
+            "gradient_norm": norm,
+            "below_bound": old["below_bound"] + (loss < self._option("lower_bound")),
+            "ceiling": at_least(old["ceiling"], norm),
+            "ceiling_hits": (old["ceiling_hits"] + hit * moved) * (1 - 1 * higher),
+        }
+
+
+class _Published(PolyakOptimizer):
+    _own_statistics = ("memory",)
+
+    def _size(self, excess: Value, squared_norm: Value) -> Sized:
+        old, safeguard = self._statistics, self._option("safeguard")
+        return polyak.safeguarded_step(excess, squared_norm, old["memory"], old["steps"], safeguard)
+
+    def _advance(self, buckets: Buckets, loss: Value) -> None:
+        old, averaged = self._statistics, bool(self._buffers)
+        measure = updates.MeasureLead() if averaged else updates.MeasureGradient()
+        squared_norm, lead = buckets.run(lambda group: measure)
+        loss, squared_norm, lead = self._across_ranks(loss, squared_norm, lead if averaged else 0.0)
+        sized = self._size(loss - self._option("lower_bound") + lead, squared_norm)
+        step = self._capped(sized.step)
+        changes = self._observations(buckets, loss, squared_norm**0.5) | {
+            "step_size": step,
+            "clipped": old["clipped"] + (sized.limited | (step < sized.step)),
+            "memory": sized.memory,
+        }
+        ok = commit(old, loss + squared_norm + lead, changes)
+        if ok is False:
+            return
+        step = when(ok, step)
+        if not averaged:
+            buckets.run(lambda group: updates.Descend(*group_step(group, step)), ok)
+            return
+        averaging = self._option("averaging")
+        lam = old["steps"] if averaging == "growing" else buckets.scalar(averaging)
+        weight, move = when(ok, momentum_weight(lam)), updates.DescendAndAverage
+        buckets.run(lambda group: move(*group_step(group, step), group_weight(group, weight)), ok)
+
+
+class SPSSafe(_Published):
+    """x <- x - step g, with step = (f - l) / max(|g|^2, M). It keeps no state for a parameter.
+
+    `safeguard` is M, or "smooth" for a moving average of |g|^2.
+
+    >>> import torch
+    >>> x = torch.zeros(1, requires_grad=True)
+    >>> optimizer = SPSSafe([x], safeguard=2.0)
+    >>> optimizer.backward((x - 3).abs().sum())
+    >>> optimizer.step()
+    >>> x.item()
+    1.5
+    """
+
+    def __init__(
+        self,
+        params: Params,
+        safeguard: Safeguard = 1.0,
+        lower_bound: float = 0.0,
+        *,
+        lr: float = 1.0,
+        weight_decay: float = 0.0,
+        max_step: float | None = None,
+        process_group: ProcessGroup = None,
+    ) -> None:
+        own = {"safeguard": safeguard, "lower_bound": lower_bound}
+        super().__init__(params, process_group, lr, weight_decay, **own, max_step=max_step)
+
+
+class IMASPSSafe(_Published):
+    """z <- z - step g; x <- (lam x + z) / (lam + 1). The model holds x.
+
+    step = max(f - l + <g, z - x>, 0) / max(|g|^2, M). `averaging` is lam, which amounts to momentum
+    lam / (1 + lam), or "growing" for lam_t = t.
+    """
+
+    _buffers = ("lag",)
+
+    def __init__(
+        self,
+        params: Params,
+        safeguard: Safeguard = 1.0,
+        lower_bound: float = 0.0,
+        averaging: Averaging = 9.0,
+        *,
+        lr: float = 1.0,
+        weight_decay: float = 0.0,
+        max_step: float | None = None,
+        process_group: ProcessGroup = None,
+    ) -> None:
+        own = {"safeguard": safeguard, "lower_bound": lower_bound, "averaging": averaging}
+        super().__init__(params, process_group, lr, weight_decay, **own, max_step=max_step)
+
+
+class SPSMax(_Published):
+    """x <- x - step g, with step = min((f - l) / (c |g|^2), cap).
+
+    With `batches_per_epoch` it is the smooth form: after the first step, the cap is
+    2^(1 / batches_per_epoch) times the previous step.
+    """
+
+    def __init__(
+        self,
+        params: Params,
+        c: float = 0.5,
+        cap: float = 1.0,
+        lower_bound: float = 0.0,
+        batches_per_epoch: float | None = None,
+        *,
+        lr: float = 1.0,
+        weight_decay: float = 0.0,
+        max_step: float | None = None,
+        process_group: ProcessGroup = None,
+    ) -> None:
+        own = dict(c=c, cap=cap, lower_bound=lower_bound, batches_per_epoch=batches_per_epoch)  # noqa: C408
+        super().__init__(params, process_group, lr, weight_decay, **own, max_step=max_step)
+
+    def _size(self, excess: Value, squared_norm: Value) -> Sized:
+        options = map(self._option, ("c", "cap", "batches_per_epoch"))
+        return polyak.capped_step(excess, squared_norm, self._statistics["memory"], *options)

@@ -1,0 +1,157 @@
+"""The optimizers of Gorbunov et al., "High-Probability Convergence for Composite and Distributed
+Stochastic Minimization and Variational Inequalities with Heavy-Tailed Noise". With a shift h,
+
+    D = clip(g - h, clip);   est = h + D;   then h <- h + shift_rate D.
+
+The norm is over all groups. `step`, `clip` and `shift_rate` are numbers, or functions of the count
+of steps. A group's `lr` multiplies its step, and its `prox` applies to each of its tensors. They
+need no loss, but skip a step if they are given one that is not finite.
+"""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import torch
+
+from surestep._core import Schedule, Value
+from surestep._core.checks import value_at
+from surestep._rules import updates
+from surestep._rules.averaging import blend
+from surestep._rules.clipping import clip_factor, triangle_step, triangle_weight
+from surestep._rules.updates import Update
+from surestep.torch._optimizers.averaging import AveragingOptimizer
+from surestep.torch._optimizers.base import Optimizer, Params, ProcessGroup
+from surestep.torch._optimizers.groups import group_step
+from surestep.torch._runtime.buckets import Buckets, Group
+from surestep.torch._runtime.ledger import Ledger, commit, when
+from surestep.torch._runtime.proximal import apply_prox
+
+
+def _measure(group: Group) -> Update:
+    return updates.MeasureDifference(sign=-1.0 if group["maximize"] else 1.0)
+
+
+class ProxClippedSGDShift(Optimizer):
+    """x <- prox(x - step est).
+
+    >>> from surestep.prox import L1
+    >>> x = torch.zeros(1, requires_grad=True)
+    >>> optimizer = ProxClippedSGDShift([x], step=0.5, clip=0.5, shift_rate=0.5, prox=L1(1.0))
+    >>> for _ in range(100):
+    ...     optimizer.zero_grad()
+    ...     ((x - 3) ** 2 / 2).sum().backward()
+    ...     optimizer.step()
+    >>> round(x.item(), 4)
+    2.0
+    """
+
+    _buffers: ClassVar[tuple[str, ...]] = ("shift",)
+    _needs_loss = False
+
+    def __init__(
+        self,
+        params: Params,
+        step: Schedule,
+        clip: Schedule,
+        shift_rate: Schedule,
+        *,
+        prox: Callable[[Any, Any], Any] | None = None,
+        maximize: bool = False,
+        lr: float = 1.0,
+        weight_decay: float = 0.0,
+        process_group: ProcessGroup = None,
+    ) -> None:
+        schedules = {"step": step, "clip": clip, "shift_rate": shift_rate}
+        super().__init__(
+            params, process_group, lr, weight_decay, **schedules, prox=prox, maximize=maximize
+        )
+
+    def _advance(self, buckets: Buckets, loss: Value) -> None:
+        k = self._statistics["steps"]
+        sums = buckets.run(_measure)
+        ok, step, descend = self._clip(loss, sums, k, self._scheduled("step", k), {})
+        if ok is not False:
+            buckets.run(descend, ok)
+            self._apply_proxes(step, ok)
+
+    def _scheduled(self, name: str, k: Value) -> Value:
+        return value_at(self._option(name), int(k) if isinstance(k, float) else k, name)
+
+    def _clip(
+        self, loss: Value, sums: list[Value], k: Value, step: Value, changes: Ledger
+    ) -> tuple[Value, Value, Callable[[Group], Update]]:
+        """Commit the step. Returns whether it is taken, its size and each group's update."""
+        loss, squared_difference, squared_norm = self._across_ranks(loss, *sums)
+        factor = clip_factor(squared_difference**0.5, self._scheduled("clip", k))
+        rate = self._scheduled("shift_rate", k)
+        changes = changes | {
+            "step_size": 1.0 * step,
+            "gradient_norm": squared_norm**0.5,
+            "clipped": self._statistics["clipped"] + (factor < 1),
+        }
+        ok = commit(self._statistics, loss + squared_difference + squared_norm, changes)
+        step, factor, descend = when(ok, step + 0 * k), when(ok, factor), updates.ShiftedDescend
+        return ok, step, lambda g: descend(*group_step(g, step), _measure(g).sign, factor, rate)
+
+    def _apply_proxes(self, step: Value, ok: Value, buffer: str | None = None) -> None:
+        for group in self.param_groups:
+            for param in group["params"] if group["prox"] is not None and group["lr"] else ():
+                if param.grad is not None:
+                    point = param if buffer is None else self.state[param][buffer]
+                    apply_prox(group["prox"], point, step * group["lr"], ok)
+
+
+class ProxClippedSSTMShift(AveragingOptimizer, ProxClippedSGDShift):
+    """The accelerated method. `step` is 1 / (a L), and from y = z and S = 0:
+
+        s = (k + 2) step / 2;   x = (S y + s z) / (S + s);   z <- prox(z - s est(x));
+        y <- (S y + s z) / (S + s);   S <- S + s.
+
+    The model holds x in training, and y after `eval()`.
+    """
+
+    _buffers = ("shift", "y", "z")
+    _own_statistics = ("total",)
+
+    def _advance(self, buckets: Buckets, loss: Value) -> None:
+        k, total = self._statistics["steps"], self._statistics["total"]
+        size, weight = self._next_step()
+        sums = buckets.run(_measure)
+        self._edits.restart_among(self.state, buckets.fingerprints())
+        ok, step, descend = self._clip(loss, sums, k, size, {"total": total + size})
+        if ok is not False:
+            buckets.run(lambda group: updates.DescendLeader(descend(group)), ok)
+            self._apply_proxes(step, ok, "z")
+            buckets.move(updates.SimilarTriangles(when(ok, weight), self._next_step()[1]), ok)
+            self._edits.known.update(buckets.fingerprints())
+
+    def _next_step(self) -> tuple[Value, Value]:
+        k = self._statistics["steps"]
+        size = triangle_step(self._scheduled("step", k), k)
+        return size, triangle_weight(size, self._statistics["total"])
+
+    def _evaluation_weights(self, param: torch.Tensor) -> torch.Tensor:
+        return self.state[param]["y"]
+
+    def _training_weights(self, param: torch.Tensor) -> torch.Tensor:
+        return blend(self.state[param]["y"], self.state[param]["z"], self._next_step()[1])
+
+
+class ProxClippedSEGShift(ProxClippedSGDShift):
+    """Extragradient, for min-max training: u = prox(x - step est1(x)); x <- prox(x - step est2(u)).
+
+    Each call of `step` takes one of the two halves, so call it twice, with fresh gradients of all
+    players each time. Between the two the model holds u. A group that maximizes the loss has
+    `maximize=True`.
+    """
+
+    _buffers = ("shift", "second_shift", "anchor")
+
+    def _advance(self, buckets: Buckets, loss: Value) -> None:
+        k, second = self._statistics["steps"] // 2, self._statistics["steps"] % 2
+        sums = buckets.run(lambda group: updates.MeasureHalf(_measure(group), 1 - second, second))
+        ok, step, descend = self._clip(loss, sums, k, self._scheduled("step", k), {})
+        if ok is not False:
+            halves = when(ok, 1 - second), when(ok, second), 1 - 1.0 * ok
+            buckets.run(lambda group: updates.HalfStep(descend(group), *halves), ok)
+            self._apply_proxes(step, ok)

@@ -1,0 +1,1 @@
+"""Running the rules' updates over tensors, and storing the state."""

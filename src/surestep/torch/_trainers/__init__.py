@@ -1,0 +1,1 @@
+"""The adapters, which get the loss and the averaged weights past a trainer."""

@@ -1,0 +1,34 @@
+"""SureStep's rule, on NumPy arrays with no backend, against its twin."""
+
+import numpy as np
+import pytest
+import twins
+
+from surestep._rules.sure_step import Batch, Statistics, SureStepRule
+from surestep._rules.updates import MeasureGradient
+
+
+@pytest.mark.parametrize(
+    ("stress", "robust", "bound"),
+    [
+        *((each, True, 0.0) for each in twins.STRESSES),
+        ("noisy", False, 0.0),
+        ("near its bound", True, -1e-4),
+    ],
+)
+def test_the_rule_follows_its_twin(stress, robust, bound):
+    rule, means, sums, outliers = SureStepRule(), Statistics(), (0.0, 0.0), 0
+    y, z, square = np.ones(3), np.ones(3), np.zeros(3)
+    twin = twins.SureStep(y, bound, robust)
+    for k, batch in enumerate(twins.batches(stress)):
+        loss, g = batch(twin.y)
+        twin.step(loss, g)
+        squared_norm, l1_norm = map(sum, MeasureGradient().apply(g, y)[1])
+        seen = Batch(loss, squared_norm**0.5, l1_norm, *sums)
+        means, update, outlier = rule.plan(means, k, seen, bound, robust)
+        (y, z, square), terms = update.apply(g, y, z, square)
+        sums, outliers = map(sum, terms), outliers + robust * outlier
+        assert update.step == pytest.approx(twin.step_size, rel=1e-6, abs=1e-11)
+    np.testing.assert_allclose([y, z, rule.x_from(y, z)], [twin.y, twin.z, twin.x], rtol=1e-8)
+    np.testing.assert_allclose(rule.y_from(twin.x, twin.z), twin.y)
+    assert outliers == twin.outliers
