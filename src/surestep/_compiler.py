@@ -3,11 +3,14 @@
 import ast
 import functools
 import hashlib
+import importlib.util
 import inspect
 import sys
+import tempfile
 from collections.abc import Callable
+from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
@@ -21,38 +24,73 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _EXACT: dict[str, Any] = {"error_model": "numpy", "forceinline": True}
 _ANY_ORDER = {"reassoc", "contract", "nsz"}
 
+# With NUMBA_DISABLE_JIT=1, kernels run as the Python that they are written in.
+COMPILES = not numba.config.DISABLE_JIT
+
 
 @functools.cache
 def _source_and_imports(module: str) -> tuple[str, set[str]]:
     source = inspect.getsource(sys.modules[module])
-    imported = {
-        f"{node.module}.{name.name}" if f"{node.module}.{name.name}" in sys.modules else node.module
-        for node in ast.parse(source).body
-        if isinstance(node, ast.ImportFrom) and node.module and node.module.startswith("surestep.")
-        for name in node.names
-    }
     # A private package's own module runs first, and may register what the kernels call.
     package = module.rpartition(".")[0]
-    return source, imported | ({package} if "._" in package else set())
+    imported = {package} if "._" in package else set()
+    for node in ast.parse(source).body:
+        if isinstance(node, ast.Import):
+            imported |= {name.name for name in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            origin = "." * node.level + (node.module or "")
+            origin = importlib.util.resolve_name(origin, sys.modules[module].__package__)
+            paths = (f"{origin}.{name.name}" for name in node.names)
+            imported |= {path if path in sys.modules else origin for path in paths}
+    return source, {name for name in imported if name.startswith("surestep.")}
+
+
+def covered_modules(module: str) -> list[str]:
+    """Return a module, and all of ours that it imports, directly or not."""
+    modules = [module]
+    for each in modules:
+        modules += sorted(_source_and_imports(each)[1] - set(modules))
+    return modules
 
 
 @functools.cache
 def fingerprint(module: str) -> str:
-    """Hash a module's source, and that of all of ours that it imports, directly or not."""
-    modules, digest = [module], hashlib.sha256()
-    for each in modules:
-        source, imported = _source_and_imports(each)
-        digest.update(source.encode())
-        modules += sorted(imported - set(modules))
-    return digest.hexdigest()[:12]
+    """Hash the source of the modules that this one's kernels can use."""
+    sources = (_source_and_imports(each)[0] for each in covered_modules(module))
+    return hashlib.sha256("".join(sources).encode()).hexdigest()[:12]
 
 
 def kernel(function: Function, **options: Any) -> Function:
     """Compile a loop that Python calls. It cannot allocate: its caller passes the buffers."""
-    # Numba's cache notices edits only in the kernel's own file, so the name covers the others.
-    function.__qualname__ += f"_{fingerprint(function.__module__)}"
+    if not COMPILES:
+        return _interpreted(function)
     # Without the runtime, passing an array to a helper costs no atomic reference count.
-    return numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False, **options)(function)
+    options |= {"nogil": True, "error_model": "numpy", "_nrt": False}
+    try:
+        # Numba's cache notices edits only in the kernel's own file, so the name covers the others.
+        function.__qualname__ += f"_{fingerprint(function.__module__)}"
+        cached = numba.njit(cache=True, **options)(function)
+        # For a module in a zip file, Numba would try its folder only after compiling.
+        Path(cached.stats.cache_path).mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=cached.stats.cache_path).close()
+    except (OSError, RuntimeError, ValueError):  # No source to hash, or nowhere to write.
+        return numba.njit(**options)(function)
+    return cached
+
+
+def _interpreted(function: Function) -> Function:
+    """Give a loop what compiling would: records' fields as attributes, and quiet overflow."""
+
+    @functools.wraps(function)
+    def run(*arguments: Any) -> Any:
+        with np.errstate(all="ignore"):
+            return function(*map(_as_records, arguments))
+
+    return cast(Function, run)
+
+
+def _as_records(value: Any) -> Any:
+    return value.view(np.recarray) if isinstance(value, np.ndarray) and value.dtype.names else value
 
 
 def summing_kernel(function: Function) -> Function:

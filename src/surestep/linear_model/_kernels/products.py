@@ -60,6 +60,18 @@ def capped_column_sums(
 
 
 @kernel
+def class_ranges(rows: RowView, labels: Array, least: Array, most: Array, counts: Array) -> None:
+    """Update each column's extremes and count of stored values, for the labels -1 and then +1."""
+    for i, label in enumerate(labels):
+        start, stop = span(rows, i)
+        side = int(label > 0)
+        for at in range(start, stop):
+            j, value = column(rows, start, at), np.float64(rows.values[at])
+            least[side, j], most[side, j] = min(least[side, j], value), max(most[side, j], value)
+            counts[side, j] += 1
+
+
+@kernel
 def measure_rows(
     rows: RowView, chosen: Array, metric: Array, centre: Array, norms: Array, overlaps: Array
 ) -> None:
@@ -90,7 +102,7 @@ def outer_products(
         kept = 0
         for at in range(start, stop):
             place = places[column(rows, start, at)]
-            kept_places[kept], kept_values[kept] = place, rows.values[at]
+            kept_places[kept], kept_values[kept] = np.uint64(place), rows.values[at]
             kept += place >= 0
         kept_places[kept], kept_values[kept] = len(out) - 1, 1.0
         for a in range(kept + 1):
@@ -106,7 +118,7 @@ def gather(rows: RowView, chosen: Array, factors: Array, columns: Array, out: Ar
         prefetch_row(rows, chosen, k)
         start, _ = span(rows, i)
         for place, j in enumerate(columns):
-            out[k, place] = factors[k] * rows.values[start + np.uint64(j)]
+            out[k, place] = factors[k] * rows.values[np.uint64(start) + np.uint64(j)]
         out[k, len(columns)] = factors[k]
 
 

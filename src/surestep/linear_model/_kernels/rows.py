@@ -41,13 +41,15 @@ def _read_only(array: Array) -> Array:
 
 
 def span(rows: RowView, i: Any) -> tuple[Any, Any]:
-    """Return where the row's values start and stop. For kernels only."""
-    raise NotImplementedError
+    """Return where the row's values start and stop."""
+    if rows.starts is None:
+        return i * rows.width, (i + 1) * rows.width
+    return rows.starts[i], rows.starts[i + 1]
 
 
 def column(rows: RowView, start: Any, at: Any) -> Any:
-    """Return the column of the value at a position of the row. For kernels only."""
-    raise NotImplementedError
+    """Return the column of the value at a position of the row."""
+    return at - start if rows.columns is None else rows.columns[at]
 
 
 def _is_dense(rows_type: Any) -> bool:
@@ -69,10 +71,17 @@ def _column(rows: Any, start: Any, at: Any) -> Any:
     return lambda rows, start, at: np.uint64(rows.columns[at])
 
 
-@intrinsic
-def prefetch(_context: Any, array: Any, position: Any) -> Any:
-    """Start loading array.flat[position] into the cache. None stands for no array."""
+def prefetch(array: Array | None, position: Any) -> None:
+    """In a compiled loop, start loading array.flat[position] into the cache."""
 
+
+@overload(prefetch, jit_options={"forceinline": True}, strict=False)
+def _prefetch(array: Any, position: Any) -> Any:
+    return lambda array, position: _load_soon(array, position)
+
+
+@intrinsic
+def _load_soon(_context: Any, array: Any, position: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         if array is not types.none:
             data = context.make_array(array)(context, builder, arguments[0]).data

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch.distributed.tensor import DTensor
 
+from surestep._compiler import COMPILES
 from surestep._core import Value
 from surestep._rules.updates import Update
 from surestep.torch._runtime.fused import DTYPES, FusedBucket
@@ -118,7 +119,7 @@ def _dense(grad: torch.Tensor, param: torch.Tensor) -> torch.Tensor:
 def _fusable(param: torch.Tensor, grad: torch.Tensor, state: dict[str, torch.Tensor]) -> bool:
     """Tell whether all are plain CPU memory, laid out alike. The fused loop checks nothing."""
     dtype, shape = param.dtype, param.shape
-    if not (type(param) in _PLAIN and param.is_cpu and dtype in DTYPES):
+    if not (COMPILES and type(param) in _PLAIN and param.is_cpu and dtype in DTYPES):
         return False
     if grad.layout is not torch.strided or grad.dtype is not dtype or grad.is_neg():
         return False
