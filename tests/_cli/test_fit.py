@@ -104,7 +104,16 @@ def test_a_fit_that_rounding_spoils_names_that_cause(surestep):
     rows = (f"{1e15 + k},{k / 10 + (-1) ** k / 100}\n" for k in range(50))
     outcome = surestep("fit data.csv --target y --json", data="far,y\n" + "".join(rows))
     assert outcome.json["status"] == "imprecise"
-    assert "centre columns" in outcome.err
+    assert "rounding spoils the fit of 'far'; centre columns" in outcome.err
+
+
+def test_a_category_that_separates_the_classes_is_named(surestep, votes):
+    rows = [f"{row},Bern" for row in votes.split()[1:]] + ["yes,0,Zug", "yes,1,Zug"]
+    data = "\n".join(["vote,x,town", *rows])
+    outcome = surestep("fit data.csv --target vote --alpha 0 --json", data=data)
+    assert outcome.json["status"] == "separated"
+    assert re.search(r"separated by 'town\W+Zug\W*', wholly", outcome.err)
+    assert surestep("fit data.csv --target vote --alpha 0.01 --json").json["status"] == "converged"
 
 
 def test_the_users_text_stays_text(surestep, rents):

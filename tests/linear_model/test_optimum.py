@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from scipy import sparse
 from scipy.optimize import linprog, lsq_linear, minimize
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import ElasticNet, LogisticRegression, QuantileRegressor
 from sklearn.metrics import mean_pinball_loss
 from sklearn.svm import SVC, SVR, LinearSVC
@@ -181,13 +180,14 @@ def test_a_column_that_adds_only_rounding_error_changes_nothing(loss, repeat):
         np.testing.assert_allclose(both.predict(X), alone.predict(X[:, :1]), atol=1e-3)
 
 
-def test_a_model_that_its_type_cannot_hold_warns_and_reports_its_real_loss():
+def test_a_model_that_float32_cannot_hold_is_kept_in_float64():
     t, noise = np.random.default_rng(0).normal(size=(2, 50))
     X, y = np.c_[10 * t, 10 * t + 273.15].astype(np.float32), t + noise
-    with pytest.warns(ConvergenceWarning, match="float64"):
-        model = LinearRegressor(random_state=0).fit(X, y)
-    assert (model.status_, model.gap_ > model.tol) == ("imprecise", True)
+    model = LinearRegressor(random_state=0).fit(X, y)
+    assert model.coef_.dtype == np.float64
     assert model.objective_ == pytest.approx(np.mean((model.predict(X) - y) ** 2) / 2)
+    squares = np.linalg.lstsq(np.c_[X, np.ones(50)], y)[1][0]
+    assert_certified(model, squares / 100)
 
 
 @pytest.mark.parametrize("loss", ["log_loss", "hinge", "squared_hinge"])

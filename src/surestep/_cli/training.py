@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from surestep._cli.output.progress import show_progress
 from surestep._cli.output.terminal import tell
 from surestep._cli.settings import Settings
-from surestep._core import InputError, counted, quoted
+from surestep._core import InputError, counted, listed, quoted
 from surestep._encoding.dataset import Dataset
 from surestep._io.model_file import TableModel
 from surestep._losses import LOSSES
@@ -49,16 +49,6 @@ def train(dataset: Dataset, settings: Settings, missing: Sequence[str] = ()) -> 
             )
         except ValueError as error:
             raise InputError(f"cannot fit {subject}: {error}") from error
-    if estimator.status_ == "imprecise":
-        tell(
-            "Warning: not converged, because rounding spoils the model's predictions; centre "
-            "columns that are far from zero, or drop any that nearly repeat others."
-        )
-    elif estimator.status_ != "converged":
-        tell(
-            f"Warning: not converged after {counted(estimator.n_iter_, 'iteration')}; "
-            "raise --max-iter or --tol, or add a penalty with --alpha."
-        )
 
     model = TableModel(
         target=dataset.target_name,
@@ -71,7 +61,28 @@ def train(dataset: Dataset, settings: Settings, missing: Sequence[str] = ()) -> 
         intercepts=np.atleast_1d(estimator.intercept_).tolist(),
         coefficients=np.atleast_2d(estimator.coef_).tolist(),
     )
+    if estimator.status_ != "converged":
+        tell(f"Warning: not converged{_trouble(estimator, model.terms)}.")
     return TableFit(dataset, estimator, model)
+
+
+def _trouble(estimator: LinearRegressor | LinearClassifier, terms: Sequence[str]) -> str:
+    named = listed([terms[j] for j in estimator._at_fault]) or "the terms"
+    if estimator.status_ == "separated":
+        return (
+            f", because the classes are separated by {named}, wholly or on some rows, so the "
+            "coefficients could grow without end; add a penalty with --alpha, or leave out or "
+            "merge what separates them"
+        )
+    if estimator.status_ == "imprecise":
+        return (
+            f", because rounding spoils the fit of {named}; centre columns that are far from "
+            "zero, or drop any that nearly repeat others"
+        )
+    return (
+        f" after {counted(estimator.n_iter_, 'iteration')}; raise --max-iter or --tol, or add a "
+        "penalty with --alpha"
+    )
 
 
 def _estimator(

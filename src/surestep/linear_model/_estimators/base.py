@@ -17,9 +17,11 @@ from surestep._core import Array, Ranks
 from surestep.linear_model._estimators import validation
 from surestep.linear_model._estimators.parameters import FLOATS, LinearParameters
 from surestep.linear_model._estimators.threads import in_threads
+from surestep.linear_model._estimators.verdict import verdict
 from surestep.linear_model._problem.coordinates import Predictor
 from surestep.linear_model._solvers.fitting import fit_one
 from surestep.linear_model._solvers.monitor import Monitor, Progress
+from surestep.linear_model._solvers.storage import Storage, Stored
 from surestep.linear_model._solvers.stream import Seen, Stream
 
 Callback = Callable[[Progress], object]
@@ -96,20 +98,24 @@ class LinearEstimator(LinearParameters):
                 callback(progress)
 
         def predict(model: Predictor) -> Array:
-            coefficients, intercept = (np.asarray(part, X.dtype) for part in model)
-            return (X @ coefficients + intercept)[weights > 0]
+            return (X @ model.coefficients + model.intercept)[weights > 0]
 
-        def run(fit: int) -> tuple[Predictor, Monitor]:
+        # The paper's solvers come nowhere near a gap that a wider type would save.
+        dtypes = [X.dtype] if paper or X.dtype == np.float64 else [X.dtype, np.dtype(np.float64)]
+        storage = Storage(dtypes, predict)
+
+        def run(fit: int) -> tuple[Stored, Monitor]:
             monitor = Monitor(fit, self.tol or 0.0, self.max_iter, report)
             problem = self._problem(columns, objectives[fit], y, fit)
-            model = fit_one(problem, starts[fit], paper, monitor, generators[fit], predict)
+            stored = fit_one(problem, starts[fit], paper, monitor, generators[fit], storage)
             monitor.release_arrays()
-            return model, monitor
+            return stored, monitor
 
         # Threads would reach their sums in another order on each rank.
         n_jobs = 1 if ranks.count > 1 else self.n_jobs
-        models, monitors = zip(*in_threads(run, len(objectives), n_jobs, cancelled), strict=True)
-        self._store(models, X.dtype)
+        fits, monitors = zip(*in_threads(run, len(objectives), n_jobs, cancelled), strict=True)
+        models = [fit.model for fit in fits]
+        self._store(models, np.result_type(*{fit.dtype for fit in fits}))
         self._seen: Seen | None = Seen.of(columns)
         self._streams = [
             Stream(model, columns.n_rows, monitor.best.typical_objective)
@@ -174,13 +180,12 @@ class LinearEstimator(LinearParameters):
 
     def _report(self, monitors: Sequence[Monitor]) -> None:
         which = 0 if len(monitors) == 1 else slice(None)
-        self.objective_ = np.array([monitor.best.objective for monitor in monitors])[which]
+        self.objective_ = np.array([monitor.objective for monitor in monitors])[which]
         self.gap_ = np.array([monitor.gap for monitor in monitors])[which]
         self.history_ = [entry for monitor in monitors for entry in monitor.history]
         self.n_iter_ = max(monitor.epochs + monitor.newton_steps for monitor in monitors)
-        worst = max(monitors, key=lambda monitor: (not monitor.converged, monitor.gap))
-        self.status_, self.message_ = worst.verdict()
-        if not worst.converged:
+        self.status_, self.message_, self._at_fault = verdict(monitors, self._column_names())
+        if self.status_ != "converged":
             warnings.warn(self.message_, ConvergenceWarning, stacklevel=4)
 
     def _linear_predictions(self, X: Any) -> Array:

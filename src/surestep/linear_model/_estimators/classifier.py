@@ -36,7 +36,8 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
         With the margin m = label * prediction, for labels -1 and +1: log(1 + exp(-m)),
         max(1 - m, 0), and the square of that.
     alpha : float, default=1e-4
-        The penalty's strength.
+        The penalty's strength. Without one, "log_loss" has no optimum if the classes are
+        separated, and the fit ends with the status "separated".
     class_weight : dict or "balanced", optional
         Multiplies the weight of each class's rows. "balanced" gives all classes the same total.
 

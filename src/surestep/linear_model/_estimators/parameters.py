@@ -88,13 +88,15 @@ class LinearParameters(BaseEstimator):
         shared = {k: v for k, v in self.get_params().items() if k not in _MAY_DIFFER_BY_RANK}
         validation.check_agreement(facts | shared, ranks)
 
+    def _column_names(self) -> list[Any]:
+        return list(getattr(self, "feature_names_in_", range(self.n_features_in_)))
+
     def _objectives(self) -> list[Objective]:
         l1_ratio = {"l1": 1.0, "l2": 0.0}.get(self.penalty or "", float(self.l1_ratio))
         alpha = 0.0 if self.penalty is None else float(self.alpha)
         if self.penalty is not None and not alpha and (l1_ratio or self.penalty == "l2"):
             warnings.warn("penalty and l1_ratio have no effect while alpha is 0.", stacklevel=4)
-        names = list(getattr(self, "feature_names_in_", range(self.n_features_in_)))
-        bounds = validation.check_bounds(self.bounds, self.positive, names)
+        bounds = validation.check_bounds(self.bounds, self.positive, self._column_names())
         penalty = alpha * l1_ratio, alpha * (1 - l1_ratio)
         return [Objective(loss, *penalty, *bounds) for loss in self._losses()]
 

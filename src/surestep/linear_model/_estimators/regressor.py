@@ -75,14 +75,15 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
     Attributes
     ----------
     coef_ : ndarray of shape (n_features,), or (n_quantiles, n_features)
+        Of X's type, or float64 if float32 cannot hold the model to within `tol`.
     intercept_ : float, or ndarray of shape (n_quantiles,)
     objective_ : float, or ndarray with an entry for each fit
     gap_ : float, or ndarray with an entry for each fit
         A proven bound on objective / optimum - 1, or infinity if there is none.
-    status_ : {"converged", "max_iter", "imprecise", "stalled", "streaming"}
-        Why the fit stopped. The middle three come with a ConvergenceWarning.
+    status_ : {"converged", "max_iter", "imprecise", "separated", "stalled", "streaming"}
+        Why the fit stopped. All but the first and last come with a ConvergenceWarning.
     message_ : str
-        The status in a sentence.
+        The status in a sentence, which names the columns at fault.
     n_iter_ : int
     history_ : list of Progress
 

@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
-from scipy.sparse.linalg import LinearOperator, cg
 
 from surestep._core import Array
+from surestep._rules.arithmetic import TINY
+from surestep.linear_model._problem.basis import Basis
 from surestep.linear_model._problem.design import Design
 
 Solver = Callable[[Array], Array]
@@ -36,62 +37,106 @@ class Hessian:
         changed = self.design.ranks.total(not np.array_equal(weights, self.weights))
         return Hessian(self.design, weights) if changed else self
 
-    def factor(self, extra: Array, damping: Array) -> Solver:
-        """Return a solver of the system. Damping makes up for a singular one."""
-        if self.design.width > DIRECT_WIDTH:
-            return self._iterative_solver(extra + damping)
-        root = _cholesky(self._gram.copy(), extra + damping)
+    def times(self, vector: Array) -> Array:
+        moves = self.design.predict(vector, self.chosen)
+        return self.design.transpose_times(self.weights * moves, self.chosen)
+
+    def head(self, extra: Array) -> Array:
+        """Return the columns that are factored together. A wide system leaves the others to CG."""
+        width = self.design.width
+        if width <= DIRECT_WIDTH:
+            return np.arange(width)
+        diagonal, counts = self.diagonal_and_counts
+        # The columns that couple most are those stored in many rows and held least by the penalty.
+        freedom = (diagonal / np.maximum(diagonal + extra, TINY**4))[:-1]
+        # If the free columns are few, as under an L1 penalty, the head takes them all.
+        free = int(np.count_nonzero(freedom > _FREE))
+        size = max(free, _HEAD_WIDTH) if free < DIRECT_WIDTH else _HEAD_WIDTH
+        order = -freedom if size == free else -counts * freedom**2
+        columns = np.sort(np.argpartition(order, size - 1)[:size])
+        return np.append(self.design.ranks.first(columns).astype(np.intp), width - 1)
+
+    def basis(self, head: Array, extra: Array, scale: float = 1.0) -> Basis:
+        """Return a basis for scale * hessian + diag(extra) on the head, yet to be completed."""
+        weights, gram = scale * self.weights, scale * self._gram_of(head)
+        return Basis(self.design, weights, self.chosen, head, gram, extra[head])
+
+    def factor(self, extra: Array, damping: Array, *, careful: bool) -> Solver:
+        """Return a solver of the system. Damping makes up for a singular one.
+
+        A `careful` one also follows the directions that rounding hides from a Gram matrix.
+        """
+        first = self.design.ranks.first
+        extra = first(extra + damping)
+        head = self.head(extra)
+        inverse: Solver
+        if careful:
+            inverse = self.basis(head, extra).complete().solve
+        else:
+            inverse = _cholesky_solver(self._gram_of(head).copy(), extra[head])
+        if len(head) < len(extra):
+            return self._iterative_solver(extra, head, inverse, careful)
 
         def solve(rhs: Array) -> Array:
             solution = np.zeros_like(rhs)
             for _ in range(_REFINEMENTS):
-                solution = lapack.dpotrs(root, rhs + damping * solution)[0]
-            return self.design.ranks.first(solution)
+                solution = inverse(rhs + damping * solution)
+            return first(solution)
 
         return solve
+
+    @cached_property
+    def diagonal_and_counts(self) -> tuple[Array, Array]:
+        return self.design.gram_diagonal(self.weights, self.chosen)
 
     @cached_property
     def _gram(self) -> Array:
         return self.design.gram(self.weights, self.chosen, np.arange(self.design.width - 1))
 
-    def _iterative_solver(self, extra: Array) -> Solver:
-        design, chosen, weights = self.design, self.chosen, self.weights
-        first = design.ranks.first
-        extra = first(extra)
-        diagonal, counts = design.gram_diagonal(weights, chosen)
-        # The columns that couple most are those stored in many rows and held least by the penalty.
-        freedom = (diagonal / (diagonal + extra))[:-1]
-        # If the free columns are few, as under an L1 penalty, the head takes them all.
-        free = int(np.count_nonzero(freedom > _FREE))
-        size = max(free, _HEAD_WIDTH) if free < DIRECT_WIDTH else _HEAD_WIDTH
-        order = -freedom if size == free else -counts * freedom**2
-        columns = first(np.sort(np.argpartition(order, size - 1)[:size])).astype(np.intp)
-        head = np.append(columns, design.width - 1)
-        root = _cholesky(design.gram(weights, chosen, columns), extra[head])
-        diagonal += extra
+    def _gram_of(self, head: Array) -> Array:
+        if len(head) == self.design.width:
+            return self._gram
+        return self.design.gram(self.weights, self.chosen, head[:-1])
 
-        def multiply(vector: Array) -> Array:
-            return (
-                design.transpose_times(weights * design.predict(vector, chosen), chosen)
-                + extra * vector
-            )
+    def _iterative_solver(
+        self, extra: Array, head: Array, inverse: Solver, careful: bool
+    ) -> Solver:
+        first, diagonal = self.design.ranks.first, self.diagonal_and_counts[0] + extra
 
         def precondition(vector: Array) -> Array:
             result = vector / diagonal
-            result[head] = lapack.dpotrs(root, vector[head])[0]
+            result[head] = inverse(vector[head])
             return first(result)
 
-        shape = (design.width, design.width)
-        system, inverse = (LinearOperator(shape, f, dtype=float) for f in (multiply, precondition))
-
         def solve(rhs: Array) -> Array:
+            solution, residual = np.zeros_like(rhs), rhs
+            direction = descent = precondition(rhs)
+            product = residual @ descent
+            # The plain residual says little about a weak direction; the preconditioned one does.
+            goal = _ACCURACY**2 * (product if careful else rhs @ rhs)
+            for _ in range(_MAX_ITERATIONS):
+                if not first(float((product if careful else residual @ residual) > goal)):
+                    break
+                image = self.times(direction) + extra * direction
+                length = product / (direction @ image)
+                solution, residual = solution + length * direction, residual - length * image
+                descent, last_product = precondition(residual), product
+                product = residual @ descent
+                direction = descent + product / last_product * direction
+            return first(solution)
+
+        def solve_or_descend(rhs: Array) -> Array:
             # A singular system may break the iteration down. The preconditioner still descends.
             with np.errstate(all="ignore"):
-                solution = cg(system, rhs, rtol=_ACCURACY, maxiter=_MAX_ITERATIONS, M=inverse)[0]
-            solution = first(solution)
+                solution = solve(rhs)
             return solution if np.isfinite(solution).all() else precondition(rhs)
 
-        return solve
+        return solve_or_descend
+
+
+def _cholesky_solver(gram: Array, extra: Array) -> Solver:
+    root = _cholesky(gram, extra)
+    return lambda rhs: lapack.dpotrs(root, rhs)[0]
 
 
 def _cholesky(gram: Array, extra: Array) -> Array:

@@ -16,6 +16,7 @@ class LinearSystem:
     """Solved on construction. `moves` are the changes of the predictions along `direction`.
 
     `slopes` are the rows' slopes times their shares, and `loss_gradient` their sum along the rows.
+    `rounding` is each column's error, along which no descent is real.
     """
 
     def __init__(
@@ -27,54 +28,62 @@ class LinearSystem:
         loss_gradient: Array,
         hessian: Hessian,
         damping: Array,
+        rounding: Array,
+        careful: bool,
     ) -> None:
-        self._problem, self._slopes = problem, slopes
-        self._hessian, self._damping = hessian, damping
-        self._smooth_gradient = loss_gradient + problem.penalty.l2 * point
+        self._problem, self._point, self._slopes = problem, point, slopes
+        self.hessian, self._damping, self._careful = hessian, damping, careful
+        self._loss_gradient = loss_gradient
         self._kink_gradient, self._kink_range = kinks.of_point(kinks.slopes), kinks.slope_range
         self._stiffness = kinks.of_point(kinks.curvatures)
-        self._solve = hessian.factor(self._stiffness + problem.penalty.l2, damping)
+        self._solve = hessian.factor(self._stiffness + problem.penalty.l2, damping, careful=careful)
 
-        gradient = self._smooth_gradient + self._kink_gradient
+        gradient = loss_gradient + problem.penalty.l2 * point + self._kink_gradient
         self.direction = self._solve(-gradient)
         self.moves = problem.design.predict(self.direction)
         # A line search would follow a descent that is only rounding error to any length.
-        doubt = problem.null.squared_slope**0.5 * (problem.design.rounding @ abs(self.direction))
+        doubt = problem.null.squared_slope**0.5 * (rounding @ abs(self.direction))
         self.decrement = problem.ranks.first(
             max(abs(float(gradient @ self.direction)) - doubt, 0.0)
         )
 
-    def shifts(self) -> Array:
-        """Return an estimate of every row's slope at the optimum, for a duality gap.
+    def shifts(self) -> tuple[Array, Array]:
+        """Return an estimate of every row's slope at the optimum, and the gradient they aim at.
 
         After a full step the linearized slopes cancel exactly. Those that this would take out of
         their range stop at its end, and the others make up for them.
         """
         problem, design, l2 = self._problem, self._problem.design, self._problem.penalty.l2
-        hessian, solve, stiffness = self._hessian, self._solve, self._stiffness
+        hessian, solve, stiffness = self.hessian, self._solve, self._stiffness
         direction, moves = self.direction, self.moves[hessian.chosen]
-        slopes, smooth, kinked = self._slopes.copy(), self._smooth_gradient, self._kink_gradient
+        slopes, gradient, kinked = self._slopes.copy(), self._loss_gradient, self._kink_gradient
+        point = self._point
         for _ in range(_MAX_REPAIRS):
             chosen, shares = hessian.chosen, problem.shares[hessian.chosen]
             row_aims = (slopes[chosen] + hessian.weights * moves) / shares
             reached = problem.loss.nearest_slope(row_aims, problem.targets[chosen])
             change = shares * reached - slopes[chosen]
             slopes[chosen] += change
-            smooth = smooth + design.transpose_times(change, chosen) + l2 * direction
+            if self._careful:
+                gradient = design.transpose_times(slopes, exactly=True)
+            else:
+                gradient = gradient + design.transpose_times(change, chosen)
+            point = point + direction
             kink_aims = kinked + stiffness * direction
             kinked = clamp(kink_aims, *self._kink_range)
+            aim = -l2 * point - kinked
             residual, size, stopped = problem.ranks.totals(
-                problem.ranks.once(abs(smooth + kinked).max()),
+                problem.ranks.once(abs(gradient - aim).max()),
                 abs(slopes).sum(),
                 (reached != row_aims).any() or (kinked != kink_aims).any(),
             )
-            if residual <= ROUNDING / 4 * size:
+            if residual <= ROUNDING / 4 * size and not self._careful:
                 break
             if stopped:
                 weights = np.zeros_like(slopes)
                 weights[chosen] = hessian.weights * (reached == row_aims)
                 hessian, stiffness = hessian.reweighted(weights), stiffness * (kinked == kink_aims)
-                solve = hessian.factor(stiffness + l2, self._damping)
-            direction = solve(-smooth - kinked)
+                solve = hessian.factor(stiffness + l2, self._damping, careful=self._careful)
+            direction = solve(aim - gradient)
             moves = design.predict(direction, hessian.chosen)
-        return problem.loss.nearest_slope(slopes / problem.shares, problem.targets)
+        return problem.loss.nearest_slope(slopes / problem.shares, problem.targets), aim

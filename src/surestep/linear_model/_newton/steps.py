@@ -32,9 +32,17 @@ _CURVATURE_MEMORY = 0.2
 
 
 class Newton:
-    """The state of the steps. `level` is the blur, in the objective's units."""
+    """The state of the steps. `level` is the blur, in the objective's units.
 
-    def __init__(self, problem: ScaledProblem, start: Candidate, norms: Array) -> None:
+    Given the columns' `independence`, the steps are careful: they sum exactly, and damp a column
+    only by as much as it differs from the others.
+    """
+
+    def __init__(
+        self, problem: ScaledProblem, start: Candidate, norms: Array, independence: Array | None
+    ) -> None:
+        self._careful = independence is not None
+        self._independence = 1.0 if independence is None else independence
         self.problem, self.point, self.predictions = problem, start.point, start.predictions
         self.level = _FIRST_LEVEL * start.typical_objective + problem.negligible
         self._kinks = kinks = Kinks(problem, start, norms)
@@ -53,7 +61,7 @@ class Newton:
         self._linearize_loss()
         damping = self._damping + _ROUNDING_DAMPING * self.problem.design.rounding
         self._damping = max(self._damping * _DAMPING_DECAY, _LEAST_DAMPING)
-        damping = damping * self.problem.null.curvature
+        damping = damping * self._independence * self.problem.null.curvature
         self.system = system = LinearSystem(
             self.problem,
             kinks,
@@ -62,6 +70,8 @@ class Newton:
             self._loss_gradient,
             self._hessian,
             damping,
+            self._independence * self.problem.design.rounding,
+            self._careful,
         )
 
         input_moves = kinks.spread(system.moves, system.direction)
@@ -106,8 +116,8 @@ class Newton:
                 remembered = _CURVATURE_MEMORY * self._hessian.weights
                 weights[chosen] = np.maximum(weights[chosen], remembered)
         changed = np.flatnonzero(slopes != self._slopes)
-        if problem.ranks.total(len(changed)) > problem.n_rows / 2:
-            self._loss_gradient = problem.design.transpose_times(slopes)
+        if self._careful or problem.ranks.total(len(changed)) > problem.n_rows / 2:
+            self._loss_gradient = problem.design.transpose_times(slopes, exactly=self._careful)
         else:
             change = slopes[changed] - self._slopes[changed]
             self._loss_gradient += problem.design.transpose_times(change, changed)

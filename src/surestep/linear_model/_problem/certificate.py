@@ -1,45 +1,90 @@
-"""The proof that a point is near the optimum: a lower bound on it, from the dual problem."""
+"""The proof that a point is near the optimum: a lower bound on it, from the dual problem.
+
+Each shift is the slope of a tangent to its row's loss. The tangents' mean plus the penalty is
+below the objective everywhere, and can be minimized one coordinate at a time. Measuring it from a
+point near the optimum avoids cancellation.
+"""
 
 import numpy as np
 
 from surestep._core import Array
 from surestep._rules.arithmetic import TINY, clamp, soft_threshold
 from surestep.linear_model._kernels import rowwise
-from surestep.linear_model._problem.null_model import ROUNDING
 from surestep.linear_model._problem.objective import Candidate, ScaledProblem
+
+# The optimum is within this many times the objective of a point, in a `Residual`'s metric.
+_REACH = 10.0
 
 
 def lower_bound(problem: ScaledProblem, near: Candidate, shifts: Array) -> float:
-    """Return a value that no point's objective is below: the dual's, at the repaired shifts.
-
-    Each shift is the slope of a tangent to its row's loss. The tangents' mean plus the penalty
-    is below the objective everywhere, and can be minimized one coordinate at a time. Measuring
-    it from a point `near` the optimum avoids cancellation.
-    """
-    design, ranks, shares = problem.design, problem.ranks, problem.shares
-    l1, l2, lower, upper = problem.penalty
-    least_penalty = problem.penalty_at(problem.within_bounds(np.zeros(design.width)))
-    shifts = _balanced(problem, shifts) if design.scaling.intercept_factor else shifts
-    # The gradient of the tangents' mean.
-    gradient = design.transpose_times(shares * shifts)
-    rounding = (ROUNDING + design.rounding) * np.sqrt(ranks.total(shares @ shifts**2))
-    gradient = soft_threshold(gradient, rounding)
+    """Return a value that no point's objective is below, if the penalty can absorb the shifts."""
+    shifts = _balanced(problem, shifts) if problem.design.scaling.intercept_factor else shifts
+    gradient = _gradient(problem, shifts)
     gradient[-1] = 0.0
+    absorbed = _absorbed(problem, gradient)
+    steep = absorbed != gradient
+    flattening = np.min(absorbed[steep] / gradient[steep], initial=1.0)
+    if flattening == 0:
+        return problem.least_penalty
+    gradient = _absorbed(problem, flattening * gradient)
+    return max(problem.least_penalty, _lowest(problem, near, flattening * shifts, gradient))
 
-    # The tangents must not fall faster than the L1 penalty rises on the way to infinity.
-    steep = (l2 == 0) & np.isinf(np.where(gradient < 0, upper, lower)) & (abs(gradient) > l1)
-    if steep.any():
-        flattening = np.min(l1[steep] / abs(gradient[steep]))
-        if flattening == 0:
-            return least_penalty
-        shifts, gradient = flattening * shifts, flattening * gradient
 
-    descent = np.where(steep, 0.0, soft_threshold(-gradient, l1))
-    lowest = clamp(descent / np.where(l2 > 0, l2, TINY**4), lower, upper)
+class Residual:
+    """What shifts miss of the gradient that they aim at, and a bound that pays for it.
+
+    Without a firm penalty the shifts must cancel exactly, which they never do. The `ideal` bound
+    is then too high by at most `vector` times the way to the optimum. However small the vector
+    is, that way may be long enough to matter. But it is short in the metric
+    M = Z' diag(weights) Z + diag(hold), since no row's loss and no penalty is negative: a
+    prediction costs `room` for each unit that it moves, and a coefficient the root of its `hold`.
+    """
+
+    def __init__(self, problem: ScaledProblem, near: Candidate, shifts: Array, aim: Array) -> None:
+        loss, ranks, (l1, l2, lower, upper) = problem.loss, problem.ranks, problem.penalty
+        aim, objective = _absorbed(problem, aim), near.objective
+        self.ideal, self._objective = _lowest(problem, near, shifts, aim), objective
+        # All below is in units of the typical shift.
+        unit = float(ranks.total(problem.shares @ shifts**2)) ** 0.5 or 1.0
+        self.gradient = _gradient(problem, shifts) / unit
+        self.vector = self.gradient - aim / unit
+        if loss.classifies:
+            # A margin can grow for free, but then the shifts say that others shrink.
+            room = abs(shifts)
+        else:
+            room = min(abs(loss.nearest_slope(side * unit, 0.0)) for side in (-1, 1))
+            room /= max(loss.conjugate(room, 0.0) / (2 * objective), 1.0)
+        self.weights = (problem.shares * room / unit) ** 2
+        self.spread = 1.0 if loss.classifies else unit / room
+        in_box = objective / unit / np.maximum(upper - lower, TINY * objective / unit)
+        self.hold = (np.maximum(l1, abs(aim)) / unit) ** 2 + in_box**2 / len(aim)
+        self.hold += l2 / unit * (objective / unit)
+
+    def bound(self, length: float) -> float:
+        """Return a value that no point's objective is below, given the vector's norm in M^-1."""
+        return self.ideal - _REACH * self._objective * length
+
+
+def _gradient(problem: ScaledProblem, shifts: Array) -> Array:
+    """Return that of the tangents' mean."""
+    return problem.design.transpose_times(problem.shares * shifts, exactly=True)
+
+
+def _absorbed(problem: ScaledProblem, gradient: Array) -> Array:
+    """Return the nearest gradient that falls no faster than the penalty rises toward infinity."""
+    l1, l2, lower, upper = problem.penalty
+    endless = (l2 == 0) & np.isinf(np.where(gradient < 0, upper, lower))
+    return np.where(endless, clamp(gradient, -l1, l1), gradient)
+
+
+def _lowest(problem: ScaledProblem, near: Candidate, shifts: Array, gradient: Array) -> float:
+    """Return the least of the penalty plus the tangents' mean, if that has this gradient."""
+    l1, l2, lower, upper = problem.penalty
+    lowest = clamp(soft_threshold(-gradient, l1) / np.where(l2 > 0, l2, TINY**4), lower, upper)
     heights = np.empty_like(shifts)
     rowwise.tangents(problem.loss, near.predictions, problem.targets, shifts, heights)
     rest = gradient @ (lowest - near.point) + problem.penalty_at(lowest)
-    return max(least_penalty, float(ranks.total(shares @ heights + ranks.once(rest))))
+    return float(problem.ranks.total(problem.shares @ heights + problem.ranks.once(rest)))
 
 
 def _balanced(problem: ScaledProblem, shifts: Array) -> Array:

@@ -101,8 +101,11 @@ class Columns:
 
     def variance_of(self, moments: Moments) -> Array:
         """Return the variance to scale by. Scaling must not magnify mere rounding error."""
-        constant = moments.variance <= (_ULPS * EPSILON * self.offsets) ** 2
-        return np.where(constant, self.offsets**2, moments.variance)
+        return np.where(self.constant(moments), self.offsets**2, moments.variance)
+
+    def constant(self, moments: Moments) -> Array:
+        """Tell for each column whether it varies by no more than its rounding error."""
+        return moments.variance <= (_ULPS * EPSILON * self.offsets) ** 2
 
 
 def require_finite(moments: Moments) -> None:

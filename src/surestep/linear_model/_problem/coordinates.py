@@ -1,11 +1,13 @@
 """The change of variables between the user's coefficients and a solver's point."""
 
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 
 from surestep._core import Array
 from surestep._rules.arithmetic import clamp
+from surestep.linear_model._kernels import exact
 from surestep.linear_model._kernels.shifted import Scaling
 from surestep.linear_model._problem.design import standardize
 from surestep.linear_model._problem.null_model import NullModel, fit_null_model
@@ -47,6 +49,20 @@ class Frame:
         coefficients, level = self.problem.design.to_coefficients(point)
         intercept = float(level + self.level - self.offsets @ coefficients)
         return Predictor(clamp(coefficients, self.objective.lower, self.objective.upper), intercept)
+
+    def predict_exactly(self, model: Predictor) -> Array:
+        """Return a model's predictions, less the level, without rounding in their sums."""
+        design, predictions = self.problem.design, np.empty(len(self.problem.targets))
+        coefficients = model.coefficients.astype(np.float64)
+        level = self._exact_offset(coefficients) + Fraction(model.intercept) - Fraction(self.level)
+        exact.multiply(design.rows, design.every_row, coefficients, float(level), predictions)
+        return predictions + float(level - Fraction(float(level)))
+
+    def _exact_offset(self, coefficients: Array) -> Fraction:
+        moved = np.flatnonzero(self.offsets)
+        return sum(
+            (Fraction(self.offsets[j]) * Fraction(coefficients[j]) for j in moved), Fraction()
+        )
 
 
 def unscaled_frame(posed: Problem) -> Frame:

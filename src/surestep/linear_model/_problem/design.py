@@ -1,13 +1,16 @@
 """The user's matrix seen through centred and scaled columns, which are never formed."""
 
 import numpy as np
+from scipy import sparse
 
-from surestep._core import Array
-from surestep.linear_model._kernels import products
+from surestep._core import Array, Ranks
+from surestep.linear_model._kernels import exact, products
 from surestep.linear_model._kernels.shifted import Scaling
 from surestep.linear_model._problem.columns import EPSILON, Columns, column_moments
 
 _GRAM_CHUNK_VALUES = 2**16
+# Predictions this many times smaller than their terms are summed again, exactly.
+_CANCELLATION, _SAMPLE = 1e5, 4096
 
 
 def standardize(mean: Array, variance: Array, fit_intercept: bool) -> Scaling:
@@ -27,8 +30,17 @@ class Design:
         self.rows, self.every_row, self.ranks = columns.rows, columns.every_row, columns.ranks
         self.scaling, self.width = scaling, columns.rows.width + 1
         # Centring magnifies the rounding error that a column's values came with.
-        sizes = np.hypot((scaling.centre + columns.offsets) * scaling.factor, 1.0)
-        self.rounding = EPSILON * np.append(sizes, 0.0)
+        self._levels = np.append((scaling.centre + columns.offsets) * scaling.factor, 0.0)
+        self.rounding = np.append(self.sizes_and_rounding(np.ones(self.width))[1][:-1], 0.0)
+
+    def sizes_and_rounding(
+        self, diagonal: Array, columns: Array | slice = slice(None)
+    ) -> tuple[Array, Array]:
+        """Return, from a Gram matrix's diagonal, the norms of the columns' terms and errors."""
+        centre, factor, _ = self.scaling
+        norms = np.sqrt(abs(diagonal))
+        sizes = np.hypot(norms, norms[-1] * np.append(centre * factor, 0.0)[columns])
+        return sizes, EPSILON * np.hypot(norms, norms[-1] * self._levels[columns])
 
     def to_coefficients(self, point: Array) -> tuple[Array, float]:
         """Return the coefficients and intercept that predict as the point does."""
@@ -45,17 +57,49 @@ class Design:
     def predict(self, point: Array, chosen: Array | None = None) -> Array:
         """Return Z point, on the chosen rows."""
         chosen = self.every_row if chosen is None else chosen
-        predictions = np.empty(len(chosen))
-        products.multiply(self.rows, chosen, *self.to_coefficients(point), predictions)
+        predictions, model = np.empty(len(chosen)), self.to_coefficients(point)
+        products.multiply(self.rows, chosen, *model, predictions)
+        if abs(point).max() > _CANCELLATION * abs(predictions[:_SAMPLE]).max(initial=0.0):
+            exact.multiply(self.rows, chosen, *model, predictions)
         return predictions
 
-    def transpose_times(self, amounts: Array, chosen: Array | None = None) -> Array:
-        """Return Z' amounts, on the chosen rows."""
+    def transpose_times(
+        self, amounts: Array, chosen: Array | None = None, *, exactly: bool = False
+    ) -> Array:
+        """Return Z' amounts, on the chosen rows. Summed `exactly`, it is accurate however small."""
+        chosen = self.every_row if chosen is None else chosen
+        sums, rests = np.zeros((2, self.width))
+        if exactly:
+            exact.combine(self.rows, chosen, amounts, sums, rests)
+            return self._scaled(_exact_total(sums, rests, self.ranks))
+        products.combine(self.rows, chosen, amounts, sums)
+        sums[-1] = amounts.sum()
+        return self._scaled(self.ranks.total(sums))
+
+    def gram_along(self, directions: Array, weights: Array, chosen: Array) -> tuple[Array, Array]:
+        """Return Z' W Z V and (Z V)' W (Z V), without the rounding error of a Gram matrix of Z."""
+        values, columns, starts, width = self.rows
+        shape, (centre, factor, intercept_factor) = (len(self.every_row), width), self.scaling
+        matrix = values.reshape(shape) if columns is None else None
+        matrix = sparse.csr_array((values, columns, starts), shape) if matrix is None else matrix
+        coefficients = factor[:, None] * directions[:-1]
+        intercepts = intercept_factor * directions[-1] - centre @ coefficients
+        sums, gram = np.zeros_like(directions), np.zeros((directions.shape[1],) * 2)
+        length = max(_GRAM_CHUNK_VALUES // (width if columns is None else len(gram)), 256)
+        for first in range(0, len(chosen), length):
+            chunk = matrix[chosen[first : first + length]].astype(np.float64, copy=False)
+            moves = chunk @ coefficients + intercepts
+            amounts = weights[first : first + length, None] * moves
+            sums += np.vstack([chunk.T @ amounts, amounts.sum(axis=0)])
+            gram += moves.T @ amounts
+        sums, gram = self.ranks.totals(sums, gram)
+        return self._scaled(sums.T).T, gram
+
+    def _scaled(self, sums: Array) -> Array:
+        """Turn sums of the rows (a, 1), along the last axis, into sums of Z's rows."""
         centre, factor, intercept_factor = self.scaling
-        sums, total = np.zeros(self.rows.width), amounts.sum()
-        products.combine(self.rows, self.every_row if chosen is None else chosen, amounts, sums)
-        sums, total = self.ranks.totals(sums, total)
-        return np.append(factor * (sums - total * centre), intercept_factor * total)
+        totals = sums[..., -1:]
+        return np.append(factor * (sums[..., :-1] - totals * centre), intercept_factor * totals, -1)
 
     def measure_rows(self) -> tuple[Array, Array]:
         """Return each row's |z|^2, and its overlap <a - centre, factor^2 centre>."""
@@ -106,3 +150,12 @@ class Design:
         half = np.zeros((size, size))
         products.outer_products(self.rows, chosen, weights, places, *scratch, half)
         return half + half.T - np.diag(half.diagonal())
+
+
+def _exact_total(sums: Array, rests: Array, ranks: Ranks) -> Array:
+    """Add up the ranks' sums + rests. Parts rounded to one coarse grid add up without error."""
+    if ranks.count == 1:
+        return sums + rests
+    grid = 4 * ranks.total(abs(sums))
+    coarse = (sums + grid) - grid
+    return np.add(*ranks.totals(coarse, sums - coarse + rests))

@@ -56,9 +56,9 @@ def capped_sum(row_losses: Array, weights: Array, cap: float) -> float:
     return float(weights @ np.minimum(row_losses, cap))
 
 
-def precision(loss: Loss) -> float:
-    """Return an exact fit's rounding error, over the null model's loss."""
-    return ROUNDING if loss.classifies or loss.resists_outliers else ROUNDING**2
+def precision(loss: Loss, rounding: float = ROUNDING) -> float:
+    """Return the loss of a fit that is exact but for this rounding, over the null model's."""
+    return rounding if loss.classifies or loss.resists_outliers else rounding**2
 
 
 class _Spread(NamedTuple):

@@ -71,6 +71,7 @@ class ScaledProblem:
         self.negligible = precision(self.loss) * null.loss
         self.penalty = objective.scaled_penalty(design.scaling)
         self.terms = Terms(design.rows, scaling, self.loss, self.penalty)
+        self.least_penalty = self.penalty_at(self.within_bounds(np.zeros(design.width)))
         l1, l2, lower, upper = self.penalty
         # Only shifts that cancel exactly along these coordinates give a lower bound.
         self.unpenalized = ((l1 == 0) & (l2 == 0) & np.isinf(upper - lower))[:-1]

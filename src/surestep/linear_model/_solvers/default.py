@@ -8,6 +8,7 @@ more, so the epochs go first, for longer the wider the matrix is.
 import numpy as np
 
 from surestep._core import Array
+from surestep.linear_model._newton.proof import Prover
 from surestep.linear_model._newton.steps import Newton
 from surestep.linear_model._problem.certificate import lower_bound
 from surestep.linear_model._problem.coordinates import WIDE
@@ -41,8 +42,11 @@ def solve(
     warm: bool,
     monitor: Monitor,
     rng: np.random.Generator | None,
-) -> None:
-    """Run until the monitor has converged or is exhausted."""
+) -> Array | None:
+    """Run until the monitor has converged or is exhausted, or rounding prevents a proof.
+
+    Returns the shifts of a Newton step that has proved the gap, if one has.
+    """
     width = problem.design.width
     epochs = ShiftedEpochs(problem, start, rng)
     budget = max(_FEWEST_EPOCHS, min(width, WIDE) // _COLUMNS_PER_EPOCH)
@@ -55,13 +59,21 @@ def solve(
     else:
         _run_epochs(problem, epochs, monitor, budget)
 
-    thorough = problem.nonzeros <= _TINY_MATRIX
+    prover, thorough = Prover(problem), problem.nonzeros <= _TINY_MATRIX
     while not monitor.exhausted and (thorough or not monitor.satisfied):
-        _run_newton(problem, epochs.norms, monitor, thorough)
+        _run_newton(problem, epochs.norms, monitor, prover, thorough)
         if monitor.converged or monitor.exhausted:
-            return
+            break
+        if prover.independence is None:
+            prover.take_care()
+            if prover.unproved:
+                continue
+        elif prover.unproved or prover.is_weak:
+            monitor.blame("unproved", prover.suspicion[:-1])
+            break
         budget *= 2
         _run_epochs(problem, epochs, monitor, budget)
+    return prover.shifts
 
 
 def _run_epochs(
@@ -81,9 +93,11 @@ def _run_epochs(
                 return
 
 
-def _run_newton(problem: ScaledProblem, norms: Array, monitor: Monitor, thorough: bool) -> None:
+def _run_newton(
+    problem: ScaledProblem, norms: Array, monitor: Monitor, prover: Prover, thorough: bool
+) -> None:
     """Step until the monitor is satisfied or, if `thorough`, until only rounding error is left."""
-    newton = Newton(problem, monitor.best, norms)
+    newton = Newton(problem, monitor.best, norms, prover.independence)
     for steps_left in reversed(range(_NEWTON_STEPS_PER_TURN)):
         estimate = newton.step()
         monitor.newton_steps += 1
@@ -95,8 +109,9 @@ def _run_newton(problem: ScaledProblem, norms: Array, monitor: Monitor, thorough
             continue
         # The steps' running predictions may have gathered rounding error, so a proof redoes them.
         monitor.best = problem.evaluate(monitor.best.point)
-        monitor.record(lower_bound(problem, monitor.best, newton.system.shifts()))
+        wanted = monitor.best.objective - monitor.allowance
+        monitor.record(prover.bound(newton.system, monitor.best, wanted))
         if last and not monitor.converged:
             monitor.offer(problem.evaluate(problem.within_bounds(newton.point)))
-        if last or monitor.satisfied:
+        if last or monitor.satisfied or (prover.unproved and prover.independence is None):
             return

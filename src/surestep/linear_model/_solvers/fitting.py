@@ -1,18 +1,18 @@
 """One fit from start to finish: into the solver's coordinates, through a solver, and back."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from surestep._core import Array
 from surestep.linear_model._problem.coordinates import Predictor, scaled_frame, unscaled_frame
-from surestep.linear_model._problem.objective import Problem
+from surestep.linear_model._problem.objective import Problem, ScaledProblem
 from surestep.linear_model._solvers import default
 from surestep.linear_model._solvers.monitor import Monitor
 from surestep.linear_model._solvers.paper import PaperRun, PaperSettings
+from surestep.linear_model._solvers.separation import separation
+from surestep.linear_model._solvers.storage import Storage, Stored
 
-# Even an exact fit may lose this many rounding errors, or this share, of the null model's loss.
-_ULPS, _LEAST_LEEWAY = 100, 1e-8
+# A second attempt leaves nearly all of the tolerance to the stored model's rounding.
+_SECOND_AIM = 0.01
 
 
 def fit_one(
@@ -21,25 +21,48 @@ def fit_one(
     paper: PaperSettings | None,
     monitor: Monitor,
     rng: np.random.Generator | None,
-    predict: Callable[[Predictor], Array],
-) -> Predictor:
-    """Fit with the paper's solver if it has settings, or else with the default one.
-
-    `predict` rounds as the user's predictions will, on columns that are not centred.
-    """
-    frame = (unscaled_frame if paper else scaled_frame)(posed)
-    problem, point = frame.problem, posed.columns.ranks.first(frame.to_point(start))
-    monitor.noise = problem.null.noise
+    storage: Storage,
+) -> Stored:
+    """Fit with the paper's solver if it has settings, or else with the default one."""
+    frame, columns = (unscaled_frame if paper else scaled_frame)(posed), posed.columns
+    problem, point = frame.problem, columns.ranks.first(frame.to_point(start))
+    monitor.noise, shifts, warm = problem.null.noise, None, start is not None
+    null_point = columns.ranks.first(frame.to_point(None))
     if paper:
         PaperRun(point, paper).solve(problem, monitor, rng)
     else:
-        default.solve(problem, point, start is not None, monitor, rng)
+        point = _warm_point(posed, problem, point, null_point) if warm else point
+        shifts = default.solve(problem, point, warm, monitor, rng)
     if not np.isfinite(monitor.best.objective):
         raise ValueError("The fit overflowed. Rescale the columns, the target or the weights.")
-    model = frame.to_predictor(monitor.best.point)
-    with np.errstate(all="ignore"):  # An overflow is refused when the model is stored.
-        predictions = predict(model)
-        stored = problem.evaluate(monitor.best.point, predictions.astype(float) - frame.level)
-    leeway = max(_ULPS * float(np.finfo(predictions.dtype).eps), _LEAST_LEEWAY)
-    monitor.confirm(stored.objective, leeway * problem.null.loss)
-    return model
+
+    stored = storage.store(frame, monitor.best, monitor.tolerance)
+    solved, monitor.lost = monitor.converged, stored.lost
+    spoiled = stored.lost > monitor.tolerance
+    if not (monitor.converged or monitor.exhausted or paper) and (warm if spoiled else solved):
+        # Either a narrower gap makes room for the rounding, or the start may have brought it along.
+        if spoiled:
+            monitor.best = problem.evaluate(null_point)
+        monitor.aim, monitor.lost, monitor.fault = _SECOND_AIM, 0.0, None
+        default.solve(problem, monitor.best.point, True, monitor, rng)
+        stored = storage.store(frame, monitor.best, monitor.tolerance)
+        solved, monitor.lost = monitor.converged, stored.lost
+
+    if (amounts := separation(problem, monitor.best, shifts)) is not None:
+        monitor.blame("separated", amounts)
+    elif (solved and not monitor.converged) or stored.lost > monitor.tolerance:
+        magnitudes = abs(columns.offsets) + columns.moments.square**0.5
+        monitor.blame("rounded", columns.ranks.first(abs(stored.model.coefficients) * magnitudes))
+    monitor.objective = stored.objective if monitor.fault == "rounded" else monitor.best.objective
+    return stored
+
+
+def _warm_point(posed: Problem, problem: ScaledProblem, point: Array, null_point: Array) -> Array:
+    """Return what is still of use in an earlier model, now that the columns may have changed."""
+    columns, moments = posed.columns, posed.columns.moments
+    # No row says anything about such a coefficient, so it would keep its old value for ever.
+    idle = columns.constant(moments) if posed.fit_intercept else moments.square == 0
+    point = problem.within_bounds(np.where(np.append(idle, False), 0.0, point))
+    with np.errstate(all="ignore"):
+        is_better = problem.evaluate(point).objective <= problem.evaluate(null_point).objective
+    return point if is_better else null_point

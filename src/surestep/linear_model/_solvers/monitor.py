@@ -2,15 +2,20 @@
 
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
+from surestep._core import Array
 from surestep.linear_model._problem.objective import Candidate
+
+Fault = Literal["unproved", "rounded", "separated"]
 
 _TIGHTEST_TOLERANCE = 1e-10
 # The relative rounding error of an objective.
 _ULPS = 1e-14
+# A column is named if it has this share of the worst one's blame.
+_NOTABLE = 1e-2
 
 
 class Progress(NamedTuple):
@@ -39,7 +44,10 @@ class Progress(NamedTuple):
 
 
 class Monitor:
-    """Follows one fit. Gaps below `noise`, in the objective's units, are rounding error."""
+    """Follows one fit. Gaps below `noise`, in the objective's units, are rounding error.
+
+    `lost` is how far rounding in the stored model may raise the objective above the best point's.
+    """
 
     def __init__(
         self, fit: int, tol: float, max_iter: int, callback: Callable[[Progress], object] | None
@@ -47,8 +55,14 @@ class Monitor:
         self.fit, self.tol, self.max_iter, self.callback = fit, tol, max_iter, callback
         self.epochs = self.newton_steps = 0
         self.bound = self.noise = self.lost = 0.0
+        self.objective = np.inf  # What the estimator reports, once the fit has ended.
         self.best = Candidate(np.empty(0), np.empty(0), np.inf, np.inf)
         self.history: list[Progress] = []
+        # The share of the tolerance to aim for.
+        self.aim = 1.0
+        # What is wrong with the problem, if anything is, and the columns at fault, worst first.
+        self.fault: Fault | None = None
+        self.culprits: list[int] = []
         self._started = time.perf_counter()
 
     def offer(self, candidate: Candidate) -> None:
@@ -65,25 +79,30 @@ class Monitor:
         if self.callback is not None:
             self.callback(self.history[-1])
 
-    def confirm(self, objective: float, leeway: float) -> None:
-        """Take the objective of the model as stored, if its rounding exceeds what is tolerated."""
-        lost = abs(objective - self.best.objective)
-        if lost > self.tol * self.best.objective + leeway:
-            self.lost, self.best = lost, self.best._replace(objective=objective)
+    def blame(self, fault: Fault, amounts: Array) -> None:
+        """Note a fault, and the columns that have a notable amount of the blame."""
+        worst_first = np.argsort(-amounts, kind="stable")
+        notable = amounts[worst_first] > _NOTABLE * amounts.max()
+        self.fault, self.culprits = fault, worst_first[notable].tolist()
 
     @property
     def gap(self) -> float:
         """The duality gap over the lower bound."""
-        excess = max(self.best.objective - self.bound - self.noise, self.lost)
+        excess = self.best.objective - self.bound - self.noise + self.lost
         if excess <= 0:
             return 0.0
         return excess / self.bound if self.bound > 0 else np.inf
 
     @property
-    def allowance(self) -> float:
-        """The absolute gap to aim for. Outliers inflate the objective, but do not loosen this."""
+    def tolerance(self) -> float:
+        """`tol` in the objective's units. Outliers inflate the objective, but not this."""
         tol = max(self.tol, _TIGHTEST_TOLERANCE)
         return tol / (1 + tol) * self.best.typical_objective
+
+    @property
+    def allowance(self) -> float:
+        """The absolute gap to aim for."""
+        return self.aim * self.tolerance
 
     @property
     def satisfied(self) -> bool:
@@ -102,26 +121,3 @@ class Monitor:
     def release_arrays(self) -> None:
         """Keep only the figures, so that many fits do not each hold an array of all rows."""
         self.best = self.best._replace(point=np.empty(0), predictions=np.empty(0))
-
-    def verdict(self) -> tuple[str, str]:
-        """Return why the fit stopped, as a status and as a message."""
-        distance = "its distance from the optimum is unknown"
-        if np.isfinite(self.gap):
-            distance = f"the objective is within {self.gap:.1e} of the optimum"
-        if self.converged:
-            return "converged", f"Converged: {distance}, by the duality gap."
-        if self.lost:
-            return "imprecise", (
-                f"Not converged: rounding in the model's predictions moves the objective by "
-                f"{self.lost:.1e}. Pass X as float64, centre columns that are far from zero, or "
-                "drop any that nearly repeat others."
-            )
-        if self.exhausted:
-            return "max_iter", (
-                f"Not converged after max_iter={self.max_iter}: {distance}. Raise max_iter or tol, "
-                "add a penalty if columns are nearly collinear, or remove cells of absurd size."
-            )
-        return "stalled", (
-            f"Not converged: the objective stopped improving, and {distance}. The paper's solvers "
-            "reach only a neighbourhood of the optimum; the default solver goes all the way."
-        )

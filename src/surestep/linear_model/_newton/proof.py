@@ -1,0 +1,99 @@
+"""From a Newton system's shifts to a lower bound, with as much care as the columns need."""
+
+import numpy as np
+
+from surestep._core import Array
+from surestep.linear_model._newton.hessian import DIRECT_WIDTH, Hessian
+from surestep.linear_model._newton.linear_system import LinearSystem
+from surestep.linear_model._newton.metric import Metric
+from surestep.linear_model._problem.certificate import Residual, lower_bound
+from surestep.linear_model._problem.columns import EPSILON
+from surestep.linear_model._problem.null_model import ROUNDING
+from surestep.linear_model._problem.objective import Candidate, ScaledProblem
+
+# A penalty with less than this share of the loss's curvature may not absorb the shifts' rounding.
+_FIRM = 1e-12
+
+
+class Prover:
+    """Proves bounds, and learns on the way whether the steps need more care than Gram matrices.
+
+    `independence` is that of `Metric`, once the steps take care. `unproved` tells whether the last
+    bound fell short because of what rounding might hide, and `suspicion` how much each column has
+    to do with that. `shifts` are the last ones, if they proved what was wanted.
+    """
+
+    def __init__(self, problem: ScaledProblem) -> None:
+        self._problem, (l1, l2, _, _), null = problem, problem.penalty, problem.null
+        self._hold = l1**2 / null.squared_slope + l2 / null.curvature
+        self._is_firm = bool((self._hold[:-1] > _FIRM).all())
+        self._has_looked = self.unproved = self.is_weak = False
+        self.independence: Array | None = None
+        self.shifts: Array | None = None
+        self.suspicion = np.zeros_like(l1)
+
+    def take_care(self) -> None:
+        metric = Metric(Hessian(self._problem.design, self._problem.shares), self._hold)
+        self.independence, self.is_weak = metric.independence, metric.basis.is_weak
+        self.suspicion, self._is_firm = self.independence**-0.5 - 1, False
+
+    def bound(self, system: LinearSystem, near: Candidate, wanted: float) -> float:
+        """Return a lower bound on the optimum. One above `wanted` is not improved further."""
+        problem = self._problem
+        shifts, aim = system.shifts()
+        bound, self.unproved = problem.least_penalty, False
+        if not problem.unpenalized.any():
+            bound = lower_bound(problem, near, shifts)
+        if bound >= wanted or self._is_firm or near.objective <= 0:
+            return bound
+
+        if problem.loss.classifies and self.independence is None:
+            # A row that a direction can move for free has no shift, which the steps only approach.
+            typical = problem.ranks.total(problem.shares @ abs(shifts))
+            shifts[abs(shifts) < ROUNDING * typical] = 0.0
+        residual = Residual(problem, near, shifts, aim)
+        cancels = abs(residual.vector).max() <= ROUNDING
+        if self._has_looked and not cancels:
+            return bound
+        promising, is_weak = cancels and wanted <= residual.ideal, False
+        # Most tables need no more than the Gram matrix that the step has formed anyway.
+        length = _borrowed_length(system.hessian, residual)
+        if length is None or (promising and residual.bound(length) < wanted):
+            metric = Metric(Hessian(problem.design, residual.weights), residual.hold)
+            length, is_weak = self._length(metric, residual), metric.basis.is_weak
+        bound = max(bound, residual.bound(length))
+        self._has_looked, self.unproved = True, bound < wanted and (is_weak or promising)
+        self.shifts = shifts if bound >= wanted else None
+        return bound
+
+    def _length(self, metric: Metric, residual: Residual) -> float:
+        """Return the residual's norm, which is infinite if the shifts see too much in a null.
+
+        They see nothing in an exact one. In a column that repeats others but for its rounding they
+        may see noise. Beside weak directions, though, such a null is more likely a weaker one.
+        """
+        basis, gradient, nulls = metric.basis, residual.gradient, metric.nulls
+        tolerated = basis.length(gradient[basis.columns]) + residual.spread * (not basis.is_weak)
+        noise = tolerated * basis.noise(basis.nulls)
+        noise += EPSILON * abs(gradient).sum() * np.linalg.norm(nulls, axis=0)
+        real = abs(nulls[:, abs(gradient @ nulls) > noise])
+        parts = self._problem.ranks.first((real / real.max(axis=0)).sum(axis=1)) + metric.hidden**2
+        if parts.any():
+            self.suspicion = parts
+            return np.inf
+        return metric.length(residual.vector)
+
+
+def _borrowed_length(hessian: Hessian, residual: Residual) -> float | None:
+    """Bound the residual's norm by a Hessian scaled below its metric, if that resolves all."""
+    design, weights = hessian.design, residual.weights[hessian.chosen]
+    if design.width > DIRECT_WIDTH:
+        return None
+    with np.errstate(over="ignore"):
+        scale = min(design.ranks.gather(np.min(weights / hessian.weights, initial=np.inf)))
+    if not 0 < scale < np.inf:
+        return None
+    basis = hessian.basis(np.arange(design.width), residual.hold, scale)
+    if not basis.is_complete or (residual.vector @ basis.nulls).any():
+        return None
+    return basis.length(residual.vector)

@@ -1,0 +1,113 @@
+"""Directions that are orthonormal in M = Z' diag(weights) Z + diag(extra), however ill-conditioned.
+
+A Gram matrix squares the columns' conditioning, so it resolves only some of them. What those
+leave of the others is measured again on the rows themselves, until only rounding error is left.
+"""
+
+from typing import Self
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+
+from surestep._core import Array
+from surestep.linear_model._problem.design import Design
+
+# A Gram matrix is trusted with a column that the others leave this share of its square.
+RESOLVED = 1e-8
+_PROJECTIONS = 3
+# A combination of columns is zero but for rounding if it is within this many of its terms'
+# rounding errors. Adding the terms up loses a share of each one's error as well.
+_ULPS, _ULPS_PER_TERM = 2.0, 0.5
+
+
+class Basis:
+    """`directions` are orthonormal, and M is zero along `nulls` but for the columns' rounding.
+
+    Together they span everything once `complete` has settled the suspects. All ranks hold the same.
+    `gram`, `extra` and every vector have entries for the `columns` alone, the intercept's last.
+    """
+
+    def __init__(
+        self,
+        design: Design,
+        weights: Array,
+        chosen: Array,
+        columns: Array,
+        gram: Array,
+        extra: Array,
+    ) -> None:
+        self._design, self._weights, self._chosen = design, weights, chosen
+        self.columns, self._extra = columns, extra
+        sizes, self._rounding = design.sizes_and_rounding(gram.diagonal(), columns)
+        self._sizes = np.sqrt(sizes**2 + extra)
+        identity, empty = np.eye(len(columns)), self._sizes == 0
+        self.directions, self.nulls = identity[:, :0], identity[:, empty]
+        # Each suspect is one column, its owner, less a combination of resolved ones.
+        self._owners, self._dependent = np.flatnonzero(~empty), empty
+        self._suspects = identity[:, ~empty]
+        self._resolve((gram + np.diag(extra))[np.ix_(~empty, ~empty)], self._sizes[~empty])
+        self.is_weak = False
+
+    @property
+    def is_complete(self) -> bool:
+        return not len(self._owners)
+
+    def complete(self) -> Self:
+        """Sort the suspects into directions and nulls. The basis `is_weak` if any is no null."""
+        while not self.is_complete:
+            gram = self._project()
+            if not self.is_complete:
+                self.is_weak = True
+                self._resolve(gram, gram.diagonal() ** 0.5)
+        return self
+
+    def solve(self, vector: Array) -> Array:
+        """Return M^-1 vector, with nothing along the nulls."""
+        return self.directions @ (vector @ self.directions)
+
+    def length(self, vector: Array) -> float:
+        """Return the vector's norm in M^-1."""
+        return self._design.ranks.first(float(np.linalg.norm(vector @ self.directions)))
+
+    def noise(self, directions: Array) -> Array:
+        """Return how long rounding alone can make each direction, in M."""
+        errors = abs(directions) * self._rounding[:, None]
+        return _ULPS * np.linalg.norm(errors, axis=0) + _ULPS_PER_TERM * errors.sum(axis=0)
+
+    def independence(self) -> Array:
+        """Return the share of each column's square that the others leave, or 1 if it is none."""
+        inflation = ((self._sizes[:, None] * self.directions) ** 2).sum(axis=1)
+        shares = 1 / np.where(self._dependent, 1.0, np.maximum(inflation, 1.0))
+        return self._design.ranks.first(shares)
+
+    def _project(self) -> Array:
+        """Take the directions out of the suspects. Returns the Gram matrix of those not null."""
+        ranks = self._design.ranks
+        for projections_left in reversed(range(_PROJECTIONS + 1)):
+            suspects, held = self._suspects, self._extra[:, None] * self._suspects
+            whole = np.zeros((self._design.width, suspects.shape[1]))
+            whole[self.columns] = suspects
+            images, gram = self._design.gram_along(whole, self._weights, self._chosen)
+            gram += suspects.T @ held
+            null = ranks.first(1.0 * (gram.diagonal() ** 0.5 <= self.noise(suspects))) > 0
+            self.nulls = np.hstack([self.nulls, suspects[:, null]])
+            self._dependent[self._owners[null]] = True
+            self._owners, self._suspects = self._owners[~null], suspects[:, ~null]
+            if self.is_complete or not projections_left:
+                break
+            overlaps = self.directions.T @ (images[self.columns] + held)[:, ~null]
+            self._suspects = ranks.first(self._suspects - self.directions @ overlaps)
+        return gram[np.ix_(~null, ~null)]
+
+    def _resolve(self, gram: Array, sizes: Array) -> None:
+        """Turn into directions the suspects that this Gram matrix of theirs can tell apart."""
+        if self.is_complete:
+            return
+        ranks = self._design.ranks
+        root, order, count, _ = lapack.dpstrf(gram / np.outer(sizes, sizes), tol=RESOLVED)
+        order, count = ranks.first(order - 1.0).astype(np.intp), int(ranks.first(count))
+        units = (self._suspects / sizes)[:, order]
+        found = solve_triangular(root[:count, :count], units[:, :count].T, trans="T").T
+        rest = (units[:, count:] - found @ root[:count, count:]) * sizes[order[count:]]
+        self.directions = np.hstack([self.directions, ranks.first(found)])
+        self._owners, self._suspects = self._owners[order[count:]], ranks.first(rest)

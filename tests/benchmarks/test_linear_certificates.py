@@ -1,0 +1,18 @@
+"""A slice of the certificates' benchmark: ill-conditioned fits against an exact solver."""
+
+import importlib
+from pathlib import Path
+
+# Every design with every loss, in both precisions.
+SEEDS = range(180)
+
+
+def test_no_certificate_is_false_and_most_fits_have_one(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    outcomes = list(map(importlib.import_module("linear_certificates").run, SEEDS))
+    assert [each for each in outcomes if each.is_false] == []
+    converged = [each for each in outcomes if each.status == "converged"]
+    assert len(converged) >= 0.9 * len(outcomes)
+    assert max(each.gap for each in converged) <= 1e-4
+    # A poor reference would let a false certificate pass.
+    assert sum(each.beats_reference for each in converged) <= 0.03 * len(outcomes)
