@@ -4,7 +4,9 @@ import importlib
 from pathlib import Path
 
 # Every design with every loss, in both precisions.
-SEEDS = range(180)
+SEEDS = [*range(180)]
+# Rounding to float32 that shows only in the penalty, only in exact sums, and in a nearly exact fit.
+SEEDS += [60932, 60829, 60835]
 
 
 def test_no_certificate_is_false_and_most_fits_have_one(monkeypatch):

@@ -10,6 +10,7 @@ import os
 import pickle
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 from unittest import mock
 
@@ -90,6 +91,21 @@ def fitted(name, rank=None):
     return estimator.fit(X[rows], y[rows], weights[rows], process_group=group)
 
 
+def awkward_fits(rows=slice(None), group=None):
+    """Fits that must orthogonalize, widen float32, and search for what separates the classes."""
+    t, z, noise = np.random.default_rng(0).normal(size=(3, 300))
+    category = np.arange(300) // 100
+    labels = (t + noise > 0) | (category == 0)
+    fits = [
+        (LinearRegressor("absolute_error"), np.c_[t, t + 1e-9 * z], z + noise),
+        (LinearRegressor(), np.c_[t, t + 1e-7 * z].astype(np.float32), z + noise),
+        (LinearClassifier(alpha=0), np.c_[t, category == 0], labels),
+        (LinearClassifier(alpha=0), np.c_[t, category == 1, category == 2], labels),
+    ]
+    with warnings.catch_warnings(action="ignore"):
+        return [model.fit(X[rows], y[rows], process_group=group) for model, X, y in fits]
+
+
 def write_shards(folder):
     """Uneven shards, sorted by the target, in which no shard alone shows what a column is."""
     rng, n = np.random.default_rng(1), 2600
@@ -156,6 +172,7 @@ def run_rank():
     dist.init_process_group("gloo")
     rank, ranks = dist.get_rank(), Ranks(dist.group.WORLD)
     results = {("estimator", name): fitted(name, rank) for name in ESTIMATORS}
+    results["awkward"] = awkward_fits(np.split(np.arange(300), [0, 120])[rank], dist.group.WORLD)
 
     X, y = np.eye(4), np.arange(4.0)
     results["refusals"] = [
@@ -221,6 +238,16 @@ def test_estimators_equal_one_process(results, name):
     for other in others:
         assert np.array_equal(other.coef_, first.coef_)
         assert np.array_equal(other.intercept_, first.intercept_)
+
+
+def test_awkward_fits_end_as_in_one_process(results):
+    expected = awkward_fits()
+    assert [each.status_ for each in expected] == 2 * ["converged"] + 2 * ["separated"]
+    for own in results:
+        for ours, alone in zip(own["awkward"], expected, strict=True):
+            assert (ours.status_, ours.coef_.dtype) == (alone.status_, alone.coef_.dtype)
+            assert set(ours._at_fault) == set(alone._at_fault)
+            assert ours.objective_ == pytest.approx(alone.objective_, rel=2e-4)
 
 
 def test_every_rank_refuses_what_is_wrong_on_one(results):

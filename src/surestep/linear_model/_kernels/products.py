@@ -117,9 +117,14 @@ def gather(rows: RowView, chosen: Array, factors: Array, columns: Array, out: Ar
     for k, i in enumerate(chosen):
         prefetch_row(rows, chosen, k)
         start, _ = span(rows, i)
-        for place, j in enumerate(columns):
-            out[k, place] = factors[k] * rows.values[np.uint64(start) + np.uint64(j)]
-        out[k, len(columns)] = factors[k]
+        factor, start = factors[k], np.uint64(start)
+        if len(columns) == rows.width:  # Consecutive values are copied several at a time.
+            for j in range(np.uint64(rows.width)):
+                out[k, j] = factor * rows.values[start + np.uint64(j)]
+        else:
+            for place, j in enumerate(columns):
+                out[k, place] = factor * rows.values[start + np.uint64(j)]
+        out[k, len(columns)] = factor
 
 
 @reduction

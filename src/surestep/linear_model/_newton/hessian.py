@@ -23,6 +23,8 @@ _HEAD_WIDTH = 300
 _FREE = 0.3
 _MAX_ITERATIONS = 300
 _ACCURACY = 1e-3
+# Shares of the diagonal to try adding to it, from a rounding error up to all of it.
+_NUDGES = np.logspace(-16, 0, 9)
 
 
 class Hessian:
@@ -143,7 +145,7 @@ def _cholesky(gram: Array, extra: Array) -> Array:
     """Factor gram + diag(extra), adding just enough to the diagonal to overcome rounding."""
     size = abs(gram.diagonal()) + abs(gram[-1, -1])
     diagonal = gram.diagonal() + extra
-    for nudge in np.logspace(-16, 0, 9):
+    for nudge in _NUDGES:
         np.fill_diagonal(gram, diagonal + nudge * size)
         root, failed = lapack.dpotrf(gram)
         if not failed:

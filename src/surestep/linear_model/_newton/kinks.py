@@ -10,7 +10,7 @@ from surestep._losses.quadratic import PiecewiseQuadratic
 from surestep._rules.arithmetic import TINY, at_most
 from surestep.linear_model._kernels import smoothing
 from surestep.linear_model._kernels.smoothing import KinkTable
-from surestep.linear_model._problem.null_model import sample_of
+from surestep.linear_model._problem.null_model import lower_quantile, sample_of
 from surestep.linear_model._problem.objective import Candidate, ScaledProblem
 
 # The Newton system keeps at least this share of the rows, and this many for each column.
@@ -94,7 +94,7 @@ class Kinks:
         blur = level * softness
         slack = (blur / (distances + blur)) ** 2 / 2
         sample = self._ranks.join(slack * sample_of(self._norms, count))
-        cutoff = np.quantile(sample, 1 - share / self.copies)
+        cutoff = lower_quantile(sample, 1 - share / self.copies)
         self._cutoffs[rows] = at_most(cutoff / self._norms, _LARGEST_CUTOFF)
 
     def snap(self, point: Array, prox_step: float) -> Array:

@@ -11,9 +11,6 @@ from surestep.linear_model._problem.columns import EPSILON
 from surestep.linear_model._problem.null_model import ROUNDING
 from surestep.linear_model._problem.objective import Candidate, ScaledProblem
 
-# A penalty with less than this share of the loss's curvature may not absorb the shifts' rounding.
-_FIRM = 1e-12
-
 
 class Prover:
     """Proves bounds, and learns on the way whether the steps need more care than Gram matrices.
@@ -24,16 +21,15 @@ class Prover:
     """
 
     def __init__(self, problem: ScaledProblem) -> None:
-        self._problem, (l1, l2, _, _), null = problem, problem.penalty, problem.null
-        self._hold = l1**2 / null.squared_slope + l2 / null.curvature
-        self._is_firm = bool((self._hold[:-1] > _FIRM).all())
+        self._problem, self._is_firm = problem, problem.is_firm
         self._has_looked = self.unproved = self.is_weak = False
         self.independence: Array | None = None
         self.shifts: Array | None = None
-        self.suspicion = np.zeros_like(l1)
+        self.suspicion = np.zeros(problem.design.width)
 
     def take_care(self) -> None:
-        metric = Metric(Hessian(self._problem.design, self._problem.shares), self._hold)
+        problem = self._problem
+        metric = Metric(Hessian(problem.design, problem.shares), problem.hold)
         self.independence, self.is_weak = metric.independence, metric.basis.is_weak
         self.suspicion, self._is_firm = self.independence**-0.5 - 1, False
 

@@ -19,7 +19,7 @@ _REACH = 10.0
 def lower_bound(problem: ScaledProblem, near: Candidate, shifts: Array) -> float:
     """Return a value that no point's objective is below, if the penalty can absorb the shifts."""
     shifts = _balanced(problem, shifts) if problem.design.scaling.intercept_factor else shifts
-    gradient = _gradient(problem, shifts)
+    gradient = problem.design.transpose_times(problem.shares * shifts, exactly=not problem.is_firm)
     gradient[-1] = 0.0
     absorbed = _absorbed(problem, gradient)
     steep = absorbed != gradient
@@ -46,7 +46,7 @@ class Residual:
         self.ideal, self._objective = _lowest(problem, near, shifts, aim), objective
         # All below is in units of the typical shift.
         unit = float(ranks.total(problem.shares @ shifts**2)) ** 0.5 or 1.0
-        self.gradient = _gradient(problem, shifts) / unit
+        self.gradient = problem.design.transpose_times(problem.shares * shifts, exactly=True) / unit
         self.vector = self.gradient - aim / unit
         if loss.classifies:
             # A margin can grow for free, but then the shifts say that others shrink.
@@ -63,11 +63,6 @@ class Residual:
     def bound(self, length: float) -> float:
         """Return a value that no point's objective is below, given the vector's norm in M^-1."""
         return self.ideal - _REACH * self._objective * length
-
-
-def _gradient(problem: ScaledProblem, shifts: Array) -> Array:
-    """Return that of the tangents' mean."""
-    return problem.design.transpose_times(problem.shares * shifts, exactly=True)
 
 
 def _absorbed(problem: ScaledProblem, gradient: Array) -> Array:

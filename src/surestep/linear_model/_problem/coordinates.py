@@ -29,6 +29,7 @@ class Frame:
 
     def __init__(self, posed: Problem, scaling: Scaling, null: NullModel) -> None:
         self.objective, self.offsets = posed.objective, posed.columns.offsets
+        self._magnitudes = abs(self.offsets) + posed.columns.moments.square**0.5
         # Residuals keep their precision when the targets are measured from their own level.
         self.level = 0.0 if self.objective.loss.classifies else null.level
         self.problem = ScaledProblem(
@@ -49,6 +50,10 @@ class Frame:
         coefficients, level = self.problem.design.to_coefficients(point)
         intercept = float(level + self.level - self.offsets @ coefficients)
         return Predictor(clamp(coefficients, self.objective.lower, self.objective.upper), intercept)
+
+    def term_sizes(self, model: Predictor) -> Array:
+        """Return how large each column's term typically is in the user's predictions."""
+        return abs(model.coefficients) * self._magnitudes
 
     def predict_exactly(self, model: Predictor) -> Array:
         """Return a model's predictions, less the level, without rounding in their sums."""

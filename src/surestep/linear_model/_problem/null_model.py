@@ -39,6 +39,12 @@ def sample_of(values: Array, count: int) -> Array:
     return values[:: count // _SAMPLE_SIZE | 1]
 
 
+def lower_quantile(sample: Array, share: float) -> float:
+    """Return the value at or just below a quantile. On a sample, np.quantile is mostly overhead."""
+    rank = int(share * (len(sample) - 1))
+    return float(np.partition(sample, rank)[rank])
+
+
 def row_slopes(loss: Loss, predictions: Array, targets: Array) -> Array:
     slopes = np.empty_like(predictions)
     rowwise.slopes(loss, predictions, targets, slopes)
@@ -49,7 +55,7 @@ def outlier_cap(loss: Loss, sample: Array) -> float:
     """Return the loss beyond which a row is an outlier, and sets no step or tolerance."""
     if not (loss.resists_outliers and sample.any()):
         return np.inf
-    return _OUTLIER * float(np.quantile(sample[sample > 0], 0.5, method="lower"))
+    return _OUTLIER * lower_quantile(sample[sample > 0], 0.5)
 
 
 def capped_sum(row_losses: Array, weights: Array, cap: float) -> float:

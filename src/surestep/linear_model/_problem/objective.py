@@ -14,6 +14,10 @@ from surestep.linear_model._problem.columns import Columns
 from surestep.linear_model._problem.design import Design
 from surestep.linear_model._problem.null_model import NullModel, capped_sum, precision, row_slopes
 
+# A penalty with less than this share of the loss's curvature lets a point go a million times
+# further than the loss alone would. On such a way, ordinary rounding errors add up to a gap.
+_FIRM = 1e-12
+
 
 class Objective(NamedTuple):
     """A loss and a penalty, on the columns as given."""
@@ -75,6 +79,9 @@ class ScaledProblem:
         l1, l2, lower, upper = self.penalty
         # Only shifts that cancel exactly along these coordinates give a lower bound.
         self.unpenalized = ((l1 == 0) & (l2 == 0) & np.isinf(upper - lower))[:-1]
+        # How hard the penalty holds each coordinate, beside the loss's curvature.
+        self.hold = l1**2 / null.squared_slope + l2 / null.curvature
+        self.is_firm = bool((self.hold[:-1] > _FIRM).all())
 
     def within_bounds(self, point: Array) -> Array:
         return clamp(point, self.penalty.lower, self.penalty.upper)

@@ -107,8 +107,9 @@ def _run_newton(
         if not last and (thorough or estimate > monitor.allowance):
             monitor.record()
             continue
-        # The steps' running predictions may have gathered rounding error, so a proof redoes them.
-        monitor.best = problem.evaluate(monitor.best.point)
+        if not problem.is_firm:
+            # Long steps leave rounding error in the running predictions, so a proof redoes them.
+            monitor.best = problem.evaluate(monitor.best.point)
         wanted = monitor.best.objective - monitor.allowance
         monitor.record(prover.bound(newton.system, monitor.best, wanted))
         if last and not monitor.converged:

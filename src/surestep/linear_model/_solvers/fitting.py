@@ -24,10 +24,10 @@ def fit_one(
     storage: Storage,
 ) -> Stored:
     """Fit with the paper's solver if it has settings, or else with the default one."""
-    frame, columns = (unscaled_frame if paper else scaled_frame)(posed), posed.columns
-    problem, point = frame.problem, columns.ranks.first(frame.to_point(start))
+    frame = (unscaled_frame if paper else scaled_frame)(posed)
+    problem = frame.problem
+    point, null_point = (problem.ranks.first(frame.to_point(each)) for each in (start, None))
     monitor.noise, shifts, warm = problem.null.noise, None, start is not None
-    null_point = columns.ranks.first(frame.to_point(None))
     if paper:
         PaperRun(point, paper).solve(problem, monitor, rng)
     else:
@@ -51,8 +51,7 @@ def fit_one(
     if (amounts := separation(problem, monitor.best, shifts)) is not None:
         monitor.blame("separated", amounts)
     elif (solved and not monitor.converged) or stored.lost > monitor.tolerance:
-        magnitudes = abs(columns.offsets) + columns.moments.square**0.5
-        monitor.blame("rounded", columns.ranks.first(abs(stored.model.coefficients) * magnitudes))
+        monitor.blame("rounded", problem.ranks.first(frame.term_sizes(stored.model)))
     monitor.objective = stored.objective if monitor.fault == "rounded" else monitor.best.objective
     return stored
 
