@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 from surestep._columns.dates import holds_dates, read_dates
 from surestep._core import InputError
-from surestep._encoding.features import Quantity
+from surestep._encoding.features import Quantity, encode
 
 JANUARY_31 = 54 * 365 + 13 + 30  # From 1970 to 2024 there are 13 leap days.
 
@@ -63,10 +63,21 @@ def test_a_short_year_may_come_first(column):
     assert read_dates(column(["24-01-31"], date_order="ymd")).tolist() == [JANUARY_31]
 
 
-@pytest.mark.parametrize("cell", ["2024-02-30", "soon", "45322", "2024-01-31 25:00"])
+@pytest.mark.parametrize("cell", ["2024-02-30", "soon", "2024-01-31 25:00"])
 def test_a_bad_date_is_located(column, cell):
     with pytest.raises(InputError, match=f"line 3, column 'x': '{cell}' is not a date"):
         read_dates(column(["2024-01-31", cell]))
+
+
+def test_a_spreadsheets_day_count_is_named(column):
+    with pytest.raises(InputError, match=r"line 3.*'45322' may be a spreadsheet's count of days"):
+        read_dates(column(["2024-01-31", "45322"]))
+
+
+def test_a_dash_among_dates_is_a_gap(column):
+    dates = column(["-", "-", "2024-01-31"])
+    assert holds_dates(dates)
+    assert_array_equal(read_dates(dates), [nan, nan, JANUARY_31])
 
 
 def test_a_column_of_gaps_reads_as_gaps(column):
@@ -82,6 +93,6 @@ def test_two_digit_years_run_from_1970_to_2069_and_get_a_note(column):
     table = column(
         ["1-Jan-70", "12/31/69 12:00", "1-Jan-1970", "12/31/1969"], date_order="mdy"
     ).table
-    matrix, [note] = Quantity("x", "date", 0, False).encode(table)
+    matrix, [note] = encode([Quantity("x", "date", 0, False)], table)
     assert matrix.toarray().ravel().tolist() == [0, 36_524.5, 0, -1]
     assert "2 dates with a two-digit year: read as 1970 to 2069" in note

@@ -6,7 +6,7 @@ import pytest
 from numpy import nan
 from numpy.testing import assert_array_equal
 
-from surestep._columns.dialect import Dialect
+from surestep._columns.dialect import Dialect, Habits
 from surestep._columns.markers import blank_markers
 from surestep._columns.numbers import read_numbers
 from surestep._core import InputError, Ranks
@@ -68,17 +68,15 @@ def test_typed_numbers_have_the_gaps_that_their_text_would(load, dtype):
     assert typed.sample.cast(float).to_list() == [3, 0]
 
 
-def test_a_typed_nan_is_a_gap_only_when_it_is_declared_one(load):
-    content = parquet(x=[1.5, nan])
-    with pytest.raises(InputError, match="row 2, column 'x': 'NaN' is not a finite number"):
-        read_numbers(load(content).column("x"))
-    table = blank_markers(load(content, missing=("nan",)))
-    assert table.column("x").present.tolist() == [True, False]
+@pytest.mark.parametrize("missing", [(), ("nan",)])
+def test_a_typed_nan_is_a_gap(load, missing):
+    table = blank_markers(load(parquet(x=[1.5, nan]), missing=missing))
+    assert (table.column("x").present.tolist(), table.notes) == ([True, False], ())
 
 
 def test_a_marker_that_matches_nothing_gets_a_note(load):
-    table = load("y,x\n1,-9.0\n2,?\n", missing=["-9", "?", "NA", "-99", "old"])
-    assert blank_markers(table, optional=["old"]).notes == ("No cell matches --missing '-99'.",)
+    table = load("y,x\n1,-9.0\n2,?\n", missing=["-9", "?", "NA", "-99"], fitted=Habits(["old"]))
+    assert blank_markers(table).notes == ("No cell matches --missing '-99'.",)
 
 
 def test_libsvm_takes_no_markers(load):

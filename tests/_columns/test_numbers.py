@@ -54,7 +54,9 @@ def test_typed_numbers_ignore_the_decimal_option_and_stay_exact(load):
     assert read_numbers(load(buffer.getvalue(), decimal="comma").column("x")).tolist() == values
 
 
-@pytest.mark.parametrize("cell", ["about 3", "#DIV/0!", "3,5", "1 2", "12,34.5", "?"])
+@pytest.mark.parametrize(
+    "cell", ["about 3", "#DIV/0!", "3,5", "1 2", "12,34.5", "(3", "-3-", "$5 €"]
+)
 def test_text_among_numbers_is_located(column, cell):
     numbers = column(["1.5", "2.5", cell, "4.5"])
     assert holds_numbers(numbers)
@@ -62,8 +64,8 @@ def test_text_among_numbers_is_located(column, cell):
         read_numbers(numbers)
 
 
-@pytest.mark.parametrize("cell", ["NaN", "inf", "-Infinity", "1e999"])
-def test_nan_and_infinity_are_refused(column, cell):
+@pytest.mark.parametrize("cell", ["inf", "-Infinity", "1e999"])
+def test_infinity_is_refused(column, cell):
     with pytest.raises(InputError, match=f"line 3, column 'x': '{cell}' is not a finite number"):
         read_numbers(column(["1", cell]))
 

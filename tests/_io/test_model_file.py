@@ -9,6 +9,7 @@ from surestep._io.model_file import load_model, save_model
 from surestep._statistics.predictions import predict_rows
 
 VERSION_1 = Path(__file__).parent / "fixtures" / "model-v1.json"
+VERSION_2 = VERSION_1.with_name("model-v2.json")
 DOCUMENT = json.loads(VERSION_1.read_bytes())
 
 
@@ -25,9 +26,27 @@ def test_version_1_predicts_as_it_always_has(load):
     }
 
 
-def test_saving_writes_version_1(tmp_path):
+def test_version_1_reads_its_columns_as_it_did(load):
+    """Today's rules would take these areas for codes, or ask whether 1.100 is thousands."""
+    model = load_model(VERSION_1)
+    for areas, values in [(["050", "060"], [50, 60]), (["980", "1.100"], [980, 1.1])]:
+        new = "town\tarea\tlisted\n" + "".join(f"Bern\t{area}\t1970-01-01\n" for area in areas)
+        columns, _ = predict_rows(model, load(new, wanted=model.columns, fitted=model.habits))
+        assert columns["prediction"].to_list() == pytest.approx([20 * x - 2400 for x in values])
+
+
+def test_version_1_is_saved_whole_as_version_2(tmp_path):
     save_model(load_model(VERSION_1), tmp_path / "copy.json")
-    assert json.loads((tmp_path / "copy.json").read_bytes()) == DOCUMENT
+    saved = json.loads((tmp_path / "copy.json").read_bytes())
+    assert saved == DOCUMENT | {"version": 2, "decimal_point": True}
+
+
+def test_version_2_remembers_units_and_the_order_of_columns(load, tmp_path):
+    model = load_model(VERSION_2)
+    columns, _ = predict_rows(model, load("$100,5%\n", wanted=model.columns, fitted=model.habits))
+    assert columns["prediction"].to_list() == [10 + 2 * 100 + 400 * 0.05]
+    save_model(model, tmp_path / "copy.json")
+    assert json.loads((tmp_path / "copy.json").read_bytes()) == json.loads(VERSION_2.read_bytes())
 
 
 def test_coefficients_survive_to_the_last_bit(tmp_path):
@@ -44,7 +63,7 @@ def changed(**changes):
 
 DAMAGED = {
     "cut short": json.dumps(DOCUMENT)[:-40],
-    "format version 2.*upgrade": changed(version=2, features="anything"),
+    "format version 3.*upgrade": changed(version=3, features="anything"),
     "not a surestep model": "rent,area\n1,2\n",
     "is not a surestep": '{"version": 1}',
     "should be 2 by 5": changed(coefficients=[[1.0] * 4] * 2),

@@ -36,6 +36,19 @@ UNTIDY = {
     "nul padding": CLEAN.replace("Bern", "Bern\0\0"),
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "trailing separator on rows only": "y,x,town\n1,2,Zürich,\n3,4,Bern,\n",
+    "R's short header": '"y"\t"x"\t"town"\n"1"\t1\t2\t"Zürich"\n"2"\t3\t4\t"Bern"\n',
+    "R's short header, commas": '"y","x","town"\n"a",1,2,"Zürich"\n"b",3,4,"Bern"\n',
+    "R's short header, spaces": '"y" "x" "town"\n"1" 1 2 "Zürich"\n"2" 3 4 "Bern"\n',
+    "units": "y,x,town\nCHF,m²,\n1,2,Zürich\n3,4,Bern\n",
+    "units in brackets": "y,x,town\n-,[bags],name\n1,2,Zürich\n3,4,Bern\n",
+    "source": CLEAN + "Source: annual survey\n",
+    "source with commas": CLEAN + "Source: annual survey, 2024, table 3, page 7\n",
+    "padded notes": CLEAN + ",,\nFigures are rounded,,\n1) provisional,,\nPage 1,,\n",
+    "row count": CLEAN + "(2 rows)\n",
+    "code fence": f"```csv\n{CLEAN}```\n",
+    "total and source": CLEAN + "4,6,Total\n\nSource:,Office,\n",
+    "repeated header": CLEAN.replace("3,4", "y,x,town\n3,4"),
+    "many comments": "# note\n" * 80 + CLEAN,
     "row names": ",y,x,town\n0,1,2,Zürich\n1,3,4,Bern\n",
 }
 
@@ -49,6 +62,7 @@ def test_untidy_files_give_the_clean_cells(load, content):
 def test_compressed_files_are_read_whole_or_not_at_all(load, suffix, codec):
     packed = codec.compress(CLEAN.encode())
     assert cells(load(packed, f"data.{suffix}")) == CELLS
+    assert cells(load(packed, "no suffix")) == CELLS
     with pytest.raises(InputError, match="cannot read"):
         load(packed[:-6], f"data.{suffix}")
 
@@ -95,9 +109,11 @@ def test_years_can_be_names_under_a_title(load):
     assert load("Sales,,\ny,2023,2024\n1,2,3\n").names == ["y", "2023", "2024"]
 
 
-def test_spaces_do_not_separate_columns(load):
-    with pytest.raises(InputError, match="spaces between its columns"):
-        load('"y" "x"\n"1" 5 6\n')
+def test_spaces_separate_only_where_nothing_else_does(load):
+    assert load("y   x\n1   2\n").column("x").cells.to_list() == ["2"]
+    assert load("y x,z\n1 2,3\n", wanted=["z"]).names == ["y x", "z"]
+    with pytest.raises(InputError, match=r"line 3: 1 field.*write NA for a gap"):
+        load("y x\n1 2\n3\n4 5\n")
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
@@ -110,16 +126,13 @@ def test_utf_16_without_its_mark_must_be_named(load, encoding, stated):
 
 
 def test_other_formats_are_named(load):
-    frame, archive = pl.DataFrame({"y": [1]}), io.BytesIO()
+    archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as packed:
         packed.writestr("data.csv", CLEAN)
     for content, message in [
         (archive.getvalue(), "a zip archive"),
-        (frame.write_ipc(None).getvalue(), "Arrow or Feather"),
-        (frame.write_ipc_stream(None).getvalue(), "Arrow stream"),
-        (gzip.compress(CLEAN.encode()), r"end its name in \.gz"),
-        (bz2.compress(CLEAN.encode()), r"end its name in \.bz2"),
-        (lzma.compress(CLEAN.encode()), r"end its name in \.xz"),
+        (b'[{"y": 1}]', "a JSON array"),
+        (gzip.compress(b"RDX3\nX\n"), "R's own format"),
     ]:
         with pytest.raises(InputError, match=message):
             load(content)
@@ -136,9 +149,9 @@ def test_names_that_look_like_patterns_are_only_names(load):
         ("", "data.csv is empty"),
         (" \n\n", "data.csv is empty"),
         ("y,x\n", "has a header but no rows"),
-        ("y,x,z\n1,2,3\n4,5", "line 3: 2 fields, but the header has 3"),
+        ("y,x,z\n1,2,3\n4,5", "line 3: 2 fields, but the header has 3; the file seems cut off"),
         ("y,x\n1,2\n3,4,5\n", "line 3: 3 fields, but the header has 2"),
-        ('"y"\t"x"\n"1"\t5\t6\n', "line 2: 3 fields.*row names .in R, col.names=NA"),
+        ("y,x\n1,5,6\n2,7,5\n", "line 2: 3 fields.*in quotes, or pass --row-names"),
         ("y,x,z\n1,2,3\n4,5,6,\n", "line 3: 4 fields, but the header has 3"),
         ('y,x\n1,"open\n2,b\n', "line 2: a quote is misplaced or never closed"),
         ("y" + ",x" * MAX_COLUMNS + "\n", "10,001 columns, and the limit is 10,000"),
@@ -171,6 +184,12 @@ def test_libsvm_is_known_by_its_content_and_keeps_its_indices(load):
     rows = load(gzip.compress(b"# note\r\n-1\r\n+1 1:0.5 3:2 # why\r\n"), "rows.gz")
     assert rows.labels.tolist() == [-1, 1]
     assert rows.values.toarray().tolist() == [[0, 0, 0, 0], [0, 0.5, 0, 2]]
+
+
+@pytest.mark.parametrize("start", ["1 qid:1\n", "# note\n" * 80 + "1\n"])
+def test_libsvm_may_open_with_no_features(load, start):
+    rows = load(start + "0 qid:1 2:5\n")
+    assert (rows.labels.tolist(), rows.values.toarray().tolist()) == ([1, 0], [[0] * 3, [0, 0, 5]])
 
 
 @pytest.mark.parametrize("line", [2, 3, 6])

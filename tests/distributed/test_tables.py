@@ -51,7 +51,7 @@ COMMANDS = {
 }
 BAD_LAST_SHARDS = {
     "y,x\n1,2\n2,two\n": "c.csv, line 3, column 'x': 'two' is not a number",
-    "y,x\n1,2\n2\n": "c.csv, line 3: 1 field",
+    "y,x\n1,2\n2": "c.csv, line 3: 1 field",
     "y,z\n1,2\n": "c.csv has no column 'x', but a.csv has",
     "y;x\n1;2\n": "c.csv is separated by ';', but a.csv is separated by ','",
     "y,x\n1,1e200\n": "too large to square",

@@ -2,14 +2,21 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
-from surestep._columns.dialect import DateOrder, DecimalMark, Dialect
+from surestep._columns.dialect import (
+    DateOrder,
+    DecimalMark,
+    Dialect,
+    DoubtfulRows,
+    Habits,
+    PlainPercent,
+)
 from surestep._core import InputError
 
 
@@ -28,10 +35,39 @@ class FileOptions:
     encoding: Annotated[
         str, Option(metavar="NAME", help="Text encoding, such as cp1252 or utf-16.")
     ] = "utf-8"
+    percent: Annotated[
+        PlainPercent | None, Option(help="Whether 5% is written 0.05 or 5 where it has no sign.")
+    ] = None
+    sheet: Annotated[
+        str | None, Option(metavar="NAME", help="The sheet of a workbook, by name or number.")
+    ] = None
+    no_header: Annotated[
+        bool, Option("--no-header", help="Call the columns column_1, column_2 and so on.")
+    ] = False
+    names: Annotated[
+        str | None, Option(metavar="A,B", help="The columns of a file with no header, in order.")
+    ] = None
+    row_names: Annotated[
+        bool, Option("--row-names", help="Each row starts with a name that the header lacks.")
+    ] = False
+    doubtful_rows: Annotated[
+        DoubtfulRows | None, Option(help="For rows that could be data, or totals, units or notes.")
+    ] = None
 
-    def dialect(self, known_markers: Sequence[str] = (), comma_expected: bool = False) -> Dialect:
-        markers = (*known_markers, *(self.missing or ()))
-        return Dialect(self.encoding, self.decimal, self.date_order, markers, comma_expected)
+    def dialect(self, fitted: Habits = Dialect.fitted) -> Dialect:
+        return Dialect(
+            encoding=self.encoding,
+            decimal=self.decimal,
+            date_order=self.date_order,
+            missing=tuple(self.missing or ()),
+            percent=self.percent,
+            sheet=self.sheet,
+            header=not self.no_header,
+            names=tuple(name.strip() for name in self.names.split(",")) if self.names else (),
+            row_names=self.row_names,
+            doubtful_rows=self.doubtful_rows,
+            fitted=fitted,
+        )
 
 
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:

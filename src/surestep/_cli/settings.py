@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option
 
@@ -39,6 +39,14 @@ class Settings:
     balanced: Annotated[
         bool, Option("--balanced", help="Give every class the same total weight.")
     ] = False
+    positive: Annotated[
+        bool, Option("--positive", help="Keep every coefficient at 0 or above.")
+    ] = False
+    fit_intercept: Annotated[bool, Option(help="Fit an intercept, or hold it at 0.")] = True
+    solver: Annotated[
+        Literal["auto", "sps_safe", "ima_sps_safe"],
+        Option(help="auto reaches the optimum; the others are the Polyak paper's, as published."),
+    ] = "auto"
     holdout: Annotated[
         float, Option(help="Keep this share of rows out of the fit, and score the model on them.")
     ] = 0.0

@@ -16,7 +16,16 @@ from surestep._io.model_file import TableModel
 from surestep._losses import LOSSES
 from surestep.linear_model import LinearClassifier, LinearRegressor
 
-_SAME_IN_THE_ESTIMATORS = ("epsilon", "alpha", "l1_ratio", "tol", "max_iter")
+_SAME_IN_THE_ESTIMATORS = (
+    "epsilon",
+    "alpha",
+    "l1_ratio",
+    "positive",
+    "fit_intercept",
+    "solver",
+    "tol",
+    "max_iter",
+)
 
 
 @dataclass(frozen=True)
@@ -26,7 +35,7 @@ class TableFit:
     model: TableModel
 
 
-def train(dataset: Dataset, settings: Settings, missing: Sequence[str] = ()) -> TableFit:
+def train(dataset: Dataset, settings: Settings) -> TableFit:
     rows, classes = dataset.training, dataset.target.classes
     loss = settings.stated_loss or ("log_loss" if classes else "squared_error")
     quantiles = (settings.quantiles or [0.5]) if loss == "quantile" else None
@@ -55,8 +64,10 @@ def train(dataset: Dataset, settings: Settings, missing: Sequence[str] = ()) -> 
         loss=loss,
         quantiles=quantiles,
         classes=classes,
-        missing=list(missing),
-        decimal_comma=dataset.decimal_comma,
+        missing=list(dataset.habits.missing),
+        decimal_comma=dataset.habits.decimal_comma,
+        decimal_point=dataset.habits.decimal_point,
+        names=list(dataset.habits.names),
         features=dataset.features,
         intercepts=np.atleast_1d(estimator.intercept_).tolist(),
         coefficients=np.atleast_2d(estimator.coef_).tolist(),
@@ -73,6 +84,11 @@ def _trouble(estimator: LinearRegressor | LinearClassifier, terms: Sequence[str]
             f", because the classes are separated by {named}, wholly or on some rows, so the "
             "coefficients could grow without end; add a penalty with --alpha, or leave out or "
             "merge what separates them"
+        )
+    if estimator.solver != "auto":
+        return (
+            f", because --solver {estimator.solver} reaches only a neighbourhood of the optimum; "
+            "--solver auto goes all the way"
         )
     if estimator.status_ == "imprecise":
         return (

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from surestep._columns.amounts import lone_numbers, units
 from surestep._columns.dates import certain_days
-from surestep._columns.numbers import lone_numbers
 from surestep._core import Ranks, listed, quoted
 
 UNKNOWN = -1
@@ -47,9 +47,11 @@ def label_keys(cells: pl.Series) -> pl.Series:
 
 
 def count_labels(cells: pl.Series, ranks: Ranks) -> Labels:
-    spellings = cells.drop_nulls().str.normalize("NFC").rename("name").value_counts(name="count")
+    spellings = cells.drop_nulls().rename("name").value_counts(name="count")
     spellings = spellings.with_columns(
-        pl.col("count").cast(pl.Int64), key=label_keys(spellings["name"])
+        pl.col("name").str.normalize("NFC"),
+        pl.col("count").cast(pl.Int64),
+        key=label_keys(spellings["name"]),
     )
     # A column of IDs would otherwise bring all of its cells to every rank.
     told = spellings
@@ -73,15 +75,19 @@ def count_labels(cells: pl.Series, ranks: Ranks) -> Labels:
     )
 
 
-def label_codes(cells: pl.Series, names: Sequence[str]) -> NDArray[np.int64]:
+def label_codes(cells: pl.Series, names: Sequence[str]) -> NDArray[np.int32]:
     """Each cell's position in `names`; UNKNOWN where it is missing or is none of them."""
     known = pl.Series(names, dtype=pl.String)
     spellings = cells.drop_nulls().unique()
     codes = _positions(label_keys(spellings), label_keys(known))
     if (codes == UNKNOWN).any():
-        # Only as a second try: where fitting saw both 3.1 and 3.10, they stay two labels.
+        # Text that came by way of a web page has no-break spaces.
+        spaced = (label_keys(each).str.replace_all(r"\s+", " ") for each in (spellings, known))
+        codes = codes.zip_with(codes != UNKNOWN, _positions(*spaced))
+        # Only as a last try: where fitting saw both 3.1 and 3.10, they stay two labels.
         codes = codes.zip_with(codes != UNKNOWN, _positions(_values(spellings), _values(known)))
-    return cells.replace_strict(spellings, codes, default=UNKNOWN, return_dtype=pl.Int64).to_numpy()
+    by_row = cells.replace_strict(spellings, codes, default=UNKNOWN, return_dtype=pl.Int32)
+    return by_row.to_numpy(writable=True)
 
 
 def _positions(keys: pl.Series, known: pl.Series) -> pl.Series:
@@ -93,8 +99,9 @@ def _positions(keys: pl.Series, known: pl.Series) -> pl.Series:
 def _values(labels: pl.Series) -> pl.Series:
     """The number, moment or truth value of each label, which Parquet and CSV spell differently."""
     numbers = lone_numbers(labels)
+    is_bare = (units(labels) == "") & ~labels.str.contains("[-)]$")  # Grade `1-` is not `-1`.
     values = pl.coalesce(
-        pl.when(numbers.abs() < 2**53).then(numbers),  # Longer codes would round to one float.
+        pl.when(is_bare & (numbers.abs() < 2**53)).then(numbers),  # Longer codes would round.
         certain_days(labels),
         certain_days("1970-01-01 " + labels),
         labels.str.to_lowercase().replace_strict(_TRUTHS, default=None),

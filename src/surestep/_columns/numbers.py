@@ -1,131 +1,172 @@
-"""Columns of numbers, with a decimal point or a decimal comma."""
+"""Columns of numbers: plain ones, and amounts in one currency, one measure or percent."""
 
-from functools import lru_cache
+import re
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from surestep._columns.table import Column, Table
-from surestep._core import Floats, Mask
+from surestep._columns.amounts import CURRENCY, GAPS, lone_numbers, parse, plain_numbers, units
+from surestep._columns.cells import is_placeholder, is_text
+from surestep._columns.decimal_mark import decimal_mark, depends_on_mark
+from surestep._columns.table import Column
+from surestep._core import Floats, Mask, counted, quoted
 
-_GAPS = r" '\u00a0\u202f\u2019"
-_MARKS = {"point": (".", ","), "comma": (",", ".")}  # The decimal mark, and the thousands mark.
-_CURRENCY = (
-    r"[A-Z]{0,3}\p{Sc}|USD|EUR|GBP|JPY|CNY|RMB|CHF|CAD|AUD|NZD|HKD|SGD|INR|KRW|SEK|NOK|DKK|PLN|CZK"
-    r"|HUF|RUB|TRY|BRL|MXN|ZAR|AED|Rs\.?|kr\.?"
-)
-_AMOUNT = rf"[-+]?\.?\d[\d.,{_GAPS}]*"
-_UNIT = r"[%°\p{L}\p{Sc}]\D{0,9}|\p{L}[\p{L}/]{0,8}[23]"
-_WITH_UNIT = rf"^[-+(]?(?:(?:{_CURRENCY})\s*{_AMOUNT}\p{{L}}?|{_AMOUNT}(?P<unit>{_UNIT}))\)?$"
+_DIGITS = rf"[-+]?\.?\d[\d.,\u00a0\u202f{GAPS}]*"
+_ANY_UNIT = r"[%°\p{L}\p{Sc}]\D{0,9}|\p{L}[\p{L}/]{0,8}[23]"
+_WITH_UNIT = rf"^[-+(]?(?:(?:{CURRENCY})\s*{_DIGITS}\p{{L}}?|{_DIGITS}(?P<unit>{_ANY_UNIT}))\)?$"
+_CODE_NAME = re.compile(r"(?i)(.*[\W_])?(zip|post|postal|fips|plz)?_?(code|zip|fips|plz)")
+_PERCENT_ADVICE = "pass --percent fractions if 0.05 means 5%, or --percent points if 5 does"
+
+
+class Scale(NamedTuple):
+    """A column's unit and its median in the file that a model was fitted to."""
+
+    unit: str | None
+    typical: float
 
 
 def holds_numbers(column: Column) -> bool:
     """Whether numbers are the rule here, which makes any text a fault and not a category."""
-    return any(
-        np.mean(_is_number(cells)) >= 0.5 for cells in (column.sample, column.sample.unique())
+    if column.stored.dtype.is_numeric() or plain_numbers(column.sample) is not None:
+        return True
+    values = column.sample.unique()
+    is_number = lone_numbers(values).is_not_null()
+    bare = values.filter(is_number & (units(values) == "") & ~values.str.contains("[-)]$"))
+    return (
+        2 * len(bare) >= len(values)
+        or 2 * column.sample.is_in(bare.implode()).sum() >= len(column.sample)
+        or 2 * is_number.sum() > (~is_placeholder(values)).sum()
     )
 
 
+def holds_codes(column: Column) -> bool:
+    """Whether zeros in front show that the digits are no quantity, as in the postcode 02134."""
+    if not is_text(column.stored.dtype) or column.sample.str.contains("^[-+]|[.,]").any():
+        return False
+    padded = column.survey(_padded_digits)
+    # Two digits are more often a month or an hour.
+    return bool(padded["long"] or (padded["short"] and _CODE_NAME.fullmatch(column.name)))
+
+
 def refuse_units(column: Column, or_else: str = "") -> None:
-    """Amounts such as `$1,200` or `12 kg` would otherwise pass for so many categories."""
+    """Amounts such as `$5k` or `12 bags` would otherwise pass for so many categories."""
     values = column.sample.unique()
     amounts = values.filter(values.str.contains(_WITH_UNIT))
-    units = amounts.str.extract(_WITH_UNIT).fill_null("a currency in front")
-    uses = units.filter(units != "th").unique_counts().to_numpy().max(initial=0)  # Not 4th, a rank.
+    words = amounts.str.extract(_WITH_UNIT).fill_null("a currency in front")
+    uses = words.filter(words != "th").unique_counts().to_numpy().max(initial=0)  # Not 4th, a rank.
     if uses > max(1, len(values) / 2):
         column.refuse(
-            column.cells.str.contains(_WITH_UNIT).fill_null(False).to_numpy(),
+            column.where(lambda cells: cells.str.contains(_WITH_UNIT)),
             f"is a number with a unit; save the column as plain numbers{or_else}",
         )
 
 
-def read_numbers(column: Column, or_else: str = "") -> Floats:
+def read_numbers(column: Column, or_else: str = "", fitted: Scale | None = None) -> Floats:
     """The column's values, NaN where missing. `or_else` ends the advice for a cell of text."""
-    values, ambiguous = _read(column)
-    if ambiguous is not None:
+    mark = decimal_mark(column)
+    if mark is None:
         column.refuse(
-            ambiguous, "could hold decimals or thousands; pass --decimal point or --decimal comma"
+            column.where(depends_on_mark),
+            "could hold decimals or thousands; pass --decimal point or --decimal comma",
         )
-    text = values.is_null().to_numpy() & column.present
-    column.refuse(text, f"is not a number; correct it or pass it to --missing{or_else}")
+    values = certain_numbers(column)
+    if column.count(failed := values.is_null().to_numpy() & column.present):
+        column.refuse(
+            failed & ~column.where(is_placeholder),
+            f"is not a number; correct it or pass it to --missing{or_else}",
+        )
     numbers = values.to_numpy(writable=True)
     column.refuse(
-        ~np.isfinite(numbers) & column.present,
+        np.isinf(numbers),
         "is not a finite number; correct it, or pass it to --missing if it is a gap",
     )
-    return numbers
+    return _in_one_unit(column, numbers, fitted, or_else)
 
 
 def certain_numbers(column: Column) -> pl.Series:
     """The column's values, null for text and wherever the file leaves the value open."""
-    values, ambiguous = _read(column)
-    return values if ambiguous is None else values.set(pl.Series(ambiguous), None)
+    if column.stored.dtype == pl.Float64 or column.stored.dtype.is_integer():
+        return column.stored.cast(pl.Float64)
+    if mark := decimal_mark(column):
+        return column.each(partial(parse, mark=mark))
+    return column.each(lambda cells: parse(cells, "point").set(depends_on_mark(cells), None))
 
 
-def lone_numbers(texts: pl.Series) -> pl.Series:
-    """Values with no column to show their mark: a comma is decimal if it cannot be thousands."""
-    return _parse(texts, "point").fill_null(_parse(texts, "comma"))
+def unit_of(column: Column) -> str | None:
+    """The commonest unit, if any cell has one."""
+    if not is_text(column.stored.dtype):
+        return None
+    counts = column.survey(units)
+    return min(filter(None, counts), key=lambda unit: (-counts[unit], unit), default=None)
 
 
-def has_decimal_commas(table: Table) -> bool:
-    stated = table.dialect.decimal
-    return stated == "comma" if stated else "comma" in _marks_shown(table)
+def conversion_notes(column: Column, fitted: Scale | None = None) -> list[str]:
+    name, unit, notes = quoted(column.name), unit_of(column), []
+    if _are_points(column, fitted):
+        notes.append(f"Read {name} in percentage points, as the model was fitted: 5% is 5.")
+    elif unit == "%":
+        notes.append(f"Read {name} as percentages: 5% is 0.05.")
+    elif unit:
+        notes.append(f"Read {name} as amounts in {unit}.")
+    elif fitted and fitted.unit == "%" and not column.table.dialect.percent:
+        notes.append(f"Read {name} as fractions, since it was fitted in percent: 0.05 is 5%.")
+    if is_text(column.stored.dtype):
+        oddities = column.survey(_oddities)
+        if count := oddities["negative"]:
+            notes.append(f"Read {counted(count, 'value')} like (5) or 5- in {name} as negative.")
+        if count := oddities["placeholder"]:
+            notes.append(f"Read {counted(count, 'cell')} like - or ? in {name} as missing.")
+    return notes
 
 
-def _parse(cells: pl.Series, mark: str) -> pl.Series:
-    """Null where a cell is not a number under this decimal mark."""
-    decimal, thousands = _MARKS[mark]
-    if mark == "point" and (plain := cells.cast(float, strict=False)).count() == cells.count():
-        return plain
-    cells = cells.str.replace_all("\N{MINUS SIGN}", "-", literal=True)
-    separators = f"[{thousands}{_GAPS}]"
-    groups = rf"\d{{0,2}}({separators}\d{{3}})+|\d?(,\d\d)+,\d{{3}}"  # 523,456 or 5,23,456
-    well_grouped = cells.str.contains(rf"^[-+]?[1-9]({groups})([{decimal}]\d*)?$")
-    misgrouped = cells.str.contains(separators) & ~well_grouped
-    digits = cells.str.replace_all(separators, "").str.replace(decimal, ".", literal=True)
-    return digits.cast(float, strict=False).set(misgrouped, None)
+def _in_one_unit(column: Column, numbers: Floats, fitted: Scale | None, or_else: str) -> Floats:
+    own = unit_of(column)
+    if not (unit := (fitted and fitted.unit) or own):
+        return numbers
+    whose = "the model was fitted to" if fitted and fitted.unit else "the other cells are in"
+    is_bare = (numbers != 0) & ~np.isnan(numbers)
+    if own:
+        column.refuse(
+            column.where(lambda cells: ~units(cells).is_in(["", unit])),
+            f"has another unit, and {whose} {unit}; convert the column to one unit{or_else}",
+        )
+        is_bare &= column.where(lambda cells: units(cells) == "")
+    return _in_percent(column, numbers, is_bare, fitted) if unit == "%" else numbers
 
 
-def _is_number(cells: pl.Series) -> np.ndarray:
-    return lone_numbers(cells).is_not_null().to_numpy()
+def _in_percent(column: Column, numbers: Floats, is_bare: Mask, fitted: Scale | None) -> Floats:
+    """A number that lacks the sign, in this file or in the fitted one, may be 100 times off."""
+    stated, has_signs = column.table.dialect.percent, unit_of(column) == "%"
+    if _are_points(column, fitted):
+        return np.where(is_bare, numbers, 100 * numbers)
+    if stated:
+        return np.where(is_bare, numbers / 100, numbers) if stated == "points" else numbers
+    if fitted and not fitted.unit and abs(fitted.typical) > 1:
+        column.refuse(
+            ~is_bare & (np.abs(numbers) > 0),
+            f"is a percentage, but the model was fitted to plain numbers near {fitted.typical:g}; "
+            + _PERCENT_ADVICE,
+        )
+    if fitted and not has_signs:
+        is_bare &= np.abs(numbers) > max(1, 2 * abs(fitted.typical))  # Else surely a fraction.
+    column.refuse(is_bare, f"has no % in a column of percentages; {_PERCENT_ADVICE}")
+    return numbers
 
 
-def _read(column: Column) -> tuple[pl.Series, Mask | None]:
-    """The values under the column's decimal mark and, if that is open, the cells in doubt."""
-    mark = "point" if column.stored.dtype.is_numeric() else column.table.dialect.decimal
-    if mark:
-        return _parse(column.values, mark), None
-    point = _parse(column.cells, "point")
-    # The usual case, settled without a second pass over the whole column.
-    cells, by_point = column.ranks.tally(np.array([column.cells.count(), point.count()]))
-    if by_point == cells and _mark_shown(column.sample) == "point":
-        return point, None
-    if not column.count(column.cells.str.contains("[.,]")):
-        return point, None
-    comma = _parse(column.cells, "comma")
-    if by_point != (by_comma := column.count(comma.is_not_null())):
-        return (point if by_point > by_comma else comma), None
-    differ = (point != comma).fill_null(False).to_numpy()
-    if not column.count(differ) or by_point < cells:
-        return point, None
-
-    # Every cell is like 1.234 or 1,234. The other columns may show which mark the file uses.
-    table = column.table
-    marks = _marks_shown(table)
-    if len(marks) == 1:
-        return (point if "point" in marks else comma), None
-    has_commas = column.count(column.cells.str.contains(",", literal=True))
-    is_open = marks or has_commas or table.separator == ";" or table.dialect.comma_expected
-    return point, (differ if is_open else None)
+def _are_points(column: Column, fitted: Scale | None) -> bool:
+    """Whether the model has 5 where this file has 5%."""
+    is_stated = column.table.dialect.percent == "points"
+    return is_stated and fitted is not None and not fitted.unit and unit_of(column) == "%"
 
 
-def _mark_shown(values: pl.Series) -> str | None:
-    """The decimal mark, if all the values are numbers under one mark and not under the other."""
-    fitting = [mark for mark in _MARKS if _parse(values, mark).count() == len(values)]
-    return fitting[0] if len(fitting) == 1 else None
+def _padded_digits(cells: pl.Series) -> pl.Series:
+    long = pl.when(cells.str.contains(r"^0\d\d+(-\d+)?$")).then(pl.lit("long"))
+    return pl.select(long.when(cells.str.contains(r"^0\d$")).then(pl.lit("short"))).to_series()
 
 
-@lru_cache(maxsize=1)
-def _marks_shown(table: Table) -> set[str]:
-    text_columns = (column for column in table.columns if column.stored.dtype == pl.String)
-    return {mark for column in text_columns if (mark := _mark_shown(column.sample))}
+def _oddities(cells: pl.Series) -> pl.Series:
+    placeholder = pl.when(is_placeholder(cells)).then(pl.lit("placeholder"))
+    negative = placeholder.when(cells.str.contains(r"\(|\d ?-$")).then(pl.lit("negative"))
+    return pl.select(negative).to_series()

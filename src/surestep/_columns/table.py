@@ -2,27 +2,28 @@
 
 import difflib
 import unicodedata
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from surestep._columns.cells import Cells, Rule, as_text
 from surestep._columns.dialect import Dialect
 from surestep._core import InputError, Mask, Ranks, listed, quoted
 
 MAX_COLUMNS = 10_000
-MISSING_MARKERS = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null")
+SAMPLE_SIZE = 2000
 
 
 def name_key(name: str) -> str:
-    """Column names match whatever their letter case, outer spaces and Unicode form."""
-    return unicodedata.normalize("NFC", name).strip().casefold()
+    """Column names match whatever their letter case, spaces and Unicode form."""
+    return " ".join(unicodedata.normalize("NFC", name).split()).casefold()
 
 
 def check_width(source: str, width: int) -> None:
@@ -33,9 +34,18 @@ def check_width(source: str, width: int) -> None:
         )
 
 
+class Whole(Protocol):
+    """A file that is handled a batch of rows at a time."""
+
+    surveys: dict[tuple[int, Rule], Counter[str]]
+
+    def parts(self, index: int) -> Iterator["Column"]:
+        """One column, batch after batch."""
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
-    """This rank's rows of a table. What is decided about a column is decided from every rank's."""
+    """Some rows of a table: one rank's, or one batch. All of its rows decide what a column is."""
 
     source: str
     names: list[str]
@@ -44,12 +54,18 @@ class Table:
     positions: NDArray[np.int64]
     """Where each row is in the file, counted in `unit`s from 1."""
     dialect: Dialect
+    form: str
+    """The kind of file, as in "data.csv is separated by ';'"."""
     separator: str | None = None
     """None for a file that is not delimited text."""
     notes: tuple[str, ...] = ()
+    has_header: bool = True
+    levels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """The columns that the file declares categorical, with the label of each code that has one."""
     origins: pl.Series | None = None
     """Each row's file, if there are several."""
     ranks: Ranks = field(default_factory=Ranks)
+    whole: Whole | None = None
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -63,97 +79,138 @@ class Table:
         origins = None if self.origins is None else self.origins.filter(rows)
         return replace(self, frame=frame, positions=positions, origins=origins)
 
+    def noting(self, notes: Sequence[str]) -> Self:
+        return replace(self, notes=(*self.notes, *notes)) if notes else self
+
     def place(self, row: int) -> str:
         source = self.source if self.origins is None else self.origins[row]
         return f"{source}, {self.unit} {self.positions[row]}"
 
     def column(self, name: str) -> "Column":
-        matches = self._columns_by_key.get(name_key(name), [])
-        matches = [column for column in matches if column.name == name] or matches
+        matches = self._indices_by_key.get(name_key(name), [])
+        matches = [index for index in matches if self.names[index] == name] or matches
         if len(matches) > 1:
             raise InputError(
                 f"{self.source} has {len(matches)} columns named {quoted(name)}; rename one"
             )
         if not matches:
             raise InputError(f"{self.source} has no column {quoted(name)}; {self._suggest(name)}")
-        return matches[0]
+        return Column(self, matches[0])
 
     def select(self, entries: Sequence[str]) -> list["Column"]:
         """Each entry is a column's name or, failing that, a list of names with commas between."""
         return [
             self.column(name.strip())
             for entry in entries
-            for name in ([entry] if name_key(entry) in self._columns_by_key else entry.split(","))
+            for name in ([entry] if name_key(entry) in self._indices_by_key else entry.split(","))
             if name.strip()
         ]
 
-    @cached_property
+    @property
     def columns(self) -> list["Column"]:
-        return [Column(self, *pair) for pair in zip(self.names, self.frame, strict=True)]
+        # Not kept: a cycle of references would hold a large table's text until the next collection.
+        return [Column(self, index) for index in range(len(self.names))]
 
     @cached_property
-    def _columns_by_key(self) -> dict[str, list["Column"]]:
+    def cells(self) -> list[Cells]:
+        return [Cells(stored, self.dialect.markers) for stored in self.frame]
+
+    @cached_property
+    def _indices_by_key(self) -> dict[str, list[int]]:
         by_key = defaultdict(list)
-        for column in self.columns:
-            by_key[name_key(column.name)].append(column)
+        for index, name in enumerate(self.names):
+            by_key[name_key(name)].append(index)
         return by_key
 
     def _suggest(self, name: str) -> str:
-        if close := difflib.get_close_matches(name_key(name), self._columns_by_key, n=1):
-            return f"did you mean {quoted(self._columns_by_key[close[0]][0].name)}?"
+        if not self.has_header:
+            return f"its columns are {listed(self.names)}"
+        if close := difflib.get_close_matches(name_key(name), self._indices_by_key, n=1):
+            return f"did you mean {quoted(self.names[self._indices_by_key[close[0]][0]])}?"
         return f"its header has {listed(self.names)}"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Column:
     table: Table
-    name: str
-    stored: pl.Series
+    index: int
 
     @property
-    def is_readable(self) -> bool:
-        dtype = self.stored.dtype
-        return not dtype.is_nested() and dtype not in (pl.Binary, pl.Duration)
-
-    @property
-    def text(self) -> pl.Series:
-        """Every cell as text. Other types pass through text too, so each rule is written once."""
-        if self.stored.dtype == pl.Time:
-            return self.stored.dt.to_string("%T%.f")  # A cast would drop fractions of a second.
-        try:
-            return self.stored.cast(pl.String)
-        except pl.exceptions.PolarsError as error:
-            problem = f"its type, {self.stored.dtype}, has no reading as text or numbers"
-            raise self.error(problem) from error
-
-    @cached_property
-    def cells(self) -> pl.Series:
-        """The text without outer spaces, and null where the value is missing."""
-        text = self.text.str.strip_chars_end("\0").str.strip_chars()  # Fixed-width exports pad.
-        return text.set(text.is_in(MISSING_MARKERS), None)
-
-    @cached_property
-    def values(self) -> pl.Series:
-        """The cells, but numbers stay numbers where a slow trip through text changes nothing."""
-        is_plain = self.stored.dtype == pl.Float64 or self.stored.dtype.is_integer()
-        return self.stored if is_plain else self.cells
-
-    @cached_property
-    def present(self) -> Mask:
-        return self.values.is_not_null().to_numpy()
-
-    @cached_property
-    def sample(self) -> pl.Series:
-        """Enough of the values, from all over the file, to tell what kind of column this is."""
-        values = self.values.drop_nulls()
-        start, count = self.ranks.span(len(values))
-        stride = count // 2000 + 1
-        own = values.gather_every(stride, -start % stride).cast(pl.String).to_list()
-        return pl.Series(list(chain(*self.ranks.gather(own))), dtype=pl.String)
+    def name(self) -> str:
+        return self.table.names[self.index]
 
     @property
     def ranks(self) -> Ranks:
         return self.table.ranks
+
+    @property
+    def stored(self) -> pl.Series:
+        return self.table.cells[self.index].stored
+
+    @property
+    def is_readable(self) -> bool:
+        dtype = self.stored.dtype
+        opaque = (pl.Binary, pl.Duration, pl.Object, pl.Map, pl.BaseExtension)
+        return not (dtype.is_nested() or isinstance(dtype, opaque))
+
+    @property
+    def text(self) -> pl.Series:
+        """Every cell as text. Other types pass through text too, so each rule is written once."""
+        return as_text(self._cells.stored)
+
+    @property
+    def cells(self) -> pl.Series:
+        """The text without outer spaces, and null where the value is missing."""
+        return self.each(pl.Series.clone)
+
+    @property
+    def labels(self) -> pl.Series:
+        """The cells, with the file's labels in place of its codes."""
+        if not (levels := dict(self.table.levels.get(self.name, {}))):
+            return self.cells
+        return self.each(lambda cells: cells.str.strip_suffix(".0").replace(levels))
+
+    @property
+    def spellings(self) -> pl.Series:
+        return self._cells.spellings
+
+    @property
+    def present(self) -> Mask:
+        return self._cells.present
+
+    @property
+    def sample(self) -> pl.Series:
+        """Enough of the values, from all over the file, to tell what kind of column this is."""
+        cells = self._cells
+        if cells.sample is None:
+            rows = np.flatnonzero(cells.present)
+            start, count = self.ranks.span(len(rows))
+            stride = count // SAMPLE_SIZE + 1
+            own = cells.clean(cells.stored.gather(rows[-start % stride :: stride])).to_list()
+            cells.sample = pl.Series(list(chain(*self.ranks.gather(own))), dtype=pl.String)
+        return cells.sample
+
+    def each(self, rule: Rule) -> pl.Series:
+        return self._cells.each(rule)
+
+    def where(self, rule: Rule) -> Mask:
+        return self.each(rule).fill_null(False).to_numpy()
+
+    def parts(self) -> Iterator["Column"]:
+        """This column in each of the file's batches."""
+        return self.table.whole.parts(self.index) if self.table.whole else iter([self])
+
+    def survey(self, rule: Rule) -> Counter[str]:
+        """How many cells get each of the rule's results, on all ranks and in all batches."""
+        whole, own = self.table.whole, self._cells.surveys
+        if whole and (self.index, rule) in whole.surveys:
+            return whole.surveys[self.index, rule]
+        if rule not in own:
+            tally = sum((part._cells.tally(rule) for part in self.parts()), Counter[str]())
+            own[rule] = sum(self.ranks.gather(tally), Counter())
+            if whole:
+                whole.surveys[self.index, rule] = own[rule]
+        return own[rule]
 
     def count(self, cells: Mask | pl.Series) -> int:
         """How many of these are true, on all ranks together."""
@@ -170,5 +227,12 @@ class Column:
             f"{self.table.place(row)}, column {quoted(self.name)}: {quoted(self.text[row] or '')}"
             for row in np.flatnonzero(bad)[:1].tolist()
         ]
-        others = f" (the first of {count:,})" if count > 1 else ""
+        amount = f"{count:,} or more" if self.table.whole else f"{count:,}"
+        others = f" (the first of {amount})" if count > 1 else ""
         raise InputError(f"{next(chain(*self.ranks.gather(shown)))}{others} {problem}")
+
+    @property
+    def _cells(self) -> Cells:
+        if not self.is_readable:
+            raise self.error(f"its type, {self.stored.dtype}, has no reading as text or numbers")
+        return self.table.cells[self.index]

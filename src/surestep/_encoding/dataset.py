@@ -7,14 +7,16 @@ from numpy.typing import NDArray
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import StandardScaler
 
+from surestep._columns.decimal_mark import habits_of
+from surestep._columns.dialect import Habits
 from surestep._columns.markers import blank_markers
-from surestep._columns.numbers import has_decimal_commas
 from surestep._columns.sparse_rows import Data, SparseRows
 from surestep._columns.table import Table
 from surestep._core import Floats, InputError, Mask, Ranks, counted, listed, quoted
-from surestep._encoding.features import Feature, Matrix, encode
+from surestep._encoding.design import Matrix, assemble
+from surestep._encoding.features import Feature, notes_on
 from surestep._encoding.selection import Selection, select_features, select_indices
-from surestep._encoding.target import Target, libsvm_target, read_weights, table_target
+from surestep._encoding.target import Target, libsvm_target, read_weights, table_target, target_gaps
 
 
 @dataclass(frozen=True)
@@ -28,12 +30,6 @@ class EncodedRows:
 
     def __len__(self) -> int:
         return len(self.target)
-
-    def take(self, rows: Mask) -> "EncodedRows":
-        if rows.all():
-            return self
-        weights = None if self.weights is None else self.weights[rows]
-        return EncodedRows(self.matrix[rows], self.target[rows], weights, self.ranks)
 
     def count(self) -> int:
         """The number of rows on all ranks together."""
@@ -57,7 +53,7 @@ class Dataset:
     training: EncodedRows
     held_out: EncodedRows | None
     notes: list[str]
-    decimal_comma: bool
+    habits: Habits
 
 
 def prepare(
@@ -78,43 +74,68 @@ def prepare(
         if target_name or weights_name or selection != Selection():
             raise InputError(
                 f"{data.source} is a LIBSVM file, which has no named columns; leave out "
-                "--target, --weights, --features, --exclude and --categorical"
+                "--target, --weights, --features, --exclude, --categorical and --numeric"
             )
         target = libsvm_target(data, classify)
         training = _split(target, holdout, seed, ranks)
-        features = select_indices(data, training)
+        learned, habits = select_indices(data, training), Habits()
     else:
         if not target_name:
             raise InputError(
                 f"pass --target with the column to predict; {data.source} has {listed(data.names)}"
             )
-        column = data.column(target_name)
-        target_name = column.name
-        if not column.count(column.present):
-            raise column.error("the target has no values")
-        if gaps := column.count(~column.present):
-            notes.append(f"Left out {counted(gaps, 'row')} where {quoted(target_name)} is missing.")
-            data = data.take(column.present)
-        if weights_name:
-            weights = read_weights(data.column(weights_name))
-            if zeros := column.count(weights == 0):
-                notes.append(f"Left out {counted(zeros, 'row')} with the weight 0.")
-                data, weights = data.take(weights > 0), weights[weights > 0]
-        if ranks.tally(len(data)) < 2:
-            raise InputError(f"{data.source} has one row to fit; it takes at least two")
-        column = data.column(target_name)
-        target = table_target(column, classify, column in data.select(selection.categorical))
+        target_name = data.column(target_name).name
+        is_categorical = data.column(target_name) in data.select(selection.categorical)
+        if classify is None and data.column(target_name) in data.select(selection.numeric):
+            classify = False
+        data, weights = _rows_to_fit(data, target_name, is_categorical, weights_name, notes)
+        target = table_target(data.column(target_name), classify, is_categorical)
         training = _split(target, holdout, seed, ranks)
         reserved = [target_name, weights_name] if weights_name else [target_name]
-        features, feature_notes = select_features(data, selection, reserved, training)
+        learned, feature_notes = select_features(data, selection, reserved, training)
         notes += feature_notes
+        habits = habits_of(data, target_name)
+    del data  # The text goes before the matrix comes.
 
-    encoded = encode(features, data)
-    rows = EncodedRows(encoded.matrix, target.values, weights, ranks)
-    held_out = rows.take(~training) if holdout else None
-    notes += [*target.notes, *encoded.notes]
-    comma = isinstance(data, Table) and has_decimal_commas(data)
-    return Dataset(target_name, target, features, rows.take(training), held_out, notes, comma)
+    features = [feature for feature, _ in learned]
+    blocks, findings = zip(*(typed for _, typed in learned), strict=True)
+    notes += [*target.notes, *notes_on(features, findings)]
+
+    def encoded(rows: Mask) -> EncodedRows:
+        matrix = assemble(blocks, len(rows), rows)
+        own_weights = None if weights is None else weights[rows]
+        return EncodedRows(matrix, target.values[rows], own_weights, ranks)
+
+    held_out = encoded(~training) if holdout else None
+    return Dataset(target_name, target, features, encoded(training), held_out, notes, habits)
+
+
+def _rows_to_fit(
+    table: Table, target_name: str, is_categorical: bool, weights_name: str | None, notes: list[str]
+) -> tuple[Table, Floats | None]:
+    """The rows that have a target and a weight above 0, with their weights."""
+    column, weights = table.column(target_name), None
+    gaps = target_gaps(column, is_categorical)
+    if not column.count(~gaps):
+        raise column.error("the target has no values")
+    if count := column.count(gaps):
+        own = (
+            column.text.filter(gaps & column.present) if column.count(gaps & column.present) else ()
+        )
+        marks = column.ranks.gather({mark.strip() for mark in own})
+        written = f" or is {listed(sorted(set().union(*marks)))}" if any(marks) else ""
+        notes.append(
+            f"Left out {counted(count, 'row')} where {quoted(target_name)} is missing{written}."
+        )
+        table = table.take(~gaps)
+    if weights_name:
+        weights = read_weights(table.column(weights_name))
+        if zeros := column.count(weights == 0):
+            notes.append(f"Left out {counted(zeros, 'row')} with the weight 0.")
+            table, weights = table.take(weights > 0), weights[weights > 0]
+    if table.ranks.tally(len(table)) < 2:
+        raise InputError(f"{table.source} has one row to fit; it takes at least two")
+    return table, weights
 
 
 def _split(target: Target, holdout: float, seed: int, ranks: Ranks) -> Mask:

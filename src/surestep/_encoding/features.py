@@ -1,26 +1,47 @@
 """How a column of a table, or the indices of a LIBSVM file, become terms of the model."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Annotated, Literal, NamedTuple, TypeAlias
+from dataclasses import dataclass, field
+from typing import Annotated, Literal, NamedTuple, Self
 
 import numpy as np
 import polars as pl
 from pydantic import Field, StrictBool, StrictInt
 from scipy import sparse
 
-from surestep._columns.dates import read_dates, short_year_notes
+from surestep._columns.kinds import read_quantity
 from surestep._columns.labels import UNKNOWN, label_codes, label_keys
-from surestep._columns.numbers import read_numbers
+from surestep._columns.numbers import Scale
 from surestep._columns.sparse_rows import MAX_INDEX, Data, SparseRows
-from surestep._columns.table import Table
+from surestep._columns.table import Column, Table
 from surestep._core import Floats, InputError, counted, listed, quoted
-
-READERS = {"number": read_numbers, "date": read_dates}
+from surestep._encoding.design import Block, Entries, Matrix, assemble
 
 # The fields of the features are also their schema in the model file.
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
-Matrix: TypeAlias = Floats | sparse.csr_matrix
+
+_EXAMPLES = 3
+
+
+@dataclass
+class Findings:
+    """What there is to tell about a feature's cells. Those of several batches add up."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    unseen: list[str] = field(default_factory=list)
+    conversions: list[str] = field(default_factory=list)
+
+    def __add__(self, other: Self) -> "Findings":
+        unseen = list(dict.fromkeys(self.unseen + other.unseen))[: _EXAMPLES + 1]
+        return Findings(self.counts + other.counts, unseen, self.conversions or other.conversions)
+
+
+class Typed(NamedTuple):
+    """A feature's values, which no longer need the table's text."""
+
+    block: Block | sparse.csr_matrix
+    findings: Findings
 
 
 class Encoded(NamedTuple):
@@ -36,22 +57,30 @@ class Quantity:
     kind: Literal["number", "date"]
     fill: Number
     missing_term: StrictBool
+    unit: str | None = None
+    """What the fitted cells had beside their digits, such as `$` or `%`."""
 
     @property
     def terms(self) -> list[str]:
         value = self.name if self.kind == "number" else f"{self.name} (days)"
         return [value, *_missing_terms(self)]
 
-    def encode(self, data: Data) -> Encoded:
+    def read(self, data: Data) -> Typed:
         column = _table(data).column(self.name)
-        values = READERS[self.kind](column)
+        values, conversions = read_quantity(column, self.kind, fitted=Scale(self.unit, self.fill))
+        return self.typed(column, values, conversions)
+
+    def typed(self, column: Column, values: Floats, conversions: list[str]) -> Typed:
         missing = np.isnan(values)
-        terms = [np.where(missing, self.fill, values), *([missing] if self.missing_term else [])]
+        values[missing] = self.fill
+        entries = [Entries(0, values), Entries(1, missing)][: len(self.terms)]
+        findings = Findings(Counter(missing=column.count(missing)), conversions=conversions)
+        return Typed(Block(len(self.terms), entries), findings)
+
+    def notes(self, findings: Findings) -> list[str]:
         fill = f"{self.fill:.10g}" if self.kind == "number" else np.datetime64(int(self.fill), "D")
-        notes = _missing_notes(self, column.count(missing), f"filled with the median, {fill}")
-        if self.kind == "date":
-            notes += short_year_notes(column)
-        return Encoded(_sparse_columns(terms), notes)
+        gaps = _missing_notes(self, findings, f"filled with the median, {fill}")
+        return [*gaps, *findings.conversions]
 
 
 @dataclass(frozen=True)
@@ -72,27 +101,29 @@ class Category:
     def terms(self) -> list[str]:
         return [*(f"{self.name} = {label}" for label in self.categories), *_missing_terms(self)]
 
-    def encode(self, data: Data) -> Encoded:
+    def read(self, data: Data) -> Typed:
         column = _table(data).column(self.name)
-        codes = label_codes(column.cells, [self.baseline, *self.categories])
-        unseen = column.cells.filter((codes == UNKNOWN) & column.present)
+        labels, present = column.labels, column.present
+        codes = label_codes(labels, [self.baseline, *self.categories])
+        is_unseen = (codes == UNKNOWN) & present
         if self.missing_term:
-            codes = np.where(column.present, codes, len(self.categories) + 1)
-        rows = np.flatnonzero(codes > 0)
-        shape = (len(codes), len(self.terms))
-        matrix = sparse.csc_matrix((np.ones(len(rows)), (rows, codes[rows] - 1)), shape)
+            codes[~present] = len(self.categories) + 1
+        examples = labels.filter(is_unseen).unique(maintain_order=True).head(_EXAMPLES + 1)
+        counts = Counter(missing=column.count(~present), unseen=column.count(is_unseen))
+        told = (Findings(unseen=each) for each in data.ranks.gather(examples.to_list()))
+        block = Block(len(self.terms), [Entries(codes - 1, codes > 0)])
+        return Typed(block, sum(told, Findings(counts)))
 
+    def notes(self, findings: Findings) -> list[str]:
         as_baseline = f"treated as {quoted(self.baseline)}"
-        rule = "kept apart" if self.missing_term else as_baseline
-        notes = _missing_notes(self, column.count(~column.present), rule)
-        if count := data.ranks.tally(len(unseen)):
-            distinct = data.ranks.gather(unseen.unique(maintain_order=True))
-            examples = listed(pl.concat(distinct).unique(maintain_order=True).to_list(), most=3)
+        notes = _missing_notes(self, findings, "kept apart" if self.missing_term else as_baseline)
+        if count := findings.counts["unseen"]:
+            more = " and more" if len(findings.unseen) > _EXAMPLES else ""
             notes.append(
                 f"{quoted(self.name)} has {counted(count, 'row')} with a category not seen "
-                f"in fitting ({examples}): {as_baseline}."
+                f"in fitting ({listed(findings.unseen[:_EXAMPLES])}{more}): {as_baseline}."
             )
-        return Encoded(matrix, notes)
+        return notes
 
 
 @dataclass(frozen=True)
@@ -110,7 +141,7 @@ class Indices:
     def terms(self) -> list[str]:
         return [str(index) for index in self.indices]
 
-    def encode(self, data: Data) -> Encoded:
+    def read(self, data: Data) -> Typed:
         if not isinstance(data, SparseRows):
             raise InputError(f"{data.source} is a table, but the model was fitted to LIBSVM rows")
         entries, indices = data.values.tocoo(), np.array(self.indices)
@@ -119,9 +150,12 @@ class Indices:
         matrix = sparse.csr_matrix(
             (entries.data[seen], (entries.row[seen], terms[seen])), (len(data), len(indices))
         )
-        ignored = data.ranks.tally(np.sum(~seen))
+        return Typed(matrix, Findings(Counter(unseen=int(data.ranks.tally(np.sum(~seen))))))
+
+    def notes(self, findings: Findings) -> list[str]:
+        ignored = findings.counts["unseen"]
         note = f"Ignored {counted(ignored, 'value')} at indices not seen in fitting."
-        return Encoded(matrix, [note] if ignored else [])
+        return [note] if ignored else []
 
 
 Feature = Annotated[Quantity | Category | Indices, Field(discriminator="kind")]
@@ -129,19 +163,13 @@ Feature = Annotated[Quantity | Category | Indices, Field(discriminator="kind")]
 
 def encode(features: Sequence[Feature], data: Data) -> Encoded:
     """The design matrix, in the order of the features' terms and in the user's own units."""
-    blocks = [feature.encode(data) for feature in features]
-    matrix = sparse.hstack([block.matrix for block in blocks])
-    is_dense = 2 * matrix.nnz > matrix.shape[0] * matrix.shape[1]
-    notes = [note for block in blocks for note in block.notes]
-    return Encoded(matrix.toarray("C") if is_dense else matrix.tocsr(), notes)
+    blocks, findings = zip(*(feature.read(data) for feature in features), strict=True)
+    return Encoded(assemble(blocks, len(data)), notes_on(features, findings))
 
 
-def _sparse_columns(columns: Sequence[Floats]) -> sparse.csc_matrix:
-    """Several times as fast as SciPy's conversion, which goes by way of coordinates."""
-    rows = [np.flatnonzero(column != 0) for column in columns]
-    values = np.concatenate([column[own] for column, own in zip(columns, rows, strict=True)])
-    starts = np.cumsum([0, *map(len, rows)])
-    return sparse.csc_matrix((values, np.concatenate(rows), starts), (len(columns[0]), len(rows)))
+def notes_on(features: Sequence[Feature], findings: Sequence[Findings]) -> list[str]:
+    pairs = zip(features, findings, strict=True)
+    return [note for feature, found in pairs for note in feature.notes(found)]
 
 
 def _table(data: Data) -> Table:
@@ -154,7 +182,7 @@ def _missing_terms(feature: Quantity | Category) -> list[str]:
     return [f"{feature.name} (missing)"] if feature.missing_term else []
 
 
-def _missing_notes(feature: Quantity | Category, count: int, rule: str) -> list[str]:
-    term = ", with a term of its own" if feature.missing_term else ""
+def _missing_notes(feature: Quantity | Category, findings: Findings, rule: str) -> list[str]:
+    count, term = findings.counts["missing"], ", with a term of its own" * feature.missing_term
     note = f"{quoted(feature.name)} has {counted(count, 'missing value')}: {rule}{term}."
     return [note] if count else []

@@ -4,17 +4,18 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
-from surestep._columns.dates import holds_dates
+from surestep._columns.kinds import kind_of, read_quantity
 from surestep._columns.labels import MAX_LABELS, count_labels
-from surestep._columns.numbers import holds_numbers, refuse_units
+from surestep._columns.numbers import holds_numbers, unit_of
 from surestep._columns.sparse_rows import SparseRows
 from surestep._columns.spread import are_unique, median
 from surestep._columns.table import Column, Table
 from surestep._core import InputError, Mask, quoted
-from surestep._encoding.features import READERS, Category, Feature, Indices, Quantity
+from surestep._encoding.features import Category, Feature, Indices, Quantity, Typed
 
 MAX_AUTOMATIC_CATEGORIES = 1_000
 
@@ -31,6 +32,10 @@ class Selection:
     features: Sequence[str] = ()
     exclude: Sequence[str] = ()
     categorical: Sequence[str] = ()
+    numeric: Sequence[str] = ()
+
+
+Learned = tuple[Feature, Typed]
 
 
 class _UnusableError(Exception):
@@ -39,10 +44,13 @@ class _UnusableError(Exception):
 
 def select_features(
     table: Table, selection: Selection, reserved: Sequence[str], training: Mask
-) -> tuple[list[Feature], list[str]]:
+) -> tuple[list[Learned], list[str]]:
     """Learn features from the `training` rows, with notes. No `reserved` column is one."""
     named = table.select(selection.features)
     categorical = table.select(selection.categorical)
+    numeric = table.select(selection.numeric)
+    for column in set(numeric) & set(categorical):
+        raise column.error("it cannot be both --numeric and --categorical")
     taken = table.select(reserved)
     for column in taken:
         # The target, which comes first, may be named as categorical to make classes of it.
@@ -50,27 +58,30 @@ def select_features(
             raise column.error("the target or the weights cannot also be a feature")
     skipped = {*taken, *table.select(selection.exclude)}
 
-    features: list[Feature] = []
+    features: list[Learned] = []
     notes: list[str] = []
-    for column in dict.fromkeys(named + categorical) if named else table.columns:
+    for column in dict.fromkeys(named + categorical + numeric) if named else table.columns:
         if column in skipped:
             continue
         if not column.name:
-            notes.append(f"Left out column {table.columns.index(column) + 1}: it has no name.")
+            notes.append(f"Left out column {column.index + 1}: it has no name.")
             continue
         table.column(column.name)  # Refuses a name that `predict` could not find again.
         try:
             if column in categorical:
                 features.append(_category(column, training, notes, forced=True))
+            elif column in numeric:
+                features.append(_quantity(column, training, "number"))
             else:
                 features.append(_feature(column, training, notes, named=column in named))
         except _UnusableError as reason:
-            if column in named + categorical:
+            if column in named + categorical + numeric:
                 raise column.error(str(reason)) from None
             notes.append(f"Left out {quoted(column.name)}: {reason}.")
     if not features:
         raise InputError(" ".join([f"{table.source} has no column to predict from.", *notes[:3]]))
-    [(term, uses)] = Counter(term for feature in features for term in feature.terms).most_common(1)
+    terms = Counter(term for feature, _ in features for term in feature.terms)
+    [(term, uses)] = terms.most_common(1)
     if uses > 1:
         raise InputError(
             f"{table.source}: two terms would be named {quoted(term)}; rename a column"
@@ -78,44 +89,50 @@ def select_features(
     return features, notes
 
 
-def select_indices(rows: SparseRows, training: Mask) -> list[Feature]:
+def select_indices(rows: SparseRows, training: Mask) -> list[Learned]:
     indices = np.unique(rows.ranks.join(np.unique(rows.values[training].indices))).tolist()
     if not indices:
         raise InputError(f"{rows.source} has no values in the rows to fit")
-    return [Indices("libsvm", indices)]
+    feature = Indices("libsvm", indices)
+    return [(feature, feature.read(rows))]
 
 
-def _feature(column: Column, training: Mask, notes: list[str], named: bool) -> Feature:
+def _feature(column: Column, training: Mask, notes: list[str], named: bool) -> Learned:
     if not column.is_readable:
         raise _UnusableError(f"its type is {column.stored.dtype.base_type()}")
     if not column.count(column.present[training]):
         raise _UnusableError("it has no values")
-    if holds_dates(column):
-        return _quantity(column, training, is_date=True)
-    if not holds_numbers(column):
-        refuse_units(column, _FILL_IN_ADVICE)
-        return _category(column, training, notes, forced=False)
-    if not named and _ID_NAME.fullmatch(column.name) and _is_serial_number(column):
+    kind, reasons = kind_of(column, _FILL_IN_ADVICE)
+    may_be_id = not named and kind != "date" and _ID_NAME.fullmatch(column.name)
+    if may_be_id and holds_numbers(column) and _is_serial_number(column):
         raise _UnusableError("it looks like an ID; name it in --features to keep it")
-    return _quantity(column, training, is_date=False)
+    notes += reasons
+    if kind == "category":
+        return _category(column, training, notes, forced=False)
+    return _quantity(column, training, kind)
 
 
 def _is_serial_number(column: Column) -> bool:
-    fractions = column.cells.str.contains(r"[.,]\d*[1-9]")
+    fractions = column.where(lambda cells: cells.str.contains(r"[.,]\d*[1-9]"))
     return not column.count(fractions) and are_unique(column.cells, column.ranks)
 
 
-def _quantity(column: Column, training: Mask, is_date: bool) -> Quantity:
-    values = READERS["date" if is_date else "number"](column, _FILL_IN_ADVICE)[training]
-    gaps = np.isnan(values)
-    has_gaps, fill = column.count(gaps) > 0, median(values[~gaps], column.ranks)
-    if not has_gaps and not column.count(values != fill):
+def _quantity(column: Column, training: Mask, kind: Literal["number", "date"]) -> Learned:
+    values, conversions = read_quantity(column, kind, _FILL_IN_ADVICE)
+    fitted = values[training]
+    gaps = np.isnan(fitted)
+    if not column.count(~gaps):
+        raise _UnusableError("it has no values")
+    has_gaps, fill = column.count(gaps) > 0, median(fitted[~gaps], column.ranks)
+    if not has_gaps and not column.count(fitted != fill):
         raise _UnusableError("it has one value throughout")
-    return Quantity(column.name, "date" if is_date else "number", fill, has_gaps)
+    unit = unit_of(column) if kind == "number" else None
+    feature = Quantity(column.name, kind, fill, has_gaps, unit)
+    return feature, feature.typed(column, values, conversions)
 
 
-def _category(column: Column, training: Mask, notes: list[str], forced: bool) -> Category:
-    labels = count_labels(column.cells.filter(training), column.ranks)
+def _category(column: Column, training: Mask, notes: list[str], forced: bool) -> Learned:
+    labels = count_labels(column.labels.filter(training), column.ranks)
     count, has_gaps = len(labels.names), column.count(~column.present[training]) > 0
     like_an_id = f"it looks like an ID, with {labels.amount} distinct values"
     if count > MAX_LABELS:
@@ -127,4 +144,5 @@ def _category(column: Column, training: Mask, notes: list[str], forced: bool) ->
     notes += labels.merge_notes(column.name)
     baseline = labels.names[int(np.argmax(labels.counts))]
     others = [name for name in labels.names if name != baseline]
-    return Category(column.name, "category", baseline, others, has_gaps)
+    feature = Category(column.name, "category", baseline, others, has_gaps)
+    return feature, feature.read(column.table)

@@ -2,15 +2,18 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
+from surestep._columns.cells import is_placeholder, is_text
 from surestep._columns.dates import holds_dates
+from surestep._columns.kinds import kind_of
 from surestep._columns.labels import Labels, count_labels, label_codes, label_keys
-from surestep._columns.numbers import holds_numbers, read_numbers, refuse_units
+from surestep._columns.numbers import conversion_notes, holds_numbers, read_numbers
 from surestep._columns.sparse_rows import SparseRows
 from surestep._columns.spread import smallest_distinct
 from surestep._columns.table import Column
-from surestep._core import Floats, InputError, Ranks, quoted
+from surestep._core import Floats, InputError, Mask, Ranks, quoted
 
 MAX_CLASSES = 1_000
 MAX_AUTOMATIC_LIBSVM_CLASSES = 100
@@ -25,24 +28,42 @@ class Target(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
+def target_gaps(column: Column, categorical: bool = False) -> Mask:
+    """The rows with nothing to learn from. A `?` is no class, but `-` beside `+` is one."""
+    if categorical or not is_text(column.stored.dtype):
+        return ~column.present
+    placeholders = column.where(is_placeholder)
+    if column.count(placeholders) and not holds_numbers(column):
+        others = count_labels(column.cells.filter(~placeholders), column.ranks).names
+        if len(others) < 2 or "+" in others:
+            placeholders = column.where(lambda cells: cells.is_in(["?", "NaN", "nan"]))
+    return ~column.present | placeholders
+
+
 def table_target(column: Column, classify: bool | None, categorical: bool = False) -> Target:
     """Read a column that has no gaps. With `classify` None, its values decide."""
+    notes: list[str] = []
     if categorical:
         if classify is False:
             raise column.error("a --categorical target needs a loss for classes, such as log_loss")
     elif holds_dates(column) and not classify:
         raise column.error("the target holds dates; give it as a number, such as a count of days")
-    elif classify is False or holds_numbers(column):
-        # Even for classes: a `?` or NaN among numbers is more likely a gap than a class.
-        values = read_numbers(column, _CLASSES_ADVICE)
-        if classify is None:
-            classify = set(smallest_distinct(values, 3, column.ranks)) in ({0, 1}, {-1, 1})
-        if not classify:
-            return Target(values, None)
-    elif classify is None:
-        refuse_units(column, _CLASSES_ADVICE)
+    else:
+        is_number = classify is False or holds_numbers(column)
+        if classify is None or (classify and is_number):
+            kind, notes = kind_of(column, _CLASSES_ADVICE)
+            is_number = kind == "number"
+        if is_number:
+            # Even for classes: a word among numbers is more likely a slip than a class.
+            values = read_numbers(column, _CLASSES_ADVICE)
+            column.refuse(np.isnan(values), "is not a number; pass it to --missing")
+            if classify is None:
+                classify = set(smallest_distinct(values, 3, column.ranks)) in ({0, 1}, {-1, 1})
+            if not classify:
+                return Target(values, None, (*notes, *conversion_notes(column)))
     place = f"{column.table.source}, column {quoted(column.name)}"
-    return _classes(column.cells, column.name, place, column.ranks)
+    target = _classes(column.labels, column.name, place, column.ranks)
+    return target._replace(notes=(*notes, *target.notes))
 
 
 def libsvm_target(rows: SparseRows, classify: bool | None) -> Target:

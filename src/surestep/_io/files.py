@@ -1,37 +1,76 @@
 """Opening and replacing local files."""
 
 import bz2
+import errno
 import gzip
 import io
 import lzma
 import os
+import re
 import shutil
+import tempfile
 import uuid
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from surestep._core import InputError
 
-DECOMPRESSORS: dict[str, Callable[..., Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
+STANDARD_STREAM = Path("-")
+COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz")
+
+_DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
 }
+_BUFFER = 1 << 16
+
+
+def name_of(path: Path) -> str:
+    return "standard input" if path == STANDARD_STREAM else str(path)
 
 
 @contextmanager
 def open_input(path: Path) -> Iterator[io.BufferedReader]:
     """The file's bytes, decompressed. It is read once from start to end, so a pipe will do."""
-    opener = DECOMPRESSORS.get(path.suffix.lower(), open)
+    is_piped = path == STANDARD_STREAM
     try:
-        with opener(path, "rb") as stream:
-            yield io.BufferedReader(stream, buffer_size=1 << 16)
+        with open(0 if is_piped else path, "rb", _BUFFER, closefd=not is_piped) as stream:
+            assert isinstance(stream, io.BufferedReader)
+            if is_piped and stream.isatty():
+                raise InputError("standard input is a terminal; pipe a table into the command")
+            start = stream.peek()
+            opener = next(
+                (f for magic, f in _DECOMPRESSORS.items() if re.match(magic, start)), None
+            )
+            yield io.BufferedReader(opener(stream), _BUFFER) if opener else stream
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         reason = getattr(error, "strerror", None) or error
-        raise InputError(f"cannot read {path}: {reason}") from error
+        raise InputError(f"cannot read {name_of(path)}: {reason}") from error
+
+
+@contextmanager
+def seekable(stream: io.BufferedReader) -> Iterator[IO[bytes]]:
+    """The stream if it is a plain file, or else a copy, for formats that are read out of order."""
+    if isinstance(stream.raw, io.FileIO) and stream.seekable():
+        stream.seek(0, io.SEEK_END)  # Libraries use the descriptor, which peeking has moved.
+        stream.seek(0)
+        yield stream
+    else:
+        with scratch_file() as copy:
+            shutil.copyfileobj(stream, copy)
+            copy.seek(0)
+            yield copy
+
+
+@contextmanager
+def scratch_file() -> Iterator[IO[bytes]]:
+    """A file with no name, so that nothing is left of it however the process ends."""
+    with _writing("a temporary file (TMPDIR names the folder)"), tempfile.TemporaryFile() as file:
+        yield file
 
 
 def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> None:
@@ -40,7 +79,7 @@ def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> Non
     for path in filter(None, outputs):
         if os.path.realpath(path) in in_use:
             raise InputError(f"cannot write {path}: this command already uses that file")
-        if str(path) == "-":
+        if path == STANDARD_STREAM:
             raise InputError("cannot write -: this output needs the name of a file")
         with _writing(path):
             if path.is_dir():
@@ -51,30 +90,44 @@ def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> Non
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """Whatever interrupts this, `path` holds either all of its old content or all of the new."""
-    with _writing(path):
-        if path.exists() and not path.is_file():
-            path.write_bytes(content)  # A pipe or a device must be written to, not replaced.
-        else:
-            _replace(path.resolve(), content)
+    with open_output(path) as stream:
+        stream.write(content)
 
 
 @contextmanager
-def _writing(path: Path) -> Iterator[None]:
+def open_output(path: Path) -> Iterator[IO[bytes]]:
+    """Whatever interrupts this, `path` holds either all of its old content or all of the new."""
+    with _writing(path):
+        if path.exists() and not path.is_file():
+            with scratch_file() as draft:  # A pipe or a device must be written to, not replaced.
+                yield draft
+                draft.seek(0)
+                with _writing(path), path.open("wb") as stream:
+                    shutil.copyfileobj(draft, stream)
+        else:
+            with _replacing(path.resolve()) as draft:
+                yield draft
+
+
+@contextmanager
+def _writing(place: Path | str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from error
+        if error.errno is None or (error.errno == errno.EPIPE and isinstance(place, str)):
+            raise  # A damaged input or a closed output, met while a temporary file was open.
+        raise InputError(f"cannot write {place}: {error.strerror}") from error
 
 
-def _replace(path: Path, content: bytes) -> None:
+@contextmanager
+def _replacing(path: Path) -> Iterator[IO[bytes]]:
     # Not tempfile: its files are private, and a new output should follow the user's umask.
     draft = path.with_name(f".surestep-{uuid.uuid4().hex}.tmp")
     try:
         with draft.open("xb") as stream:
             if path.exists():
                 shutil.copymode(path, draft)
-            stream.write(content)
+            yield stream
             stream.flush()
             os.fsync(stream.fileno())
         draft.replace(path)

@@ -10,15 +10,18 @@ from sklearn.datasets import load_svmlight_file
 from surestep._columns.sparse_rows import MAX_INDEX, SparseRows
 from surestep._core import Floats, InputError, quoted
 
-_ROW = re.compile(r"[-+.,\deE]*\s+(qid:\d+\s+)?\d+:[^\s:,;]+(\s|$)")
+_ROW = re.compile(r"[-+.,\deE]*\s+(qid:\d+|\d+:[^\s:,;]+)(\s|$)")
 _NO_FEATURES = re.compile(r"([-+.\deE]*)\s*(#.*)?")
 
 
+def says_nothing(line: str) -> bool:
+    """Whether the line holds no more than a label and a comment."""
+    return _NO_FEATURES.fullmatch(line.strip()) is not None
+
+
 def is_libsvm(head: list[str]) -> bool:
-    """The first line that holds more than a label or a comment decides."""
-    lines = (line.strip() for line in head)
-    first = next((line for line in lines if not _NO_FEATURES.fullmatch(line)), "")
-    return _ROW.match(first) is not None
+    first = next((line for line in head if not says_nothing(line)), "")
+    return _ROW.match(first.strip()) is not None
 
 
 def read_libsvm(source: str, lines: list[str]) -> SparseRows:

@@ -2,21 +2,36 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, Field, StrictBool, ValidationError, model_validator
 
+from surestep._columns.dialect import Habits
 from surestep._core import InputError, check_choice
 from surestep._encoding.features import Feature, Indices, Number
 from surestep._io.files import open_input, write_atomically
 from surestep._losses import LOSSES
 
 FORMAT = "surestep-model"
-VERSION = 1
+VERSION = 2
+
+Document = dict[str, Any]
+
+
+def _from_version_1(document: Document) -> Document:
+    """Version 1 took `1.100` for a decimal unless it had been fitted to decimal commas."""
+    return document | {"decimal_point": document.get("decimal_comma") is False}
+
+
+_UPGRADES = {1: _from_version_1}
+"""For each old version, what turns its document into one of the next."""
 
 
 class TableModel(BaseModel, frozen=True):
-    """The coefficients, and all that it takes to encode new rows as the old ones were."""
+    """The coefficients, and all that it takes to encode new rows as the old ones were.
+
+    A field with a default is written only where it differs, and older files need not have it.
+    """
 
     target: str | None
     loss: str
@@ -26,10 +41,18 @@ class TableModel(BaseModel, frozen=True):
     """The user's own markers of a missing value."""
     decimal_comma: StrictBool
     """Whether the file that was fitted had decimal commas."""
+    decimal_point: StrictBool = False
+    """Whether it showed decimal points. A file of whole numbers shows neither mark."""
+    names: list[str] = []
+    """Its columns in order, if it had no header."""
     features: Annotated[list[Feature], Field(min_length=1)]
     intercepts: list[Number]
     coefficients: list[list[Number]]
     """A row for each of `fits`, and a column for each of `terms`."""
+
+    @property
+    def habits(self) -> Habits:
+        return Habits(self.missing, self.decimal_comma, self.decimal_point, self.names, self.target)
 
     @property
     def terms(self) -> list[str]:
@@ -64,7 +87,7 @@ class TableModel(BaseModel, frozen=True):
 
 
 def save_model(model: TableModel, path: Path) -> None:
-    document = {"format": FORMAT, "version": VERSION, **model.model_dump()}
+    document = {"format": FORMAT, "version": VERSION, **model.model_dump(exclude_defaults=True)}
     # Python prints the shortest decimal that reads back as the same float, so nothing is lost.
     text = json.dumps(document, indent=1, ensure_ascii=False, allow_nan=False)
     write_atomically(path, f"{text}\n".encode(errors="backslashreplace"))
@@ -86,6 +109,8 @@ def load_model(path: Path) -> TableModel:
             f"{path} has format version {version}, and this surestep reads up to {VERSION}; "
             "upgrade surestep"
         )
+    for old in range(version, VERSION):
+        document = _UPGRADES[old](document)
     try:
         return TableModel.model_validate(document)
     except ValidationError as error:

@@ -16,7 +16,10 @@ from surestep._columns.dialect import Dialect
 from surestep._columns.sparse_rows import Data, SparseRows
 from surestep._columns.table import Table, name_key
 from surestep._core import InputError, Ranks, counted, listed, quoted
+from surestep._io.files import STANDARD_STREAM
+from surestep._io.frames import Levels
 from surestep._io.reading import read_file, require_rows
+from surestep._io.workbook import numbers_as_text
 
 _MOST_NOTES = 6
 
@@ -29,6 +32,8 @@ class _Header(NamedTuple):
     notes: tuple[str, ...]
     form: str
     separator: str | None = None
+    has_header: bool = True
+    levels: Levels | None = None
     names: Sequence[str] = ()
     types: Sequence[pl.DataType | None] = ()
     """None for a column without values, whose type a writer may have had to guess."""
@@ -54,6 +59,8 @@ def read_shards(
     paths: Sequence[Path], wanted: Sequence[str], dialect: Dialect, ranks: Ranks
 ) -> Data:
     """Read this rank's run of the files. Rank after rank, the rows are in the files' order."""
+    if ranks.count > 1 and STANDARD_STREAM in paths:
+        raise InputError("the ranks cannot share standard input; give them files")
     parts = [read_file(path, wanted, dialect) for path in _own_files(paths, ranks)]
     if len(paths) == ranks.count == 1:
         return require_rows(parts[0])
@@ -100,9 +107,16 @@ def _size(path: Path) -> int | None:
 def _header(part: Data) -> _Header:
     if isinstance(part, SparseRows):
         return _Header(part.source, len(part), part.notes, "LIBSVM")
-    form = f"separated by {part.separator!r}" if part.separator else "Parquet"
-    types = [cells.dtype if cells.count() else None for cells in part.frame]
-    return _Header(part.source, len(part), part.notes, form, part.separator, part.names, types)
+    stored = (cells.dtype if cells.count() else None for cells in part.frame)
+    types = [pl.String() if dtype == pl.Categorical else dtype for dtype in stored]
+    return _Header(
+        *(part.source, len(part), part.notes, part.form),
+        separator=part.separator,
+        has_header=part.has_header,
+        levels=part.levels,
+        names=part.names,
+        types=types,
+    )
 
 
 def _notes(headers: Sequence[_Header], idle: int) -> tuple[str, ...]:
@@ -143,7 +157,7 @@ def _check_alike(header: _Header, first: _Header) -> None:
             raise InputError(f"{lacks.source} has no column {listed(absent)}, but {has.source} has")
 
 
-def _common_type(name: str, sources: dict[pl.DataType, str]) -> pl.DataType:
+def _common_type(name: str, form: str, sources: dict[pl.DataType, str]) -> pl.DataType:
     """The type that holds every file's values. `sources` names a file for each of their types."""
     if len(sources) <= 1:
         return next(iter(sources), pl.String())
@@ -152,7 +166,9 @@ def _common_type(name: str, sources: dict[pl.DataType, str]) -> pl.DataType:
         return pl.concat(empties, how="vertical_relaxed").dtypes[0]
     if all(dtype in (pl.Date, pl.Datetime) for dtype in sources):
         return pl.Datetime("us", "UTC")
-    if all(each in (pl.String, pl.Categorical, pl.Enum, pl.Date, pl.Datetime) for each in sources):
+    if all(each in (pl.String, pl.Date, pl.Datetime) for each in sources):
+        return pl.String()
+    if form == "a workbook":  # One `?` makes text of a sheet's numbers.
         return pl.String()
     clash = ", ".join(f"{dtype} in {source}" for dtype, source in sources.items())
     raise InputError(f"column {quoted(name)} has types that do not go together: {clash}")
@@ -169,13 +185,18 @@ def _join_tables(
         for key, dtype in zip(_keys(header.names), header.types, strict=True):
             if dtype is not None:
                 types[key].setdefault(dtype, header.source)
-    schema = {str(j): _common_type(names[j], types[key]) for j, key in enumerate(keys)}
+    first = headers[0]
+    schema = {str(j): _common_type(names[j], first.form, types[key]) for j, key in enumerate(keys)}
+    for table in tables:  # Text that one file has stored compactly stays so.
+        for key, cells in zip(_keys(table.names), table.frame, strict=True):
+            if cells.dtype == pl.Categorical and len(types[key]) == 1:
+                schema[str(keys.index(key))] = pl.Categorical()
 
     frames = [pl.DataFrame(schema=schema)]
     for table in tables:
         by_key = dict(zip(_keys(table.names), table.frame, strict=True))
         columns = {
-            label: cells.cast(dtype)
+            label: _cast(cells, dtype)
             if cells.count()
             else pl.Series([None], dtype=dtype).clear(len(table))
             for (label, dtype), cells in zip(
@@ -187,7 +208,32 @@ def _join_tables(
     files = pl.Series([table.source for table in tables], dtype=pl.Categorical)
     origins = files.gather(np.repeat(np.arange(len(tables)), [len(table) for table in tables]))
     frame = pl.concat(frames, rechunk=False)
-    return Table(source, names, frame, positions, dialect, headers[0].separator, origins=origins)
+    table = Table(source, names, frame, positions, dialect, first.form, first.separator)
+    levels = _join_levels(headers)
+    return replace(table, has_header=first.has_header, levels=levels, origins=origins)
+
+
+def _cast(cells: pl.Series, dtype: pl.DataType) -> pl.Series:
+    return (
+        numbers_as_text(cells)
+        if cells.dtype.is_numeric() and dtype == pl.String
+        else cells.cast(dtype)
+    )
+
+
+def _join_levels(headers: Sequence[_Header]) -> Levels:
+    names = {name_key(name): name for name in headers[0].names}
+    joined: dict[str, dict[str, str]] = {}
+    for header in headers:
+        for name, labels in (header.levels or {}).items():
+            known = joined.setdefault(name if name in names.values() else names[name_key(name)], {})
+            for code, label in labels.items():
+                if known.setdefault(code, label) != label:
+                    raise InputError(
+                        f"{header.source}, column {quoted(name)}: {code} is labelled "
+                        f"{quoted(label)}, but {quoted(known[code])} in an earlier file"
+                    )
+    return joined
 
 
 def _join_sparse_rows(source: str, parts: Sequence[SparseRows]) -> SparseRows:

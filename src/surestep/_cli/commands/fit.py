@@ -32,6 +32,7 @@ class ColumnOptions:
     ] = None
     exclude: Annotated[list[str] | None, _column("Leave these columns out.")] = None
     categorical: Annotated[list[str] | None, _column("Treat these columns as categories.")] = None
+    numeric: Annotated[list[str] | None, _column("Treat these columns as numbers.")] = None
     weights: Annotated[str | None, _column("The column with each row's weight.")] = None
 
 
@@ -50,8 +51,9 @@ def fit(
     files: Annotated[
         list[Path],
         Argument(
-            help="CSV, TSV, Parquet or LIBSVM; may be .gz, .bz2 or .xz. Several files, or a "
-            "pattern such as 'shards/*.parquet', are one table."
+            help="CSV, TSV, a workbook, Parquet, Arrow, JSON Lines, Stata, SPSS, SAS or LIBSVM; "
+            "may be compressed; - is standard input. Several files, or a pattern such as "
+            "'shards/*.parquet', are one table."
         ),
     ],
     columns: ColumnOptions,
@@ -73,7 +75,8 @@ def fit(
     from surestep._io.shards import expand, read_shards
 
     dialect, target = reading.dialect(), columns.target
-    selection = Selection(columns.features or (), columns.exclude or (), columns.categorical or ())
+    lists = columns.features, columns.exclude, columns.categorical, columns.numeric
+    selection = Selection(*(names or () for names in lists))
     request = columns, settings, dialect, outputs.as_json, outputs.plot is None
     with job(timeout) as ranks:
         with ranks.together():
@@ -93,7 +96,7 @@ def fit(
             )
         for note in dataset.notes:
             tell(note)
-        result = train(dataset, settings, dialect.missing)
+        result = train(dataset, settings)
         with ranks.together():
             _deliver(result, outputs, writes=ranks.index == 0)
 

@@ -1,15 +1,34 @@
 """`surestep predict`."""
 
+import shutil
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import IO, Annotated
 
 from typer import Argument, Option
 
 from surestep._cli.options import FileOptions
-from surestep._cli.output.terminal import printable, tell
+from surestep._cli.output.terminal import printable, printing, tell
 from surestep._core import InputError, counted
-from surestep._io.files import DECOMPRESSORS, check_outputs, write_atomically
+from surestep._io.files import (
+    COMPRESSED_SUFFIXES,
+    STANDARD_STREAM,
+    check_outputs,
+    open_output,
+    scratch_file,
+)
+
+_NOT_CSV = (
+    ".parquet",
+    ".arrow",
+    ".jsonl",
+    ".tsv",
+    ".xlsx",
+    ".xls",
+    ".ods",
+    ".zip",
+    *COMPRESSED_SUFFIXES,
+)
 
 
 def predict(
@@ -25,27 +44,37 @@ def predict(
     ] = None,
 ) -> None:
     """Predict every row of a table from a saved model."""
-    if output == Path("-"):
+    if output == STANDARD_STREAM:
         output = None
     check_outputs([output], [model_file, file])
-    if output and output.suffix.lower() in (".parquet", ".tsv", ".xlsx", ".zip", *DECOMPRESSORS):
+    if output and output.suffix.lower() in _NOT_CSV:
         raise InputError(f"cannot write {output}: predictions are plain CSV, so name a .csv file")
 
     from surestep._io.csv_output import as_csv
     from surestep._io.model_file import load_model
-    from surestep._io.reading import read
-    from surestep._statistics.predictions import predict_rows
+    from surestep._io.reading import read_batches
+    from surestep._statistics.predictions import Predictor
 
     model = load_model(model_file)
-    dialect = reading.dialect(model.missing, model.decimal_comma)
-    predictions, notes = predict_rows(model, read(file, model.columns, dialect), keep or ())
-    for note in notes:
-        tell(note)
-    text = as_csv(predictions)
+    predictor = Predictor(model, keep or ())
+    # Nothing is shown before the last row is done, so an error leaves no partial result.
+    with open_output(output) if output else scratch_file() as draft:
+        with read_batches(file, model.columns, reading.dialect(model.habits)) as batches:
+            for k, batch in enumerate(batches):
+                draft.write(as_csv(predictor.predict(batch), include_header=k == 0).encode())
+        for note in predictor.notes:
+            tell(note)
+        if not output:
+            _show(draft)
     if output:
-        write_atomically(output, text.encode())
-        tell(f"Saved {counted(len(predictions['prediction']), 'prediction')} to {output}.")
-    elif sys.stdout.isatty():
-        print(*map(printable, text.split("\n")), sep="\n", end="")
-    else:
-        sys.stdout.buffer.write(text.encode())
+        tell(f"Saved {counted(predictor.rows, 'prediction')} to {output}.")
+
+
+def _show(draft: IO[bytes]) -> None:
+    draft.seek(0)
+    with printing():
+        if sys.stdout.isatty():
+            for line in draft:
+                print(printable(line.decode().removesuffix("\n")))
+        else:
+            shutil.copyfileobj(draft, sys.stdout.buffer)
