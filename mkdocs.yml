@@ -7,6 +7,7 @@ nav:
   - Tables:
       - linear-models.md
       - command-line.md
+      - tables.md
       - model-file.md
       - linear-benchmarks.md
   - Networks:

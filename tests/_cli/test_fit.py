@@ -5,7 +5,10 @@ from pathlib import Path
 
 import pytest
 from matplotlib.image import imread
+from sklearn.exceptions import ConvergenceWarning
 
+from surestep._encoding import centring
+from surestep._io import grid, reading
 from surestep.linear_model import LinearRegressor
 
 
@@ -169,3 +172,44 @@ def test_files_keep_apart_names_that_differ_in_case(surestep):
     files = {"a": "y,x,X\n1,1,0\n5,0,1\n", "b": "y,X,x\n7,1,2\n0,0,0\n"}
     [fit] = surestep("fit a.csv b.csv --target y --json", **files).json["fits"]
     assert fit["coefficients"] == pytest.approx({"x": 1, "X": 5}, abs=1e-2)
+
+
+def test_positive_and_no_intercept(surestep):
+    data = "y,x,z\n3,1,0\n5,2,0\n-4,0,1\n"
+    line = "fit data.csv --target y --tol 1e-12 --json --no-fit-intercept"
+    for option, z in [("", -4), ("--positive", 0)]:
+        [fit] = surestep(f"{line} {option}", data=data).json["fits"]
+        assert fit["coefficients"] == pytest.approx({"x": 13 / 5, "z": z}, abs=1e-4)
+        assert fit["intercept"] == 0
+
+
+def test_the_papers_solver_gives_the_estimators_model(surestep):
+    data = "y,x\n3,1\n5,2\n4,4\n9,5\n"
+    outcome = surestep("fit data.csv --target y --solver sps_safe --max-iter 3 --json", data=data)
+    with pytest.warns(ConvergenceWarning):
+        own = LinearRegressor(solver="sps_safe", max_iter=3, random_state=0).fit(
+            [[1.0], [2], [4], [5]], [3.0, 5, 4, 9]
+        )
+    assert outcome.json["fits"][0]["coefficients"] == {"x": own.coef_[0]}
+    assert "--solver sps_safe reaches only a neighbourhood" in outcome.err
+
+
+def test_a_model_of_a_file_with_no_header_reads_the_next(surestep):
+    line = "fit data.csv --names y,x --target y --tol 1e-10 -o model.json"
+    assert surestep(line, data="2,$1\n4,$2\n8,$4\n").code == 0
+    assert float(
+        surestep("predict model.json new.csv", new="$5\n").out.split()[1]
+    ) == pytest.approx(10)
+
+
+def test_a_large_table_is_stored_compactly_and_centred_to_the_same_model(surestep, monkeypatch):
+    rows = (f"{k * k % 11},{2000 + k % 13},{'abcdefgh'[k % 8]},{k % 5}\n" for k in range(400))
+    line = "fit data.csv --target y --tol 1e-12 --holdout 0.2 --json"
+    small = surestep(line, data="y,year,town,x\n" + "".join(rows)).json
+    monkeypatch.setattr(centring, "LARGE", 0)
+    for module in (grid, reading):
+        monkeypatch.setattr(module, "CELLS_PER_BATCH", 400)
+    large = surestep(line).json
+    for key in ("intercept", "coefficients"):
+        assert large["fits"][0][key] == pytest.approx(small["fits"][0][key], rel=1e-6)
+    assert large["holdout"]["scores"][0] == pytest.approx(small["holdout"]["scores"][0])

@@ -2,7 +2,10 @@ import csv
 import io
 from pathlib import Path
 
+import polars as pl
 import pytest
+
+from surestep._io import columnar, grid
 
 
 def rows(text):
@@ -92,3 +95,41 @@ def test_kept_columns_keep_their_markers(surestep, rent_model):
 def test_a_dash_is_standard_output(surestep, rent_model):
     assert len(rows(surestep("predict model.json data.csv -o -").out)) == 24
     assert not Path("-").exists()
+
+
+def test_an_empty_line_in_one_column_gets_a_prediction(surestep):
+    surestep("fit data.csv --target y --tol 1e-10 -o model.json", data="y,x\n2,1\n4,2\n8,4\n")
+    pl.DataFrame({"x": [5, None, 7]}).write_csv("new.csv")
+    outcome = surestep("predict model.json new.csv")
+    assert [float(row["prediction"]) for row in rows(outcome.out)] == pytest.approx([10, 4, 14])
+    assert "Read 1 empty line between values as missing." in outcome.err
+
+
+@pytest.fixture
+def long_file(surestep):
+    """Only its last row of data shows the decimal mark and the order of the dates."""
+    data = "y,x,day,town\n1,1,2024-02-01,a\n2,3,2024-03-02,b\n7,4,2024-05-01,a\n3,9,2024-01-13,a\n"
+    assert surestep("fit data.csv --target y --missing=-9 -o model.json", data=data).code == 0
+    lines = [f"{k};{k % 7}.000;01/0{k % 9 + 1}/2024;{'abcdefg'[k % 7]}" for k in range(1, 700)]
+    lines = [line.replace(";0.000;", ";-9;") for line in lines]
+    return "\n".join(["Title", "id;x;day;town", *lines, "700;0,5;13/01/2024;a", ""])
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+def test_batches_give_what_one_reading_gives(surestep, long_file, monkeypatch, form):
+    frame = pl.read_csv(long_file.encode(), separator=";", skip_rows=1, infer_schema=False)
+    frame.write_parquet("new.parquet")
+    line = f"predict model.json new.{form} --keep id"
+    whole = surestep(line, new=long_file + "Total;2099100,5;;\n")
+    for module in (grid, columnar):
+        monkeypatch.setattr(module, "CELLS_PER_BATCH", 400)
+    assert surestep(line) == whole
+    assert [row["id"] for row in rows(whole.out)] == [str(k) for k in range(1, 701)]
+    assert "'x' has 99 missing values" in whole.err
+
+
+def test_an_error_in_a_late_batch_leaves_no_partial_output(surestep, long_file, monkeypatch):
+    monkeypatch.setattr(grid, "CELLS_PER_BATCH", 400)
+    outcome = surestep("predict model.json new.csv", new=long_file + "701;1;01/31/2024;a\n" * 2)
+    assert (outcome.code, outcome.out) == (1, "")
+    assert "line 702, column 'day': '13/01/2024' is not a date" in outcome.err

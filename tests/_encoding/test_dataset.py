@@ -265,3 +265,28 @@ def test_codes_that_are_nearly_one_number_stay_apart(load):
     problem = prepare(table, "y", selection=Selection(categorical=["x"]))
     matrix, _ = encode(problem.features, load(table_of(y=range(3), x=["3.10", "3.100", 2**60 + 1])))
     assert dense(matrix) == [[0, 0, 1], [0, 0, 0], [0, 0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes", "rows"),
+    [
+        (["yes", "?", "no", "-"], ["no", "yes"], 2),
+        ([0, "?", 1, "nan"], ["0", "1"], 2),
+        (["+", "?", "-", "0/0"], ["+", "-", "0/0"], 3),
+        (["x", "-", "-", "?"], ["-", "x"], 3),
+        (["001", "002", "010", "-"], ["001", "002", "010"], 3),
+    ],
+)
+def test_a_placeholder_in_the_target_is_a_gap_unless_it_must_be_a_class(
+    load, labels, classes, rows
+):
+    problem = prepare(load(table_of(y=labels, x=range(4))), "y")
+    assert (problem.target.classes, len(problem.training)) == (classes, rows)
+    assert "where 'y' is missing or is '" in problem.notes[0]
+
+
+def test_postcodes_are_categories_unless_stated_otherwise(load):
+    table = load(table_of(y=[1, 2, 5], zip=["10001", "10001", "02134"]))
+    assert terms(prepare(table, "y")) == ["zip = 02134"]
+    as_numbers = prepare(table, "y", selection=Selection(numeric=["zip"]))
+    assert dense(as_numbers.training.matrix) == [[10001], [10001], [2134]]

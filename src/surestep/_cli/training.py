@@ -1,7 +1,8 @@
 """Run the estimator on a prepared dataset."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,8 @@ from surestep._cli.output.progress import show_progress
 from surestep._cli.output.terminal import tell
 from surestep._cli.settings import Settings
 from surestep._core import InputError, counted, listed, quoted
-from surestep._encoding.dataset import Dataset
+from surestep._encoding.centring import centred
+from surestep._encoding.dataset import Dataset, EncodedRows
 from surestep._io.model_file import TableModel
 from surestep._losses import LOSSES
 from surestep.linear_model import LinearClassifier, LinearRegressor
@@ -53,9 +55,7 @@ def train(dataset: Dataset, settings: Settings) -> TableFit:
     with show_progress(fits) as callback, warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # Told below, in the options' words.
         try:
-            estimator.fit(
-                rows.matrix, rows.target, rows.weights, callback, process_group=rows.ranks.group
-            )
+            _fit(estimator, rows, callback)
         except ValueError as error:
             raise InputError(f"cannot fit {subject}: {error}") from error
 
@@ -75,6 +75,20 @@ def train(dataset: Dataset, settings: Settings) -> TableFit:
     if estimator.status_ != "converged":
         tell(f"Warning: not converged{_trouble(estimator, model.terms)}.")
     return TableFit(dataset, estimator, model)
+
+
+def _fit(
+    estimator: LinearRegressor | LinearClassifier,
+    rows: EncodedRows,
+    callback: Callable[..., None] | None,
+) -> None:
+    may_centre = estimator.fit_intercept and estimator.solver == "auto" and rows.ranks.count == 1
+    with centred(rows.matrix) if may_centre else nullcontext(np.zeros(0)) as offsets:
+        estimator.fit(
+            rows.matrix, rows.target, rows.weights, callback, process_group=rows.ranks.group
+        )
+    if offsets.any():
+        estimator.intercept_ -= estimator.coef_ @ offsets
 
 
 def _trouble(estimator: LinearRegressor | LinearClassifier, terms: Sequence[str]) -> str:

@@ -46,12 +46,18 @@ def label_keys(cells: pl.Series) -> pl.Series:
     return folded.str.replace(r"^(?:\+|(-))?0*(\d+)(?:[.,]00?)?$", "${1}${2}")
 
 
+def _loose_keys(cells: pl.Series) -> pl.Series:
+    """Nor do no-break spaces, full-width letters or a word's full stop make another label."""
+    plain = label_keys(cells).str.normalize("NFKC").str.replace_all(r"\s+", " ")
+    return label_keys(plain.str.replace(r"(\p{L})\.$", "${1}"))
+
+
 def count_labels(cells: pl.Series, ranks: Ranks) -> Labels:
     spellings = cells.drop_nulls().rename("name").value_counts(name="count")
     spellings = spellings.with_columns(
         pl.col("name").str.normalize("NFC"),
         pl.col("count").cast(pl.Int64),
-        key=label_keys(spellings["name"]),
+        key=_loose_keys(spellings["name"]),
     )
     # A column of IDs would otherwise bring all of its cells to every rank.
     told = spellings
@@ -81,11 +87,9 @@ def label_codes(cells: pl.Series, names: Sequence[str]) -> NDArray[np.int32]:
     spellings = cells.drop_nulls().unique()
     codes = _positions(label_keys(spellings), label_keys(known))
     if (codes == UNKNOWN).any():
-        # Text that came by way of a web page has no-break spaces.
-        spaced = (label_keys(each).str.replace_all(r"\s+", " ") for each in (spellings, known))
-        codes = codes.zip_with(codes != UNKNOWN, _positions(*spaced))
-        # Only as a last try: where fitting saw both 3.1 and 3.10, they stay two labels.
-        codes = codes.zip_with(codes != UNKNOWN, _positions(_values(spellings), _values(known)))
+        # Only as later tries: where a model has both 3.1 and 3.10, they stay two labels.
+        for keys in (_loose_keys, _values):
+            codes = codes.zip_with(codes != UNKNOWN, _positions(keys(spellings), keys(known)))
     by_row = cells.replace_strict(spellings, codes, default=UNKNOWN, return_dtype=pl.Int32)
     return by_row.to_numpy(writable=True)
 

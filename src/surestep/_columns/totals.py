@@ -27,6 +27,7 @@ _MEAN_LABEL = rf"(?i)^\W*(?:{_MEAN})\b"
 
 _MOST_COLUMNS = 30
 _MOST_LABELS = 20_000
+_GLANCE = 1_000
 _MOST_GROUPS = 100
 _ROUNDING = 2e-3  # A sheet sums exact values, and exports rounded ones.
 _ROUNDED_MEAN = 1e-2
@@ -119,11 +120,14 @@ def _labels(columns: list[Column]) -> dict[int, str]:
 
 def _ends_on_its_largest(column: Column) -> bool:
     """A quick test that a total with no label passes, and that spares most files the sums."""
-    if not column.present[-1] or not _has_numbers(column):
+    cells = column.stored
+    if not (is_text(cells.dtype) or cells.dtype.is_numeric()):
         return False
-    ends = pl.concat([as_text(column.stored.tail(1)).str.strip_chars(), column.sample.head(200)])
-    sizes = (parse(ends, mark).abs() for mark in ("point", "comma"))
-    return any(each[0] is not None and each[0] == each.max() for each in sizes)
+    spread = as_text(cells.reverse().gather_every(len(cells) // _GLANCE + 1)).str.strip_chars()
+    if lone_numbers(spread.head(1)).has_nulls():
+        return False
+    sizes = (parse(spread, mark).abs().fill_null(0) for mark in ("point", "comma"))
+    return any((each[1:] < each[0]).all() for each in sizes)
 
 
 def _has_numbers(column: Column) -> bool:

@@ -31,15 +31,12 @@ _MOST_DIGITS = 38
 def scan_columnar(source: str, file: IO[bytes], form: str, dialect: Dialect) -> Iterator[Table]:
     for name in _LENIENCY:
         os.environ.setdefault(name, "1")
+    pl.Config.reload_env_vars()
     try:
         frame = SCANNERS[form](file)
         schema = frame.collect_schema()
         check_width(source, len(schema))
-        frame = frame.with_columns(
-            pl.lit(None, pl.Binary).alias(name)  # As bytes, which no fit reads.
-            for name, dtype in schema.items()
-            if isinstance(dtype, pl.Decimal) and dtype.precision > _MOST_DIGITS
-        )
+        frame = frame.select(_if_usable(j, *column) for j, column in enumerate(schema.items()))
         rows = 0
         for batch in frame.collect_batches(chunk_size=CELLS_PER_BATCH // max(len(schema), 1)):
             yield table_of(source, batch, dialect, form, rows)
@@ -51,6 +48,14 @@ def scan_columnar(source: str, file: IO[bytes], form: str, dialect: Dialect) -> 
         raise InputError(
             f"{source} is a damaged {form} file, or has a type that Polars cannot read: {reason}"
         ) from error
+
+
+def _if_usable(position: int, name: str, dtype: pl.DataType) -> pl.Expr:
+    """A column that no fit reads is not loaded, so that it can neither fail nor take memory."""
+    is_too_long = isinstance(dtype, pl.Decimal) and dtype.precision > _MOST_DIGITS
+    if dtype.is_nested() or is_too_long:
+        return pl.repeat(None, pl.len(), dtype=pl.Binary if is_too_long else dtype).alias(name)
+    return pl.nth(position)
 
 
 def is_json_lines(head: list[str]) -> bool:

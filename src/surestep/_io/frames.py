@@ -93,6 +93,11 @@ def _plain(cells: pl.Series, dialect: Dialect) -> pl.Series:
         return cells.cast(pl.String)
     if cells.dtype.is_float():
         return (cells if cells.dtype == pl.Float64 else _widened(cells, dialect)).fill_nan(None)
+    if isinstance(cells.dtype, pl.Datetime) and (cells.dtype.time_zone or "").startswith(
+        ("+", "-")
+    ):
+        # The same moments. Polars cannot print them in a zone such as +05:30.
+        cells = cells.to_physical().cast(pl.Datetime(cells.dtype.time_unit, "UTC"))
     if cells.dtype in (pl.Date, pl.Datetime):
         return cells.set(_is_endless(cells).fill_null(False), None)
     return cells
@@ -105,9 +110,9 @@ def _unwrapped(cells: pl.Series, dtype: pl.Extension) -> pl.Series:
         return stored != 0
     if dtype.ext_name() == "pandas.period":
         frequency = json.loads(dtype.ext_metadata() or "{}").get("freq", "")
-        if frequency.startswith("W-"):  # Weeks are counted from the one that holds 1969-12-25.
-            last_day = ["THU", "FRI", "SAT", "SUN", "MON", "TUE", "WED"].index(frequency[2:])
-            return (7 * stored + last_day - 13).cast(pl.Int32).cast(pl.Date)
+        if frequency.startswith("W-"):  # Week 1 of those that end on Sunday starts on 1969-12-29.
+            last_day = ["SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT"].index(frequency[2:])
+            return (7 * stored + last_day - 10).cast(pl.Int32).cast(pl.Date)
         if frequency in _PERIODS:
             count, unit = _PERIODS[frequency]
             starts = (count * stored).fill_null(0).to_numpy().astype(f"M8[{unit}]")

@@ -44,6 +44,7 @@ class Pattern:
     width: int
     numeric: frozenset[int]
     gaps: frozenset[str]
+    markers: Sequence[str]
     has_remarks_in_data: bool
 
     @classmethod
@@ -56,10 +57,13 @@ class Pattern:
             if values and 2 * sum(map(is_numeral, values)) >= len(values):
                 numeric.add(j)
         remarks = any(_REMARK.match(row.cells[0]) for row in rows[: len(rows) // 2])
-        return cls(width, frozenset(numeric), gaps, remarks)
+        return cls(width, frozenset(numeric), gaps, markers, remarks)
 
     def holds_units(self, cells: list[str]) -> Verdict:
         """For the row below the header: words, and no number, where the others have numbers."""
+        marks = {cell.strip() for cell in cells}
+        if self.width > 1 and marks - {""} == {"-"} and "-" not in self.markers:
+            return "" in marks or None  # A dash stands for no unit, but also for a gap.
         words = [cell for cell in self._where_numbers_go(cells) if cell not in self.gaps]
         if not words or any(is_numeral(word) or word.startswith("#") for word in words):
             return False
