@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from linear_reference import Task
+from linear_reference import CLASSES, POWERS, Task
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
@@ -22,7 +22,7 @@ REGRESSIONS = (
     *("squared_error", "absolute_error", "quantile", "huber"),
     *("epsilon_insensitive", "squared_epsilon_insensitive"),
 )
-LOSSES = (*REGRESSIONS, "log_loss", "hinge", "squared_hinge")
+LOSSES = (*REGRESSIONS, "log_loss", "hinge", "squared_hinge", *POWERS, "multinomial")
 # As documented, a gap below this share of the constant model's loss counts as zero.
 EXACT_FIT = 1e-11
 # The relative error allowed to the comparison itself.
@@ -116,21 +116,28 @@ class Outcome(NamedTuple):
         return self.objective < (1 - 1e-6) * self.optimum - EXACT_FIT * self.constant
 
 
-def generate(seed):
+def generate(seed, losses=LOSSES):
     """Return a task, its design's name, and an estimator with the arguments of its fit.
 
-    Any 180 consecutive seeds have every design with every loss in both precisions.
+    Twenty consecutive seeds for each loss have every design with it, in both precisions.
     """
-    rng, design, loss = np.random.default_rng(seed), DESIGNS[seed % 10], LOSSES[seed % 9]
+    rng, design = np.random.default_rng(seed), DESIGNS[seed % 10]
+    loss = losses[seed % len(losses)]
     n = int(rng.choice([60, 150, 300]))
     X, signals = design(rng, n)
     # Single precision cannot hold the eighth power of a year, or the square of its products.
-    single = seed // 90 % 2
+    single = seed // (10 * len(losses)) % 2
     X = (X / np.maximum(abs(X).max(0) / 1e15, 1)).astype(np.float32) if single else X
     d = X.shape[1]
     y = signals @ (rng.normal(size=signals.shape[1]) * (rng.random(signals.shape[1]) < 0.7))
     if loss in REGRESSIONS:
         y = y + 10 ** rng.uniform(-2, 0) * rng.standard_t(3, n)
+    elif loss in POWERS:
+        means = np.exp(y / (1 + y.std()) + rng.uniform(-1, 6))
+        y = rng.gamma(2, means / 2) if loss == "gamma" else 1.0 * rng.poisson(means)
+    elif loss == "multinomial":
+        y = y + (0.3 + y.std()) * rng.logistic(size=n)
+        y = np.argsort(np.argsort(y)) * CLASSES // n
     else:
         y = y + (0.3 + y.std()) * rng.logistic(size=n)
         y = np.where(y > np.median(y), 1.0, -1.0)
@@ -138,12 +145,13 @@ def generate(seed):
     alpha = 10 ** -rng.uniform(2, 20) if rng.random() < 0.5 else 0.0
     l1_ratio = rng.choice([0, 0.5, 1]) if alpha else 0.0
     lower = np.full(d, -np.inf)
-    if rng.random() < 0.2:
+    if rng.random() < 0.2 and loss != "multinomial":
         lower[rng.integers(d, size=2)] = 0.0
     fit_intercept = bool(rng.random() < 0.8)
     task = Task(X, y, weights, loss, alpha * l1_ratio, alpha * (1 - l1_ratio), lower, fit_intercept)
 
-    model = (LinearRegressor if loss in REGRESSIONS else LinearClassifier)(loss, random_state=0)
+    kind = LinearRegressor if loss in (*REGRESSIONS, *POWERS) else LinearClassifier
+    model = kind(loss, random_state=0)
     model.set_params(alpha=alpha, l1_ratio=l1_ratio, fit_intercept=fit_intercept)
     model.set_params(bounds=(lower.tolist(), None), warm_start=bool(rng.random() < 0.1))
     if loss == "quantile":
@@ -152,14 +160,15 @@ def generate(seed):
     return task, design.__name__, model, (matrix, y, weights)
 
 
-def run(seed):
-    task, design, model, (X, y, weights) = generate(seed)
+def run(seed, losses=LOSSES):
+    task, design, model, (X, y, weights) = generate(seed, losses)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         if model.warm_start:
             model.fit(X[::2], y[::2], weights[::2])
         model.fit(X, y, weights)
     level = np.median(y) if task.fit_intercept and task.loss in REGRESSIONS else 0.0
+    level = np.log(y.mean()) if task.fit_intercept and task.loss in POWERS else level
     return Outcome(
         seed,
         design,
@@ -169,7 +178,7 @@ def run(seed):
         gap=float(model.gap_),
         objective=float(task.objective(model.coef_, model.intercept_)),
         optimum=float(task.optimum()),
-        constant=float(task.objective(np.zeros(X.shape[1]), level)),
+        constant=float(task.objective(0 * model.coef_, level)),
     )
 
 
@@ -188,7 +197,7 @@ def run_all(seeds, results):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first-seed", type=int, default=2_000_000)
-    parser.add_argument("--fits", type=int, default=2160)
+    parser.add_argument("--fits", type=int, default=3120)
     parser.add_argument("--results", type=Path)
     options = parser.parse_args()
     seeds, groups = range(options.first_seed, options.first_seed + options.fits), defaultdict(list)

@@ -11,10 +11,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
-from scipy.special import expit
+from scipy.special import expit, log_softmax, xlogy
 
 DIGITS = decimal.Context(prec=80)
 exact = np.vectorize(lambda value: decimal.Decimal(float(value)), otypes=[object])
+POWERS = {"poisson": 1.0, "tweedie": 1.5, "gamma": 2.0}
+CLASSES = 3
 
 
 @dataclass
@@ -40,6 +42,13 @@ class Task:
         """Return the loss as a sum of scale * shape(sign * prediction - start)."""
         y, one, q, e = self.y, np.ones_like(self.y), self.quantile, self.epsilon
 
+        if self.loss in POWERS:
+            a, b = 2 - POWERS[self.loss], POWERS[self.loss] - 1
+            rising = ("exp", 1 / a, a * one, 0 * one) if a else ("line", 1, one, 0 * one)
+            falling = ("exp", y / b, -b * one, 0 * one) if b else ("line", y, -one, 0 * one)
+            least = y**a / (a * b) if a * b else y - xlogy(y, y) if a else 1 + np.log(y)
+            return [rising, falling, ("line", -least, 0 * one, -one)]
+
         def both(shape, up, down, dead):
             return [(shape, up, one, y + dead), (shape, down, -one, dead - y)]
 
@@ -60,14 +69,17 @@ class Task:
         with decimal.localcontext(DIGITS):
             w, b = (
                 part if part.dtype == object else exact(part)
-                for part in (np.ravel(coefficients), np.ravel(intercept))
+                for part in (np.atleast_2d(coefficients), np.ravel(intercept))
             )
-            predictions = (exact(self.X) @ w + b).astype(float)
-        w = w.astype(float)
-        losses = sum(
-            scale * _shape(shape, sign * predictions - start, 0.0, self.epsilon)[0]
-            for shape, scale, sign, start in self.pieces()
-        )
+            predictions = (exact(self.X) @ w.T + b).astype(float)
+        w = w.astype(float).ravel()
+        if self.loss == "multinomial":
+            losses = -log_softmax(predictions, axis=1)[np.arange(len(self.y)), self.y]
+        else:
+            losses = sum(
+                scale * _shape(shape, sign * predictions[:, 0] - start, 0.0, self.epsilon)[0]
+                for shape, scale, sign, start in self.pieces()
+            )
         return self.shares @ losses + self.l1 * abs(w).sum() + self.l2 * w @ w / 2
 
     def optimum(self):
@@ -105,21 +117,32 @@ class Task:
                 return exact(np.zeros(d)), exact([0])
             change = change * exact(n**0.5)
             Q, T = (exact(rows) @ change).astype(float), change[:-1].astype(float)
-            terms = [
-                (shape, scale * self.shares, sign[:, None] * Q, start)
-                for shape, scale, sign, start in self.pieces()
-            ]
+            count = CLASSES if self.loss == "multinomial" else 1
+            if count > 1:
+                T = np.kron(T, np.eye(count))
+                terms = [("softmax", self.shares, np.kron(Q, np.eye(count)), np.eye(count)[self.y])]
+            else:
+                terms = [
+                    (shape, scale * self.shares, sign[:, None] * Q, start)
+                    for shape, scale, sign, start in self.pieces()
+                ]
             for shape, factor in (("ramp", self.l1), ("square", (self.l2 / 2) ** 0.5)):
                 if factor:
-                    terms += [(shape, np.ones(d), s * factor * T, np.zeros(d)) for s in (1, -1)]
+                    ones = np.ones(len(T))
+                    terms += [(shape, ones, s * factor * T, 0 * ones) for s in (1, -1)]
             is_linear = all(term[0] == "ramp" for term in terms)
             point = _program(terms) if is_linear else None
-            model = change @ exact(_newton(terms, self.epsilon) if point is None else point)
-        return model[:-1], model[-1:]
+            point = _newton(terms, self.epsilon) if point is None else point
+            model = change @ exact(point.reshape(-1, count))
+        return model[:-1].T, model[-1]
 
 
 def _shape(shape, t, blur, epsilon):
     """Return a function of max(t, 0) with its kinks blurred, and two derivatives."""
+    if shape == "exp":
+        return [np.exp(np.minimum(t, 300))] * 3
+    if shape == "line":
+        return t, 1 + 0 * t, 0 * t
     if shape == "softplus":
         return np.logaddexp(0, t), expit(t), expit(t) * expit(-t)
     radius = np.hypot(t, blur) + 1e-300
@@ -145,6 +168,15 @@ def _newton(terms, epsilon):
     def measure(point, blur):
         value = gradient = hessian = 0
         for shape, costs, rows, starts in terms:
+            if shape == "softmax":
+                logs = log_softmax((rows @ point).reshape(starts.shape), axis=1)
+                table, chances = rows.reshape(*starts.shape, -1), np.exp(logs)
+                centred = table - np.einsum("ik,ikj->ij", chances, table)[:, None]
+                value = value - costs @ (starts * logs).sum(axis=1)
+                gradient = gradient - np.einsum("i,ik,ikj->j", costs, starts, centred)
+                centred = centred.reshape(rows.shape)
+                hessian = hessian + centred.T * (costs[:, None] * chances).ravel() @ centred
+                continue
             values, slopes, curvatures = _shape(shape, rows @ point - starts, blur, epsilon)
             value, gradient = value + costs @ values, gradient + (costs * slopes) @ rows
             hessian = hessian + rows.T * (costs * curvatures) @ rows

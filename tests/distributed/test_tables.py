@@ -37,6 +37,9 @@ ESTIMATORS = {
     "dead zone, L1": (LinearRegressor("epsilon_insensitive", alpha=0.2, l1_ratio=1), "dense"),
     "no intercept": (LinearRegressor("absolute_error", fit_intercept=False), "dense"),
     "three classes": (LinearClassifier(class_weight="balanced"), "dense"),
+    "multinomial": (LinearClassifier("multinomial", alpha=0.001, l1_ratio=0.5), "dense"),
+    "tweedie": (LinearRegressor("tweedie"), "dense"),
+    "huber, estimated": (LinearRegressor("huber", epsilon="auto"), "dense"),
     "hinge": (LinearClassifier("hinge", alpha=0.01), "sparse"),
     "wide": (LinearClassifier(alpha=0.01, warm_start=True), "wide"),
     "wide, L1": (LinearClassifier(alpha=0.003, l1_ratio=1), "wide"),
@@ -76,8 +79,9 @@ def problem(name):
         X[:, 3] += 1e6 * estimator.fit_intercept  # Far from zero, like a timestamp.
         X[:, 5] = np.arange(len(y)) % 7 == (np.arange(len(y)) < 2000) * 7  # Zero on two ranks.
     if isinstance(estimator, LinearClassifier):
-        cuts = np.quantile(y, [0.2, 0.8] if name == "three classes" else [0.6])
+        cuts = np.quantile(y, [0.2, 0.8] if name in ("three classes", "multinomial") else [0.6])
         y = np.array(["low", "middle", "high"])[np.searchsorted(cuts, y)]
+    y = np.maximum(y, 0) if name == "tweedie" else y
     first = 0 if name in ("squares", "hinge", "three classes") else 5
     parts = np.split(np.arange(len(y)), [first, len(y) // 3])
     return estimator.set_params(tol=TOL, random_state=0), X, y, weights, parts
@@ -88,7 +92,8 @@ def fitted(name, rank=None):
     rows, group = (slice(None), None) if rank is None else (parts[rank], dist.group.WORLD)
     if estimator.warm_start:  # From a rough model, only Newton steps run: here, the iterative kind.
         estimator.coef_, estimator.intercept_ = np.zeros((1, X.shape[1])), np.zeros(1)
-    return estimator.fit(X[rows], y[rows], weights[rows], process_group=group)
+    offset = np.linspace(0, 2, len(y))[rows] if name == "tweedie" else None
+    return estimator.fit(X[rows], y[rows], weights[rows], offset=offset, process_group=group)
 
 
 def awkward_fits(rows=slice(None), group=None):

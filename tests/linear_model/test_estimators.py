@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from scipy import sparse
 from sklearn.base import clone
@@ -14,7 +15,15 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from surestep.linear_model import LinearClassifier, LinearRegressor
 
 
-@parametrize_with_checks([LinearRegressor(), LinearClassifier()])
+@parametrize_with_checks(
+    [
+        LinearRegressor(),
+        LinearClassifier(),
+        LinearRegressor("huber", epsilon="auto"),
+        LinearRegressor("tweedie", alpha=0.01),
+        LinearClassifier("multinomial"),
+    ]
+)
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
 
@@ -113,6 +122,9 @@ def test_running_out_of_steps_warns(table):
     [
         ({"loss": "hinge"}, "loss must be one of"),
         ({"loss": "quantile", "quantile": 90}, "between 0 and 1"),
+        ({"loss": "tweedie", "power": 3}, "power must be .* at least 1 and at most 2"),
+        ({"loss": "epsilon_insensitive", "epsilon": "auto"}, "epsilon"),
+        ({"loss": "gamma"}, r"positive.* Row \d+ "),
         ({"alpha": -1}, "alpha"),
         ({"l1_ratio": 2}, "l1_ratio"),
         ({"bounds": (1, 0)}, "no value for column 0"),
@@ -160,6 +172,39 @@ def test_a_missing_time_is_refused():
     ):
         with pytest.raises(ValueError, match="NaT"):
             call()
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda days, unit: days.astype(f"M8[{unit}]")[:, None],
+        lambda days, unit: [[day] for day in (days - days[0]).astype(f"m8[{unit}]")],
+        lambda days, unit: pd.DataFrame({"day": days.astype(f"M8[{unit}]")}),
+        lambda days, unit: pd.DataFrame({"day": pd.to_datetime(days, utc=True).as_unit(unit)}),
+        lambda days, unit: pl.DataFrame({"day": days}).cast(
+            pl.Date if unit == "ms" else pl.Datetime(unit)
+        ),
+    ],
+    ids=["array", "list of durations", "pandas", "time zone", "polars"],
+)
+def test_times_are_read_in_the_unit_of_the_fit(form):
+    days, y = np.arange("2020-01-01", "2020-01-11", dtype="M8[D]"), np.arange(10.0)
+    model = LinearRegressor().fit(form(days, "us"), y)
+    for unit in ("ms", "us", "ns"):
+        np.testing.assert_allclose(model.predict(form(days, unit)), y, atol=1e-6)
+    model.partial_fit(form(days, "ns"), y)
+    np.testing.assert_allclose(model.predict(form(days, "us")), y, atol=1e-6)
+
+
+def test_targets_keep_their_unit_and_months_are_refused():
+    months, y = (
+        np.arange("2020-01", "2020-04", dtype="M8[M]")[:, None],
+        np.arange(3).astype("m8[h]"),
+    )
+    model = LinearRegressor().fit(months, y)
+    assert model.score(months, y.astype("m8[ms]")) == pytest.approx(1)
+    with pytest.raises(ValueError, match="vary in length"):
+        model.predict(months.astype("M8[D]"))
 
 
 @pytest.mark.parametrize("options", [{"penalty": "l1"}, {"penalty": "l2"}, {"l1_ratio": 0.5}])

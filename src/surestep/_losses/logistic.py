@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from surestep._core import Value
-from surestep._losses.protocol import Summaries
+from surestep._losses.protocol import Rows
 from surestep._rules.arithmetic import at_least, at_most, clamp
 
 # These keep the exponential and the logarithms finite.
@@ -18,6 +18,7 @@ class Logistic(NamedTuple):
     classifies: bool = True
     has_kinks: bool = False
     resists_outliers: bool = False
+    log_link: bool = False
 
     def value(self, prediction: Value, target: Value) -> Value:
         return np.logaddexp(0.0, -target * prediction)
@@ -25,7 +26,10 @@ class Logistic(NamedTuple):
     def slope(self, prediction: Value, target: Value) -> Value:
         return -target / (1 + np.exp(at_most(target * prediction, _LARGEST_MARGIN)))
 
-    def curvature(self, slope: Value, target: Value) -> Value:
+    def curvature(self, prediction: Value, target: Value) -> Value:
+        return self.curvature_at_slope(self.slope(abs(prediction), 1.0))
+
+    def curvature_at_slope(self, slope: Value) -> Value:
         return abs(slope) * (1 - abs(slope))
 
     def conjugate(self, slope: Value, target: Value) -> Value:
@@ -46,14 +50,18 @@ class Logistic(NamedTuple):
         # The greatest curvature between the two slopes makes a parabola that lies above the loss.
         slope = self.slope(prediction, target)
         most_curved = clamp(-target / 2, at_most(shift, slope), at_least(shift, slope))
-        return shift + (slope - shift) / (1 + step * self.curvature(most_curved, target))
+        return shift + (slope - shift) / (1 + step * self.curvature_at_slope(most_curved))
 
-    def best_constant(self, targets: Summaries) -> float:
-        positive = clamp((1 + targets.mean()) / 2, 1e-6, 1 - 1e-6)
-        return np.log(positive / (1 - positive))
+    def escape(self, target: Value) -> Value:
+        return target
 
-    def steepest(self, objective: float) -> float:
-        return 1.0
+    def room(self, prediction: Value, target: Value, shift: Value, objective: float) -> Value:
+        # A margin can grow for free, but then the shifts say that others shrink.
+        return abs(shift)
+
+    def best_constant(self, rows: Rows) -> float:
+        positive = clamp((1 + rows.mean(rows.targets)) / 2, 1e-6, 1 - 1e-6)
+        return np.log(positive / (1 - positive)) - rows.mean(rows.offsets)
 
 
 class LogLoss(Logistic):

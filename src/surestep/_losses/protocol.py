@@ -5,12 +5,20 @@ from typing import ClassVar, Protocol, Self
 from surestep._core import Value
 
 
-class Summaries(Protocol):
-    """A problem's targets, over all ranks, as far as the best constant depends on them."""
+class Rows(Protocol):
+    """This rank's targets and offsets, and summaries over all ranks of a value for each row."""
 
-    def mean(self) -> float: ...
+    @property
+    def targets(self) -> Value: ...
 
-    def quantile(self, share: float) -> float: ...
+    @property
+    def offsets(self) -> Value: ...
+
+    def mean(self, values: Value) -> float: ...
+
+    def largest(self, values: Value) -> float: ...
+
+    def quantile(self, values: Value, share: float) -> float: ...
 
 
 class Loss(Protocol):
@@ -31,6 +39,8 @@ class Loss(Protocol):
     has_kinks: bool
     # Whether the loss can be huge for one target while its slope stays bounded.
     resists_outliers: bool
+    # Whether a prediction is the logarithm of the target's mean.
+    log_link: bool
 
     @classmethod
     def of(cls, *parameter: float) -> Self: ...
@@ -40,14 +50,14 @@ class Loss(Protocol):
     def slope(self, prediction: Value, target: Value) -> Value:
         """At a kink, return the one nearest to zero."""
 
-    def curvature(self, slope: Value, target: Value) -> Value:
-        """Return the second derivative where a loss without kinks has this slope."""
-
-    def conjugate(self, slope: Value, target: Value) -> Value:
-        """Return the convex conjugate of the loss as a function of the residual or the margin."""
+    def curvature(self, prediction: Value, target: Value) -> Value:
+        """Return the second derivative of a loss without kinks."""
 
     def tangent(self, prediction: Value, target: Value, slope: Value) -> Value:
-        """Return the height at the prediction of the highest line of this slope below the loss."""
+        """Return the height at the prediction of a line of this slope below the loss.
+
+        The line is the highest such, or tends to that as the slope nears the prediction's.
+        """
 
     def nearest_slope(self, shift: Value, target: Value) -> Value:
         """Return the slope nearest to the shift among those that the loss can have."""
@@ -59,8 +69,19 @@ class Loss(Protocol):
         prediction lands, which makes the move a prox step, or else stops short of that.
         """
 
-    def best_constant(self, targets: Summaries) -> float:
-        """Return roughly the one prediction with the least loss."""
+    def escape(self, target: Value) -> Value:
+        """Return the direction, -1 or 1, in which the loss falls for ever, or 0 if none."""
 
-    def steepest(self, objective: float) -> float:
-        """Return a bound on the slopes' root mean square, where the mean loss is at most this."""
+    def room(self, prediction: Value, target: Value, shift: Value, objective: float) -> Value:
+        """Return how far the shift can move either way if its tangent may sink by `objective`.
+
+        That is the least that the prediction pays for each unit of a long move.
+        """
+
+    def best_constant(self, rows: Rows) -> float:
+        """Return roughly the number that has the least loss when added to the offsets."""
+
+
+def on_residuals(loss: Loss) -> bool:
+    """Tell whether only prediction - target matters, so that both may move alike."""
+    return not (loss.classifies or loss.log_link)

@@ -4,7 +4,7 @@ from math import inf
 from typing import NamedTuple, Self
 
 from surestep._core import Value
-from surestep._losses.protocol import Summaries
+from surestep._losses.protocol import Rows
 from surestep._rules.arithmetic import at_least, clamp, soft_threshold
 
 # Dividing by this sends any residual to an end of the slopes' range without overflowing.
@@ -24,6 +24,7 @@ class PiecewiseQuadratic(NamedTuple):
     softness: float = 0.0
     dead_zone: float = 0.0
     classifies: bool = False
+    log_link: bool = False
 
     @property
     def has_kinks(self) -> bool:
@@ -43,8 +44,9 @@ class PiecewiseQuadratic(NamedTuple):
     def slope(self, prediction: Value, target: Value) -> Value:
         return self.clipped_slope(prediction, target, 0.0, 0.0)
 
-    def curvature(self, slope: Value, target: Value) -> Value:
-        return ((slope != 0) | (self.dead_zone == 0 and not self.classifies)) / self.softness
+    def curvature(self, prediction: Value, target: Value) -> Value:
+        is_parabola = self.dead_zone == 0 and not self.classifies
+        return ((self.slope(prediction, target) != 0) | is_parabola) / self.softness
 
     def conjugate(self, slope: Value, target: Value) -> Value:
         return self.dead_zone * abs(slope) + self.softness * slope * slope / 2
@@ -60,15 +62,20 @@ class PiecewiseQuadratic(NamedTuple):
         outside = soft_threshold(prediction - target + step * shift, self.dead_zone)
         return self.nearest_slope(outside / at_least(self.softness + step, _HARD), target)
 
-    def best_constant(self, targets: Summaries) -> float:
-        if self.resists_outliers:
-            return targets.quantile(self.low / (self.low - self.high))
-        return targets.mean()
+    def escape(self, target: Value) -> Value:
+        return 0.0 * target
 
-    def steepest(self, objective: float) -> float:
-        return (
-            max(-self.low, self.high) if self.has_kinks else (2 * objective / self.softness) ** 0.5
-        )
+    def room(self, prediction: Value, target: Value, shift: Value, objective: float) -> Value:
+        if self.classifies:
+            # A margin can grow for free, but then the shifts say that others shrink.
+            return abs(shift)
+        widest = min(-self.low, self.high, (2 * objective / at_least(self.softness, _HARD)) ** 0.5)
+        return widest / max(self.conjugate(widest, 0.0) / (2 * objective), 1.0)
+
+    def best_constant(self, rows: Rows) -> float:
+        if self.resists_outliers:
+            return rows.quantile(rows.targets - rows.offsets, self.low / (self.low - self.high))
+        return rows.mean(rows.targets - rows.offsets)
 
 
 class SquaredError(PiecewiseQuadratic):

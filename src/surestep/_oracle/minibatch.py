@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from surestep._core import Array, check_choice, check_count, check_number
-from surestep._losses import LOSSES, make_loss
+from surestep._losses import LOSSES, check_targets, make_loss
+from surestep._losses.multinomial import Multinomial
 from surestep._losses.protocol import Loss
 from surestep.methods._workers import Oracle
 
@@ -24,6 +25,7 @@ def minibatch(
     optimum: ArrayLike | None = None,
     quantile: float = 0.5,
     epsilon: float = 0.1,
+    power: float = 1.5,
 ) -> Oracle:
     """Return an oracle that draws `batch_size` rows with replacement, or all if there are no more.
 
@@ -31,8 +33,9 @@ def minibatch(
     ----------
     loss : function or str
         `loss(x, *batches)` returns the batch's mean loss and its gradient. Or name a loss of the
-        linear estimators, with its `quantile` or `epsilon`: the arrays are then a dense or sparse
-        matrix and its targets, with labels -1 and +1, and there is no intercept.
+        linear estimators, with its `quantile`, `epsilon` or `power`: the arrays are then a dense or
+        sparse matrix and its targets, with labels -1 and +1, and there is no intercept. For
+        "multinomial" the labels count from 0, and x has a column for each class.
     arrays
         The data, with a row for each sample.
     lower_bounds : array, optional
@@ -55,7 +58,7 @@ def minibatch(
         raise ValueError(f"The arrays need the same, nonzero number of rows; got {lengths}.")
     if bounds is not None and optimum is not None:
         raise ValueError("Pass lower_bounds or optimum, not both.")
-    batch_loss = loss if callable(loss) else _linear_loss(loss, data, quantile, epsilon)
+    batch_loss = loss if callable(loss) else _linear_loss(loss, data, quantile, epsilon, power)
     solution = None if optimum is None else np.array(optimum, float)
     return _Minibatch(batch_loss, data, batch_size, bounds, solution)
 
@@ -80,20 +83,32 @@ class _Minibatch:
 
 
 def _linear_batch(loss: Loss, x: Array, rows: Any, targets: Array) -> tuple[float, Array]:
-    if x.shape != rows.shape[1:]:
-        raise ValueError(f"x has shape {x.shape}, but the matrix has {rows.shape[1]} columns.")
+    if x.shape != rows.shape[1:] + targets.shape[1:]:
+        classes = f" and there are {targets.shape[1]} classes" if targets.ndim > 1 else ""
+        raise ValueError(
+            f"x has shape {x.shape}, but the matrix has {rows.shape[1]} columns{classes}."
+        )
     predictions = rows @ x
     slopes = loss.slope(predictions, targets)
-    return loss.value(predictions, targets).mean(), slopes @ rows / len(targets)
+    return loss.value(predictions, targets).mean(), (slopes.T @ rows).T / len(targets)
 
 
-def _linear_loss(name: str, data: list[Any], quantile: float, epsilon: float) -> BatchLoss:
+def _linear_loss(
+    name: str, data: list[Any], quantile: float, epsilon: float, power: float
+) -> BatchLoss:
     check_number("quantile", quantile, highest=1)
     check_number("epsilon", epsilon)
+    check_number("power", power, 1, 2)
     check_choice("loss", name, LOSSES)
     if [array.ndim for array in data] != [2, 1]:
         raise ValueError(f"The loss {name!r} takes a matrix and a vector of targets.")
-    if LOSSES[name].classifies and not np.isin(data[1], (-1, 1)).all():
+    loss = make_loss(name, quantile=quantile, epsilon=epsilon, power=power)
+    if name == Multinomial.name:
+        if not np.isin(data[1], np.arange(len(data[1]))).all():
+            raise ValueError(f"The loss {name!r} needs labels of 0, 1, 2 and so on.")
+        data[1] = data[1][:, None] == np.arange(data[1].max() + 1)
+    elif loss.classifies and not np.isin(data[1], (-1, 1)).all():
         raise ValueError(f"The loss {name!r} needs labels of -1 and +1.")
     data[1] = data[1].astype(float)
-    return partial(_linear_batch, make_loss(name, quantile=quantile, epsilon=epsilon))
+    check_targets(loss, data[1])
+    return partial(_linear_batch, loss)

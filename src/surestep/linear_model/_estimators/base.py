@@ -9,24 +9,26 @@ from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from surestep._core import Array, Ranks
 from surestep.linear_model._estimators import validation
-from surestep.linear_model._estimators.parameters import FLOATS, LinearParameters
+from surestep.linear_model._estimators.parameters import FLOATS, LinearParameters, Sample
 from surestep.linear_model._estimators.threads import in_threads
 from surestep.linear_model._estimators.verdict import verdict
+from surestep.linear_model._problem.columns import Columns
 from surestep.linear_model._problem.coordinates import Predictor
+from surestep.linear_model._problem.posed import Objective
 from surestep.linear_model._solvers.fitting import fit_one
 from surestep.linear_model._solvers.monitor import Monitor, Progress
 from surestep.linear_model._solvers.storage import Storage, Stored
 from surestep.linear_model._solvers.stream import Seen, Stream
 
 Callback = Callable[[Progress], object]
-# The matrix, the targets as numbers, and the weights.
-Inputs = tuple[Any, Array, Array]
+Fits = list[tuple[Stored, Monitor]]
 
 
 class LinearEstimator(LinearParameters):
@@ -39,9 +41,13 @@ class LinearEstimator(LinearParameters):
         sample_weight: Any = None,
         callback: Callback | None = None,
         *,
+        offset: Any = None,
         process_group: Any = None,
     ) -> Self:
         """Fit to the optimum. `callback` gets each `Progress`, perhaps from several threads.
+
+        `offset` is added to each row's linear prediction: with a log link, pass log(exposure).
+        Several quantiles or classes may each have a column of it.
 
         With a torch.distributed `process_group`, every rank passes its own rows, and all get the
         model of the rows together. Without one the fit is this process's alone.
@@ -49,11 +55,17 @@ class LinearEstimator(LinearParameters):
         ranks = Ranks(process_group or None)
         with self._unchanged_on_error():
             with ranks.together():
-                inputs = self._inputs(X, y, sample_weight, ranks, reset=True)
-            self._fit(*inputs, callback, ranks)
+                rows = self._inputs(X, y, sample_weight, offset, ranks, reset=True)
+            self._fit(rows, callback, ranks)
         return self
 
-    def _inputs(self, X: Any, y: Any, sample_weight: Any, ranks: Ranks, reset: bool) -> Inputs:
+    def _inputs(
+        self, X: Any, y: Any, sample_weight: Any, offset: Any, ranks: Ranks, reset: bool
+    ) -> Sample:
+        raise NotImplementedError
+
+    def _n_outputs(self) -> int:
+        """Return the number of linear predictions for each row."""
         raise NotImplementedError
 
     def _has_one_output(self) -> bool:
@@ -79,14 +91,41 @@ class LinearEstimator(LinearParameters):
             self.__dict__.update(before)
             raise
 
-    def _fit(
-        self, X: Any, y: Array, weights: Array, callback: Callback | None, ranks: Ranks
-    ) -> None:
-        if not ranks.total(weights.any()):
+    def _fit(self, sample: Sample, callback: Callback | None, ranks: Ranks) -> None:
+        if not ranks.total(sample.weights.any()):
             raise ValueError("Every row's weight is zero, so there is nothing to fit.")
-        objectives, paper = self._objectives(), self._paper_settings()
+        objectives, X = self._objectives(), sample.X
         starts = self._models(len(objectives)) if self.warm_start else [None] * len(objectives)
-        columns, y = self._columns(X, y, weights, ranks)
+        columns, rows = self._columns(sample, ranks)
+
+        def predict(model: Predictor) -> Array:
+            return (X @ model.coefficients + model.intercept)[sample.weights > 0]
+
+        # The paper's solvers come nowhere near a gap that a wider type would save.
+        is_final = self.solver != "auto" or X.dtype == np.float64
+        storage = Storage([X.dtype] if is_final else [X.dtype, np.dtype(np.float64)], predict)
+        solved = self._solve(columns, rows, objectives, starts, storage, callback)
+        fits, monitors = zip(*solved, strict=True)
+        models = [fit.model for fit in fits]
+        self._store(models, np.result_type(*{fit.dtype for fit in fits}))
+        self._seen: Seen | None = Seen.of(columns)
+        self._streams = [
+            Stream(model, columns.n_rows, monitor.best.typical_objective)
+            for model, monitor in zip(models, monitors, strict=True)
+            if not self._is_joint()
+        ]
+        self._report(monitors)
+
+    def _solve(
+        self,
+        columns: Columns,
+        rows: Sample,
+        objectives: Sequence[Objective],
+        starts: Sequence[Predictor | None],
+        storage: Storage,
+        callback: Callback | None,
+    ) -> Fits:
+        paper = self._paper_settings()
         generators, cancelled = self._generators(len(objectives)), threading.Event()
 
         def report(progress: Progress) -> None:
@@ -97,36 +136,21 @@ class LinearEstimator(LinearParameters):
             if callback is not None:
                 callback(progress)
 
-        def predict(model: Predictor) -> Array:
-            return (X @ model.coefficients + model.intercept)[weights > 0]
-
-        # The paper's solvers come nowhere near a gap that a wider type would save.
-        dtypes = [X.dtype] if paper or X.dtype == np.float64 else [X.dtype, np.dtype(np.float64)]
-        storage = Storage(dtypes, predict)
-
         def run(fit: int) -> tuple[Stored, Monitor]:
             monitor = Monitor(fit, self.tol or 0.0, self.max_iter, report)
-            problem = self._problem(columns, objectives[fit], y, fit)
+            problem = self._problem(columns, objectives[fit], rows, fit)
             stored = fit_one(problem, starts[fit], paper, monitor, generators[fit], storage)
             monitor.release_arrays()
             return stored, monitor
 
         # Threads would reach their sums in another order on each rank.
-        n_jobs = 1 if ranks.count > 1 else self.n_jobs
-        fits, monitors = zip(*in_threads(run, len(objectives), n_jobs, cancelled), strict=True)
-        models = [fit.model for fit in fits]
-        self._store(models, np.result_type(*{fit.dtype for fit in fits}))
-        self._seen: Seen | None = Seen.of(columns)
-        self._streams = [
-            Stream(model, columns.n_rows, monitor.best.typical_objective)
-            for model, monitor in zip(models, monitors, strict=True)
-        ]
-        self._report(monitors)
+        n_jobs = 1 if columns.ranks.count > 1 else self.n_jobs
+        return in_threads(run, len(objectives), n_jobs, cancelled)
 
-    def _partial_fit(self, X: Any, y: Array, weights: Array) -> None:
-        objectives, paper = self._objectives(), self._paper_settings()
+    def _partial_fit(self, sample: Sample) -> None:
+        objectives, paper, X = self._objectives(), self._paper_settings(), sample.X
         seen = getattr(self, "_seen", None)
-        if not weights.any():
+        if not sample.weights.any():
             if not self.__sklearn_is_fitted__():
                 zeros = [
                     Predictor(np.clip(0.0, each.lower, each.upper), 0.0) for each in objectives
@@ -135,7 +159,7 @@ class LinearEstimator(LinearParameters):
                 self._seen, self._streams = None, [Stream(None) for _ in objectives]
             return
 
-        columns, y = self._columns(X, y, weights, Ranks())
+        columns, rows = self._columns(sample, Ranks())
         starts = self._models(len(objectives))
         # Copies, so that an error leaves the model as it was.
         streams = [copy.deepcopy(stream) for stream in getattr(self, "_streams", [])]
@@ -146,7 +170,7 @@ class LinearEstimator(LinearParameters):
         generators = self._generators(len(objectives), joined.rows)
 
         def run(fit: int) -> Predictor:
-            problem = self._problem(columns, objectives[fit], y, fit)
+            problem = self._problem(columns, objectives[fit], rows, fit)
             return streams[fit].learn(problem, joined, importance, paper, generators[fit])
 
         models = in_threads(run, len(objectives), self.n_jobs, threading.Event())
@@ -162,12 +186,17 @@ class LinearEstimator(LinearParameters):
         if not self.__sklearn_is_fitted__():
             return [None] * count
         coefficients = np.atleast_2d(self.coef_).astype(np.float64)
-        if coefficients.shape != (count, self.n_features_in_):
+        outputs = self._n_outputs()
+        if coefficients.shape != (outputs, self.n_features_in_):
             raise ValueError(
                 f"Cannot continue from coefficients of shape {coefficients.shape}: this problem "
-                f"has {count} fits of {self.n_features_in_} features."
+                f"has {outputs} fits of {self.n_features_in_} features."
             )
-        intercepts = np.broadcast_to(self.intercept_, count) * bool(self.fit_intercept)
+        intercepts = np.broadcast_to(self.intercept_, outputs) * np.float64(
+            bool(self.fit_intercept)
+        )
+        if self._is_joint():
+            return [Predictor(coefficients.T, intercepts)]
         return list(map(Predictor, coefficients, intercepts.tolist()))
 
     def _store(self, models: Sequence[Predictor], dtype: np.dtype[Any]) -> None:
@@ -175,6 +204,8 @@ class LinearEstimator(LinearParameters):
             coefficients, intercepts = (np.array(part, dtype) for part in zip(*models, strict=True))
         if not (np.isfinite(coefficients).all() and np.isfinite(intercepts).all()):
             raise ValueError(f"The coefficients overflow {dtype}. Rescale the columns or target.")
+        if self._is_joint():
+            coefficients, intercepts = coefficients[0].T.copy(), intercepts[0]
         which = 0 if self._has_one_output() else slice(None)
         self.coef_, self.intercept_ = coefficients[which], intercepts[which]
 
@@ -184,12 +215,18 @@ class LinearEstimator(LinearParameters):
         self.gap_ = np.array([monitor.gap for monitor in monitors])[which]
         self.history_ = [entry for monitor in monitors for entry in monitor.history]
         self.n_iter_ = max(monitor.epochs + monitor.newton_steps for monitor in monitors)
-        self.status_, self.message_, self._at_fault = verdict(monitors, self._column_names())
+        self.status_, self.message_, self._at_fault = verdict(
+            monitors, self._column_names(), is_classifier(self)
+        )
         if self.status_ != "converged":
             warnings.warn(self.message_, ConvergenceWarning, stacklevel=4)
 
-    def _linear_predictions(self, X: Any) -> Array:
+    def _linear_predictions(self, X: Any, offset: Any) -> Array:
         check_is_fitted(self)
         matrix = validate_data(self, X, reset=False, accept_sparse=("csr", "csc"), dtype=FLOATS)
-        validation.check_times("X", X, matrix)
-        return safe_sparse_dot(matrix, self.coef_.T, dense_output=True) + self.intercept_
+        matrix = self._in_fitted_units("X", X, matrix)
+        predictions = safe_sparse_dot(matrix, self.coef_.T, dense_output=True) + self.intercept_
+        if offset is None:
+            return predictions
+        offset = validation.check_offset(offset, len(predictions), np.size(self.intercept_))
+        return predictions + (offset if predictions.ndim == 2 else offset[:, 0])

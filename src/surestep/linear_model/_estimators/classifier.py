@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from scipy.special import log_expit, log_softmax
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
@@ -14,12 +15,21 @@ from surestep._core import Array, Ranks, check_choice, check_number
 from surestep._losses import loss_names, make_loss
 from surestep._losses.protocol import Loss
 from surestep.linear_model._estimators import validation
-from surestep.linear_model._estimators.base import Inputs, LinearEstimator
+from surestep.linear_model._estimators.base import LinearEstimator
+from surestep.linear_model._estimators.parameters import Sample
 
 
 def _has_probabilities(classifier: "LinearClassifier") -> bool:
-    if classifier.loss != "log_loss":
-        raise AttributeError(f'Probabilities need loss="log_loss", not {classifier.loss!r}.')
+    if classifier.loss not in ("log_loss", "multinomial"):
+        raise AttributeError(
+            f'Probabilities need loss="log_loss" or "multinomial", not {classifier.loss!r}.'
+        )
+    return True
+
+
+def _can_stream(classifier: "LinearClassifier") -> bool:
+    if classifier.loss == "multinomial":
+        raise AttributeError('A stream is fitted one class against the rest: use loss="log_loss".')
     return True
 
 
@@ -28,16 +38,17 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
     """Linear classification to a proven optimum, on raw columns, with no step size to tune.
 
     The objective is `LinearRegressor`'s, and so are the parameters and attributes not listed here.
-    More than two classes are fitted one against the rest.
 
     Parameters
     ----------
-    loss : {"log_loss", "hinge", "squared_hinge"}, default="log_loss"
+    loss : {"log_loss", "hinge", "squared_hinge", "multinomial"}, default="log_loss"
         With the margin m = label * prediction, for labels -1 and +1: log(1 + exp(-m)),
-        max(1 - m, 0), and the square of that.
+        max(1 - m, 0), and the square of that. These fit more than two classes one against the
+        rest. "multinomial" fits them together, by -log softmax(predictions)[class], which gives
+        better probabilities. For two classes it is "log_loss".
     alpha : float, default=1e-4
-        The penalty's strength. Without one, "log_loss" has no optimum if the classes are
-        separated, and the fit ends with the status "separated".
+        The penalty's strength. Without one, the logistic losses have no optimum if the classes
+        are separated, and the fit ends with the status "separated".
     class_weight : dict or "balanced", optional
         Multiplies the weight of each class's rows. "balanced" gives all classes the same total.
 
@@ -58,7 +69,10 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
     alpha: float = 1e-4
     class_weight: dict[Any, float] | Literal["balanced"] | None = None
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    @available_if(_can_stream)
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, *, offset: Any = None
+    ) -> Self:
         """Learn from one batch of a stream, in one pass. The first call must list all `classes`."""
         with self._unchanged_on_error():
             first = not self.__sklearn_is_fitted__()
@@ -72,41 +86,56 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
                 raise ValueError(f"classes differs from the first call's, {self.classes_}.")
             if self.class_weight == "balanced":
                 raise ValueError('A stream cannot be "balanced": pass class_weight as a dict.')
-            self._partial_fit(X, *self._codes_and_weights(y, sample_weight, Ranks()))
+            self._partial_fit(self._sample(X, y, sample_weight, offset, Ranks()))
         return self
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: Any, *, offset: Any = None) -> Array:
         """Return each row's score for the second of two classes, or for each of more."""
-        scores = self._linear_predictions(X)
+        scores = self._linear_predictions(X, offset)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any, *, offset: Any = None) -> Array:
         """Return each row's best-scoring class."""
-        best = self._class_scores(X).argmax(axis=1)
+        best = self._class_scores(X, offset).argmax(axis=1)
         return self.classes_[best]
 
     @available_if(_has_probabilities)
-    def predict_log_proba(self, X: Any) -> Array:
+    def predict_log_proba(self, X: Any, *, offset: Any = None) -> Array:
         """Return the logarithm of `predict_proba`, without its underflow."""
-        return log_softmax(log_expit(self._class_scores(X)), axis=1)
+        scores = self._class_scores(X, offset)
+        return log_softmax(scores if self._is_joint() else log_expit(scores), axis=1)
 
     @available_if(_has_probabilities)
-    def predict_proba(self, X: Any) -> Array:
-        """Return each class's probability against the rest, scaled to add up to one."""
-        return np.exp(self.predict_log_proba(X))
+    def predict_proba(self, X: Any, *, offset: Any = None) -> Array:
+        """Return each class's probability. Those against the rest are scaled to add up to one."""
+        return np.exp(self.predict_log_proba(X, offset=offset))
 
-    def _inputs(self, X: Any, y: Any, sample_weight: Any, ranks: Ranks, reset: bool) -> Inputs:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """Return the accuracy."""
+        return accuracy_score(y, self.predict(X, offset=offset), sample_weight=sample_weight)
+
+    def _inputs(
+        self, X: Any, y: Any, sample_weight: Any, offset: Any, ranks: Ranks, reset: bool
+    ) -> Sample:
         X, y = self._validated(X, y, ranks, reset=reset)
         if len(y):
             check_classification_targets(y)
         self._set_classes(ranks.join(np.unique(y)))
-        codes, weights = self._codes_and_weights(y, sample_weight, ranks)
-        if np.count_nonzero(self._class_totals(codes, weights, ranks)) == 1:
+        rows = self._sample(X, y, sample_weight, offset, ranks)
+        if np.count_nonzero(self._class_totals(rows.y, rows.weights, ranks)) == 1:
             raise ValueError("Only one class has rows of nonzero weight; two are needed.")
-        return X, codes, weights
+        if self._is_joint() and self.solver != "auto":
+            raise ValueError(f'solver="{self.solver}" cannot fit classes together; use "auto".')
+        if self._is_joint() and offset is not None and rows.offset.shape[1] == 1:
+            raise ValueError("A multinomial offset needs a column for each class.")
+        return rows
 
-    def _class_scores(self, X: Any) -> Array:
-        scores = self._linear_predictions(X)
+    def _sample(self, X: Any, y: Array, sample_weight: Any, offset: Any, ranks: Ranks) -> Sample:
+        offset = validation.check_offset(offset, len(y), self._n_outputs())
+        return Sample(X, *self._codes_and_weights(y, sample_weight, ranks), offset)
+
+    def _class_scores(self, X: Any, offset: Any) -> Array:
+        scores = self._linear_predictions(X, offset)
         return np.hstack([-scores, scores]) if scores.shape[1] == 1 else scores
 
     def _set_classes(self, labels: Any) -> None:
@@ -135,8 +164,18 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
 
     def _losses(self) -> list[Loss]:
         check_choice("loss", self.loss, loss_names(classifies=True))
-        n_classes = len(self.classes_)
-        return [make_loss(self.loss)] * (1 if n_classes == 2 else n_classes)
+        if self._is_joint():
+            return [make_loss(self.loss)]
+        loss = make_loss("log_loss" if self.loss == "multinomial" else self.loss)
+        return [loss] * self._n_outputs()
+
+    def _n_outputs(self) -> int:
+        return 1 if len(self.classes_) == 2 else len(self.classes_)
+
+    def _is_joint(self) -> bool:
+        return self.loss == "multinomial" and len(self.classes_) > 2
 
     def _targets(self, y: Array, fit: int) -> Array:
+        if self._is_joint():
+            return np.eye(len(self.classes_))[y]
         return np.where(y == (1 if len(self.classes_) == 2 else fit), 1.0, -1.0)

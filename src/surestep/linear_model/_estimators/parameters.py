@@ -2,23 +2,37 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
 from surestep._core import Array, Ranks, check_choice, check_count, check_number
-from surestep._losses.protocol import Loss
+from surestep._losses.protocol import Loss, on_residuals
 from surestep._rules.polyak import Averaging, Safeguard
 from surestep.linear_model._estimators import validation
+from surestep.linear_model._estimators.times import in_units, time_units
 from surestep.linear_model._problem.columns import Columns
-from surestep.linear_model._problem.objective import Objective, Problem
+from surestep.linear_model._problem.posed import Objective, Problem
 from surestep.linear_model._solvers.paper import PaperSettings
 
 FLOATS = (np.float64, np.float32)
 _MAY_DIFFER_BY_RANK = ("random_state", "shuffle", "verbose", "n_jobs")
+
+
+class Sample(NamedTuple):
+    """Checked rows. Targets are numbers, and `offset` has one column, or one for each output."""
+
+    X: Any
+    y: Array
+    weights: Array
+    offset: Array
+
+    def take(self, rows: Array) -> Self:
+        return type(self)(*(part[rows] for part in self))
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -54,8 +68,22 @@ class LinearParameters(BaseEstimator):
         """Return one fit's targets."""
         raise NotImplementedError
 
-    def _problem(self, columns: Columns, objective: Objective, y: Array, fit: int) -> Problem:
-        return Problem(columns, objective, self._targets(y, fit), bool(self.fit_intercept))
+    def _is_joint(self) -> bool:
+        """Tell whether one fit gives all the outputs."""
+        return False
+
+    def _problem(self, columns: Columns, objective: Objective, rows: Sample, fit: int) -> Problem:
+        targets = self._targets(rows.y, fit)
+        if self._is_joint():
+            baseline = np.broadcast_to(rows.offset, targets.shape)
+        else:
+            baseline = np.ascontiguousarray(rows.offset[:, fit % rows.offset.shape[1]])
+        if on_residuals(objective.loss) and baseline.any():
+            targets, baseline = targets - baseline, np.zeros_like(baseline)
+        return Problem(columns, objective, targets, bool(self.fit_intercept), baseline)
+
+    def _in_fitted_units(self, name: str, given: Any, converted: Any) -> Any:
+        return in_units(name, given, converted, getattr(self, "_time_units", {}).get(name, {}))
 
     def _validated(self, X: Any, y: Any, ranks: Ranks, *, reset: bool) -> tuple[Any, Array]:
         check_choice("penalty", self.penalty, ("elasticnet", "l1", "l2", None))
@@ -70,11 +98,15 @@ class LinearParameters(BaseEstimator):
         # NaN and infinity in X show in the columns' moments, which saves a pass.
         options = {"accept_sparse": "csr", "dtype": FLOATS, "ensure_all_finite": False}
         fewest = int(ranks.count == 1)
-        matrix, y = validate_data(self, X, y, reset=reset, ensure_min_samples=fewest, **options)
-        validation.check_times("X", X, matrix)
+        matrix, labels = validate_data(
+            self, X, y, reset=reset, ensure_min_samples=fewest, **options
+        )
+        if reset:
+            self._time_units = {"X": time_units(X), "y": time_units(y)}
+        matrix = self._in_fitted_units("X", X, matrix)
         if ranks.count > 1:
             self._check_group(matrix, ranks)
-        return matrix, y
+        return matrix, labels
 
     def _check_group(self, X: Any, ranks: Ranks) -> None:
         if self.solver != "auto":
@@ -83,6 +115,7 @@ class LinearParameters(BaseEstimator):
             "the number of columns": X.shape[1],
             "the columns' names": list(getattr(self, "feature_names_in_", [])),
             "the type of X": X.dtype.name,
+            "the units of times": self._time_units,
             "having a model to start from": self.warm_start and self.__sklearn_is_fitted__(),
         }
         shared = {k: v for k, v in self.get_params().items() if k not in _MAY_DIFFER_BY_RANK}
@@ -106,14 +139,15 @@ class LinearParameters(BaseEstimator):
         averaging = self.averaging if self.solver == "ima_sps_safe" else 0.0
         return PaperSettings(self.safeguard, averaging, int(self.batch_size))
 
-    def _columns(self, X: Any, y: Array, weights: Array, ranks: Ranks) -> tuple[Columns, Array]:
-        """Drop the rows of zero weight. Returns the rest, and their targets."""
-        kept = weights > 0
-        X, owned = validation.canonical(X, kept)
-        if X.shape[0] < len(kept):
-            y, weights = y[kept], weights[kept]
+    def _columns(self, rows: Sample, ranks: Ranks) -> tuple[Columns, Sample]:
+        """Drop the rows of zero weight, and return the rest in both forms."""
+        given, kept = rows.X, rows.weights > 0
+        rows = rows if kept.all() else rows.take(kept)
+        X = validation.canonical(rows.X)
+        owned = not (sparse.issparse(X) or np.may_share_memory(X, given))
         may_offset = self.fit_intercept and self.solver == "auto"
-        return Columns(X, weights, ranks, may_offset=may_offset, owned=owned), y
+        columns = Columns(X, rows.weights, ranks, may_offset=may_offset, owned=owned)
+        return columns, rows._replace(X=None)
 
     def _generators(self, count: int, rows_seen: int = 0) -> list[np.random.Generator | None]:
         seed = check_random_state(self.random_state).randint(2**31 - 1)

@@ -3,18 +3,31 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import check_array
+from sklearn.utils.metaestimators import available_if
 
 from surestep._core import Array, Ranks, check_choice, check_number
-from surestep._losses import loss_names, make_loss
+from surestep._losses import LOSSES, check_targets, loss_names, make_loss
 from surestep._losses.protocol import Loss
 from surestep.linear_model._estimators import validation
-from surestep.linear_model._estimators.base import Inputs, LinearEstimator
+from surestep.linear_model._estimators.base import Callback, Fits, LinearEstimator
+from surestep.linear_model._estimators.parameters import Sample
+from surestep.linear_model._problem.columns import Columns
+from surestep.linear_model._problem.coordinates import Predictor
+from surestep.linear_model._problem.posed import Objective
+from surestep.linear_model._solvers.scale import huber_threshold
+from surestep.linear_model._solvers.storage import Storage
+
+
+def _can_stream(regressor: "LinearRegressor") -> bool:
+    if regressor.epsilon == "auto":
+        raise AttributeError('A stream cannot estimate epsilon="auto": pass a number.')
+    return True
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -31,11 +44,15 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         With r = y - prediction: "squared_error" is r^2 / 2; "absolute_error" is |r|; "quantile" is
         max(q r, (q - 1) r); "huber" is r^2 / 2 up to |r| = epsilon and linear beyond;
         "epsilon_insensitive" is max(|r| - epsilon, 0), which "squared_epsilon_insensitive"
-        squares.
+        squares. "poisson", "gamma" and "tweedie" are half the unit deviance, with a log link: the
+        model predicts exp(X w + intercept + offset).
     quantile : float or sequence of floats, default=0.5
         The q of the quantile loss, between 0 and 1. A sequence fits one model for each.
-    epsilon : float, default=0.1
-        The threshold of the Huber and insensitive losses, in the target's units.
+    epsilon : float or "auto", default=0.1
+        The threshold of the Huber and insensitive losses, in the target's units. For Huber's,
+        "auto" makes it 1.345 times the residuals' scale, which is their median size over 0.6745.
+    power : float, default=1.5
+        The Tweedie variance is mean^power, from 1 (Poisson) to 2 (Gamma).
     alpha : float, default=0.0
         The penalty's strength.
     l1_ratio : float, default=0.0
@@ -77,6 +94,8 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
     coef_ : ndarray of shape (n_features,), or (n_quantiles, n_features)
         Of X's type, or float64 if float32 cannot hold the model to within `tol`.
     intercept_ : float, or ndarray of shape (n_quantiles,)
+    epsilon_ : float
+        The threshold that epsilon="auto" has found. `objective_` and `gap_` are for this one.
     objective_ : float, or ndarray with an entry for each fit
     gap_ : float, or ndarray with an entry for each fit
         A proven bound on objective / optimum - 1, or infinity if there is none.
@@ -97,42 +116,90 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
 
     loss: str = field(default="squared_error", kw_only=False)
     quantile: float | Sequence[float] = 0.5
-    epsilon: float = 0.1
+    epsilon: float | Literal["auto"] = 0.1
+    power: float = 1.5
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    @available_if(_can_stream)
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
         """Learn from one batch of a stream, in one pass."""
         with self._unchanged_on_error():
             first = not self.__sklearn_is_fitted__()
-            self._partial_fit(*self._inputs(X, y, sample_weight, Ranks(), reset=first))
+            self._partial_fit(self._inputs(X, y, sample_weight, offset, Ranks(), reset=first))
         return self
 
-    def predict(self, X: Any) -> Array:
-        """Return a prediction for each row, or a column of them for each quantile."""
-        return self._linear_predictions(X)
+    def predict(self, X: Any, *, offset: Any = None) -> Array:
+        """Return a prediction for each row, or a column of them for each quantile.
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        With a log link it is the mean, and without an `offset` that for one unit of exposure.
+        """
+        predictions = self._linear_predictions(X, offset)
+        return np.exp(predictions) if LOSSES[self.loss].log_link else predictions
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Return R^2, or its mean over several quantiles."""
-        columns = np.atleast_2d(self.predict(X).T)
+        columns, y = np.atleast_2d(self.predict(X, offset=offset).T), self._as_numbers(y, y)
         return float(np.mean([r2_score(y, each, sample_weight=sample_weight) for each in columns]))
 
-    def _inputs(self, X: Any, y: Any, sample_weight: Any, ranks: Ranks, reset: bool) -> Inputs:
-        X, y = self._validated(X, y, ranks, reset=reset)
+    def _as_numbers(self, given: Any, y: Any) -> Array:
         targets = check_array(
             y, ensure_2d=False, dtype=np.float64, order="C", ensure_min_samples=0, input_name="y"
         )
-        validation.check_times("y", y, targets)
-        return X, targets, validation.check_weights(sample_weight, len(y))
+        return self._in_fitted_units("y", given, targets)
+
+    def _inputs(
+        self, X: Any, y: Any, sample_weight: Any, offset: Any, ranks: Ranks, reset: bool
+    ) -> Sample:
+        X, labels = self._validated(X, y, ranks, reset=reset)
+        targets = self._as_numbers(y, labels)
+        check_targets(self._losses()[0], targets)
+        if self.loss != "quantile" and (np.ndim(self.quantile) or self.quantile != 0.5):
+            self._warn_of_no_effect("quantile", "quantile")
+        if self.loss != "tweedie" and self.power != LinearRegressor.power:
+            self._warn_of_no_effect("power", "tweedie")
+        weights = validation.check_weights(sample_weight, len(targets))
+        offset = validation.check_offset(offset, len(targets), self._n_outputs())
+        return Sample(X, targets, weights, offset)
+
+    def _warn_of_no_effect(self, parameter: str, loss: str) -> None:
+        message = f'{parameter} has no effect on loss="{self.loss}"; set loss="{loss}".'
+        warnings.warn(message, stacklevel=4)
+
+    def _solve(
+        self,
+        columns: Columns,
+        rows: Sample,
+        objectives: Sequence[Objective],
+        starts: Sequence[Predictor | None],
+        storage: Storage,
+        callback: Callback | None,
+    ) -> Fits:
+        solve, loss = super()._solve, objectives[0].loss
+        if loss.log_link and self.fit_intercept and not columns.ranks.total(rows.y.any()):
+            raise ValueError(f"Every target is 0, so the {self.loss} loss has no optimum.")
+        self.__dict__.pop("epsilon_", None)
+        if self.epsilon != "auto":
+            return solve(columns, rows, objectives, starts, storage, callback)
+        fits: dict[float, Fits] = {}
+        targets = rows.y - rows.offset[:, 0]
+
+        def residuals(epsilon: float) -> Array:
+            latest = [fit.model for fit, _ in next(reversed(fits.values()), [])] or starts
+            objective = objectives[0]._replace(loss=loss.of(epsilon))
+            fits[epsilon] = solve(columns, rows, [objective], latest, storage, callback)
+            return targets - storage.predict(fits[epsilon][0][0].model)
+
+        self.epsilon_ = huber_threshold(residuals, targets, columns)
+        return fits[self.epsilon_]
 
     def _losses(self) -> list[Loss]:
         check_choice("loss", self.loss, loss_names(classifies=False))
-        check_number("epsilon", self.epsilon)
+        check_number("epsilon", self.epsilon, word="auto" if self.loss == "huber" else None)
+        check_number("power", self.power, 1, 2)
         if self.loss == "huber" and self.epsilon == 0:
             raise ValueError("epsilon must be above 0 for the Huber loss.")
         if self.loss != "quantile":
-            if np.ndim(self.quantile) or self.quantile != 0.5:
-                message = f'quantile has no effect on loss="{self.loss}"; set loss="quantile".'
-                warnings.warn(message, stacklevel=5)
-            return [make_loss(self.loss, epsilon=self.epsilon)]
+            epsilon = 1.0 if self.epsilon == "auto" else self.epsilon  # until it is estimated
+            return [make_loss(self.loss, epsilon=epsilon, power=self.power)]
         quantiles = np.atleast_1d(self.quantile)
         numeric = quantiles.ndim == 1 and quantiles.size and quantiles.dtype.kind in "fiu"
         if not (numeric and ((quantiles > 0) & (quantiles < 1)).all()):
@@ -141,6 +208,14 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
 
     def _targets(self, y: Array, fit: int) -> Array:
         return y
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.loss in LOSSES and LOSSES[self.loss].log_link
+        return tags
+
+    def _n_outputs(self) -> int:
+        return len(self._losses())
 
     def _has_one_output(self) -> bool:
         return self.loss != "quantile" or np.ndim(self.quantile) == 0

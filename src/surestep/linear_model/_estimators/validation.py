@@ -10,8 +10,6 @@ from sklearn.utils import check_array
 
 from surestep._core import Array, Ranks
 
-# What a missing time, NaT, becomes as a float.
-_NOT_A_TIME = -(2.0**63)
 # Sums of larger weights may overflow, and a smaller share of the largest may underflow.
 _HEAVIEST, _LEAST_SHARE = 1e290, 1e-250
 
@@ -55,14 +53,23 @@ def _in_order(side: Any, names: list[Any]) -> Any:
     return [side[name] for name in names]
 
 
-def check_times(name: str, given: Any, converted: Any) -> None:
-    """Refuse NaT, which conversion to floats has turned into a number."""
-    if converted is given or sparse.issparse(converted):
-        return
-    if (missing := converted == _NOT_A_TIME).any():
+def check_offset(offset: Any, n_rows: int, n_outputs: int) -> Array:
+    """Return a finite offset for each row, in one column for all outputs or in one for each."""
+    if offset is None or isinstance(offset, Real):
+        offset = np.full(n_rows, offset or 0.0)
+    offset = check_array(
+        offset, ensure_2d=False, dtype=np.float64, ensure_min_samples=0, ensure_all_finite=False
+    )
+    if offset.shape not in ((n_rows,), (n_rows, 1), (n_rows, n_outputs)):
+        several = f" or {(n_rows, n_outputs)}" if n_outputs > 1 else ""
+        raise ValueError(f"offset has shape {offset.shape}, but must have {(n_rows,)}{several}.")
+    if not np.isfinite(offset).all():
+        place = tuple(np.argwhere(~np.isfinite(offset))[0])
         raise ValueError(
-            f"Input {name} contains NaT, a missing time, at {np.argwhere(missing)[0]}."
+            f"offset must be finite, but row {place[0]} (counting from 0) has {offset[place]}. "
+            "A row with no exposure says nothing, and can be left out."
         )
+    return offset if offset.ndim == 2 else offset[:, None]
 
 
 def check_weights(sample_weight: Any, n_rows: int) -> Array:
@@ -102,12 +109,11 @@ def check_agreement(facts: dict[str, Any], ranks: Ranks) -> None:
             raise ValueError(f"Ranks 0 and {index} differ in {', '.join(differences)}.")
 
 
-def canonical(X: Any, kept: Array) -> tuple[Any, bool]:
-    """Return the kept rows in a layout that the kernels read, and whether that is a new copy."""
-    result = X if kept.all() else X[kept]
+def canonical(X: Any) -> Any:
+    """Return the matrix in a layout that the kernels read."""
     if not sparse.issparse(X):
-        result = np.ascontiguousarray(result)
-    elif not result.has_canonical_format:
-        result = result.copy() if result is X else result
-        result.sum_duplicates()
-    return result, not sparse.issparse(X) and not np.may_share_memory(result, X)
+        return np.ascontiguousarray(X)
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X

@@ -9,7 +9,9 @@ from surestep._core import listed
 from surestep.linear_model._solvers.monitor import Monitor
 
 
-def verdict(monitors: Sequence[Monitor], names: Sequence[Any]) -> tuple[str, str, list[int]]:
+def verdict(
+    monitors: Sequence[Monitor], names: Sequence[Any], classifies: bool
+) -> tuple[str, str, list[int]]:
     """Return the worst fit's status, a message, and the columns at fault in all fits like it."""
     worst = max(monitors, key=lambda m: (m.fault == "separated", not m.converged, m.gap))
     alike = (monitor for monitor in monitors if worst.fault and monitor.fault == worst.fault)
@@ -17,13 +19,19 @@ def verdict(monitors: Sequence[Monitor], names: Sequence[Any]) -> tuple[str, str
     shown = listed([str(names[j]) for j in culprits])
     shown = shown if isinstance(names[0], str) else shown.replace("'", "")
     columns = f"column{'s' * (len(culprits) > 1)} {shown}"
-    return *_explain(worst, columns if culprits else "the columns"), culprits
+    return *_explain(worst, columns if culprits else "the columns", classifies), culprits
 
 
-def _explain(monitor: Monitor, columns: str) -> tuple[str, str]:
+def _explain(monitor: Monitor, columns: str, classifies: bool) -> tuple[str, str]:
     distance = "its distance from the optimum is unknown"
     if np.isfinite(monitor.gap):
         distance = f"the objective is within {monitor.gap:.1e} of the optimum"
+    if monitor.fault == "separated" and not classifies:
+        return "separated", (
+            f"Not converged: there is no optimum, because rows whose targets are all zero are set "
+            f"apart by {columns}. Their means could shrink without end, so the size of those "
+            "coefficients means nothing. Add a penalty with alpha, or drop or merge them."
+        )
     if monitor.fault == "separated":
         return "separated", (
             f"Not converged: there is no optimum, because the classes are separated by {columns}, "

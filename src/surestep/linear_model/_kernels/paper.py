@@ -53,6 +53,7 @@ def _catch_up(states: Array, j: int, penalty: Penalty, run: np.void) -> None:
 def run_batches(
     terms: Terms,
     targets: Array,
+    baselines: Array,
     weights: Array,
     order: Array,
     batch_size: int,
@@ -70,7 +71,7 @@ def run_batches(
             prefetch_row(rows, order, turn)
             i = order[turn]
             start, stop = span(rows, i)
-            prediction = intercept_factor * intercept.x
+            prediction = baselines[i] + intercept_factor * intercept.x
             for at in range(start, stop):
                 if rows.values[at] != 0:
                     j = column(rows, start, at)

@@ -60,15 +60,14 @@ def capped_column_sums(
 
 
 @kernel
-def class_ranges(rows: RowView, labels: Array, least: Array, most: Array, counts: Array) -> None:
-    """Update each column's extremes and count of stored values, for the labels -1 and then +1."""
-    for i, label in enumerate(labels):
+def column_ranges(rows: RowView, chosen: Array, least: Array, most: Array, counts: Array) -> None:
+    """Update each column's extremes and count of stored values, over the chosen rows."""
+    for i in chosen:
         start, stop = span(rows, i)
-        side = int(label > 0)
         for at in range(start, stop):
             j, value = column(rows, start, at), np.float64(rows.values[at])
-            least[side, j], most[side, j] = min(least[side, j], value), max(most[side, j], value)
-            counts[side, j] += 1
+            least[j], most[j] = min(least[j], value), max(most[j], value)
+            counts[j] += 1
 
 
 @kernel

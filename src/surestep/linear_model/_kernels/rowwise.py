@@ -24,3 +24,10 @@ def slopes(loss: Loss, predictions: Array, targets: Array, out: Array) -> None:
     """Set each row's slope."""
     for i in range(len(out)):
         out[i] = loss.slope(predictions[i], targets[i])
+
+
+@kernel
+def curvatures(loss: Loss, predictions: Array, targets: Array, out: Array) -> None:
+    """Set each row's second derivative."""
+    for i in range(len(out)):
+        out[i] = loss.curvature(predictions[i], targets[i])

@@ -11,9 +11,9 @@ from surestep._rules.shrinkage import shrink
 from surestep.linear_model._kernels.rows import RowView, add, dot, prefetch, prefetch_row
 
 # All that a visit needs to know of a row, side by side so that it costs one cache miss.
-# `norm` and `overlap` are those of `Design.measure_rows`.
+# `norm` and `overlap` are those of `Design.row_measures`.
 ROW_STATE = np.dtype(
-    [(name, np.float64) for name in ("target", "weight", "norm", "overlap", "shift")]
+    [(name, np.float64) for name in ("target", "baseline", "weight", "norm", "overlap", "shift")]
 )
 
 
@@ -97,7 +97,7 @@ def visit_rows(
             prefetch(states, coming + 1)  # a state may straddle two cache lines
             i = order[turn]
             row = states[i]
-            prediction = dot(rows, i, coefficients) - deferred * row.overlap + offset
+            prediction = dot(rows, i, coefficients) - deferred * row.overlap + offset + row.baseline
             row_step = step * row.weight * row.norm
             difference = loss.clipped_slope(prediction, row.target, row.shift, row_step) - row.shift
             if difference != 0:

@@ -40,23 +40,27 @@ class Hessian:
         return Hessian(self.design, weights) if changed else self
 
     def times(self, vector: Array) -> Array:
-        moves = self.design.predict(vector, self.chosen)
-        return self.design.transpose_times(self.weights * moves, self.chosen)
+        amounts = self.weigh(self.design.predict(vector, self.chosen))
+        return self.design.transpose_times(amounts, self.chosen)
+
+    def weigh(self, moves: Array) -> Array:
+        """Return how the chosen rows' weighted slopes change as their predictions move."""
+        return self.design.weigh(self.weights, self.chosen, moves)
 
     def head(self, extra: Array) -> Array:
         """Return the columns that are factored together. A wide system leaves the others to CG."""
-        width = self.design.width
+        width, n_coefficients = self.design.width, self.design.n_coefficients
         if width <= DIRECT_WIDTH:
             return np.arange(width)
         diagonal, counts = self.diagonal_and_counts
         # The columns that couple most are those stored in many rows and held least by the penalty.
-        freedom = (diagonal / np.maximum(diagonal + extra, TINY**4))[:-1]
+        freedom = (diagonal / np.maximum(diagonal + extra, TINY**4))[:n_coefficients]
         # If the free columns are few, as under an L1 penalty, the head takes them all.
         free = int(np.count_nonzero(freedom > _FREE))
         size = max(free, _HEAD_WIDTH) if free < DIRECT_WIDTH else _HEAD_WIDTH
         order = -freedom if size == free else -counts * freedom**2
-        columns = np.sort(np.argpartition(order, size - 1)[:size])
-        return np.append(self.design.ranks.first(columns).astype(np.intp), width - 1)
+        columns = self.design.ranks.first(np.sort(np.argsort(order)[:size])).astype(np.intp)
+        return np.append(columns, np.arange(n_coefficients, width))
 
     def basis(self, head: Array, extra: Array, scale: float = 1.0) -> Basis:
         """Return a basis for scale * hessian + diag(extra) on the head, yet to be completed."""
@@ -93,12 +97,12 @@ class Hessian:
 
     @cached_property
     def _gram(self) -> Array:
-        return self.design.gram(self.weights, self.chosen, np.arange(self.design.width - 1))
+        return self.design.gram(self.weights, self.chosen, np.arange(self.design.width))
 
     def _gram_of(self, head: Array) -> Array:
         if len(head) == self.design.width:
             return self._gram
-        return self.design.gram(self.weights, self.chosen, head[:-1])
+        return self.design.gram(self.weights, self.chosen, head)
 
     def _iterative_solver(
         self, extra: Array, head: Array, inverse: Solver, careful: bool

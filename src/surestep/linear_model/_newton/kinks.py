@@ -25,8 +25,8 @@ class Kinks:
     Every rank follows the coordinates' kinks, but in a sum they count on the first alone.
     """
 
-    def __init__(self, problem: ScaledProblem, start: Candidate, norms: Array) -> None:
-        self.n_rows, self.width = len(norms), problem.design.width
+    def __init__(self, problem: ScaledProblem, start: Candidate) -> None:
+        self.n_rows, self.width = len(start.predictions), problem.design.width
         self._ranks, self._all_rows = problem.ranks, problem.n_rows
         row_groups = _row_kinks(problem)
         self.coordinates, coordinate_groups = _coordinate_kinks(problem, start)
@@ -40,7 +40,8 @@ class Kinks:
         )
         self.duals, self.slopes, self.curvatures = np.zeros((3, len(self.table.position)))
         self._cutoffs = np.zeros_like(self.duals)
-        self._norms = np.tile(norms + TINY, self.copies)
+        if self.copies:
+            self._norms = np.tile(problem.design.row_measures[0] + TINY, self.copies)
         middle, half_span = self.of_point(self.table.middle), self.of_point(self.table.half_span)
         self.slope_range = middle - half_span, middle + half_span
 
@@ -135,8 +136,10 @@ def _coordinate_kinks(problem: ScaledProblem, start: Candidate) -> tuple[Array, 
 
     A bound is a kink steeper than anything that can push against it.
     """
-    loss, (l1, l2, lower, upper) = problem.loss, problem.penalty
-    steepest = loss.steepest(max(start.objective, problem.null.loss))
+    loss, (l1, l2, lower, upper) = cast(PiecewiseQuadratic, problem.loss), problem.penalty
+    steepest = max(-loss.low, loss.high) if loss.has_kinks else problem.null.squared_slope**0.5
+    if not loss.has_kinks and np.isfinite([lower, upper]).any():
+        steepest = max(steepest, problem.root_mean_square(problem.slopes(start.predictions)))
     wall = 2 * (steepest + l1 + l2 * abs(problem.within_bounds(np.zeros_like(l1))))
     sparse, floored, capped = map(np.flatnonzero, (l1 > 0, lower > -np.inf, upper < np.inf))
     share = 1 / len(l1)

@@ -4,7 +4,7 @@ import numpy as np
 
 from surestep._core import Array
 from surestep._rules.arithmetic import clamp
-from surestep.linear_model._newton.hessian import Hessian
+from surestep.linear_model._newton.hessian import Hessian, Solver
 from surestep.linear_model._newton.kinks import Kinks
 from surestep.linear_model._problem.null_model import ROUNDING
 from surestep.linear_model._problem.objective import ScaledProblem
@@ -36,7 +36,7 @@ class LinearSystem:
         self._loss_gradient = loss_gradient
         self._kink_gradient, self._kink_range = kinks.of_point(kinks.slopes), kinks.slope_range
         self._stiffness = kinks.of_point(kinks.curvatures)
-        self._solve = hessian.factor(self._stiffness + problem.penalty.l2, damping, careful=careful)
+        self._solve = self._factor(hessian, self._stiffness)
 
         gradient = loss_gradient + problem.penalty.l2 * point + self._kink_gradient
         self.direction = self._solve(-gradient)
@@ -46,6 +46,11 @@ class LinearSystem:
         self.decrement = problem.ranks.first(
             max(abs(float(gradient @ self.direction)) - doubt, 0.0)
         )
+
+    def _factor(self, hessian: Hessian, stiffness: Array) -> Solver:
+        problem = self._problem
+        solve = hessian.factor(stiffness + problem.penalty.l2, self._damping, careful=self._careful)
+        return lambda rhs: problem.centred(solve(rhs))
 
     def shifts(self) -> tuple[Array, Array]:
         """Return an estimate of every row's slope at the optimum, and the gradient they aim at.
@@ -60,8 +65,9 @@ class LinearSystem:
         point = self._point
         for _ in range(_MAX_REPAIRS):
             chosen, shares = hessian.chosen, problem.shares[hessian.chosen]
-            row_aims = (slopes[chosen] + hessian.weights * moves) / shares
-            reached = problem.loss.nearest_slope(row_aims, problem.targets[chosen])
+            row_aims = (slopes[chosen] + hessian.weigh(moves)) / shares
+            reached = problem.nearest_slopes(row_aims, chosen)
+            is_free = problem.is_free(row_aims, reached, chosen)
             change = shares * reached - slopes[chosen]
             slopes[chosen] += change
             if self._careful:
@@ -75,15 +81,15 @@ class LinearSystem:
             residual, size, stopped = problem.ranks.totals(
                 problem.ranks.once(abs(gradient - aim).max()),
                 abs(slopes).sum(),
-                (reached != row_aims).any() or (kinked != kink_aims).any(),
+                not is_free.all() or (kinked != kink_aims).any(),
             )
             if residual <= ROUNDING / 4 * size and not self._careful:
                 break
             if stopped:
                 weights = np.zeros_like(slopes)
-                weights[chosen] = hessian.weights * (reached == row_aims)
+                weights[chosen] = hessian.weights * is_free
                 hessian, stiffness = hessian.reweighted(weights), stiffness * (kinked == kink_aims)
-                solve = hessian.factor(stiffness + l2, self._damping, careful=self._careful)
+                solve = self._factor(hessian, stiffness)
             direction = solve(aim - gradient)
             moves = design.predict(direction, hessian.chosen)
-        return problem.loss.nearest_slope(slopes / problem.shares, problem.targets), aim
+        return problem.nearest_slopes(slopes / problem.shares), aim

@@ -71,7 +71,7 @@ class Metric:
                 return vector * (sizes == 0), True
             moves = self._design.predict(vector, hessian.chosen)
             excess = (self._extra - (_ULPS * rounding) ** 2) @ vector**2
-            if ranks.total(hessian.weights @ moves**2 + ranks.once(excess)) <= 0:
+            if ranks.total(moves @ hessian.weigh(moves) + ranks.once(excess)) <= 0:
                 return vector, True
         return vector, False
 

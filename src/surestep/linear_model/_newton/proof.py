@@ -3,6 +3,7 @@
 import numpy as np
 
 from surestep._core import Array
+from surestep._losses.protocol import on_residuals
 from surestep.linear_model._newton.hessian import DIRECT_WIDTH, Hessian
 from surestep.linear_model._newton.linear_system import LinearSystem
 from surestep.linear_model._newton.metric import Metric
@@ -29,7 +30,7 @@ class Prover:
 
     def take_care(self) -> None:
         problem = self._problem
-        metric = Metric(Hessian(problem.design, problem.shares), problem.hold)
+        metric = Metric(Hessian(problem.design, problem.shares), problem.hold + problem.anchored)
         self.independence, self.is_weak = metric.independence, metric.basis.is_weak
         self.suspicion, self._is_firm = self.independence**-0.5 - 1, False
 
@@ -43,10 +44,10 @@ class Prover:
         if bound >= wanted or self._is_firm or near.objective <= 0:
             return bound
 
-        if problem.loss.classifies and self.independence is None:
+        if not on_residuals(problem.loss) and self.independence is None:
             # A row that a direction can move for free has no shift, which the steps only approach.
             typical = problem.ranks.total(problem.shares @ abs(shifts))
-            shifts[abs(shifts) < ROUNDING * typical] = 0.0
+            shifts = problem.nearest_slopes(np.where(abs(shifts) < ROUNDING * typical, 0.0, shifts))
         residual = Residual(problem, near, shifts, aim)
         cancels = abs(residual.vector).max() <= ROUNDING
         if self._has_looked and not cancels:

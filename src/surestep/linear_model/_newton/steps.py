@@ -16,7 +16,7 @@ from surestep.linear_model._newton.linear_system import LinearSystem
 from surestep.linear_model._problem.objective import Candidate, ScaledProblem
 
 # Damping is relative to the loss's curvature, and fades with every step.
-_FIRST_DAMPING, _DAMPING_DECAY, _LEAST_DAMPING = 1e-7, 0.1, 1e-30
+_FIRST_DAMPING, _DAMPING_DECAY, _LEAST_DAMPING = 1e-6, 0.1, 1e-30
 # This many times a column's rounding error never fades, so that the error is not fitted.
 _ROUNDING_DAMPING = 10.0
 # The first blur, as a share of the objective.
@@ -39,18 +39,21 @@ class Newton:
     """
 
     def __init__(
-        self, problem: ScaledProblem, start: Candidate, norms: Array, independence: Array | None
+        self, problem: ScaledProblem, start: Candidate, independence: Array | None
     ) -> None:
         self._careful = independence is not None
         self._independence = 1.0 if independence is None else independence
         self.problem, self.point, self.predictions = problem, start.point, start.predictions
         self.level = _FIRST_LEVEL * start.typical_objective + problem.negligible
-        self._kinks = kinks = Kinks(problem, start, norms)
+        self._kinks = kinks = Kinks(problem, start)
         kinks.linearize(kinks.spread(self.predictions, self.point), self.level)
         self._damping, self._length, self._has_sharpened = _FIRST_DAMPING, 1.0, False
         # Each row's share times its slope, their sum along the rows, and its derivative.
-        self._slopes, self._loss_gradient = np.zeros(len(norms)), np.zeros_like(self.point)
-        self._hessian = Hessian(problem.design, np.zeros(len(norms)))
+        self._slopes, self._loss_gradient = (
+            np.zeros_like(self.predictions),
+            np.zeros_like(self.point),
+        )
+        self._hessian = Hessian(problem.design, self._slopes)
 
     def step(self) -> float:
         """Take a step. Returns an estimate of the duality gap after it."""
@@ -61,7 +64,9 @@ class Newton:
         self._linearize_loss()
         damping = self._damping + _ROUNDING_DAMPING * self.problem.design.rounding
         self._damping = max(self._damping * _DAMPING_DECAY, _LEAST_DAMPING)
-        damping = damping * self._independence * self.problem.null.curvature
+        damping = (
+            damping * self._independence + self.problem.anchored
+        ) * self.problem.null.curvature
         self.system = system = LinearSystem(
             self.problem,
             kinks,
@@ -90,7 +95,8 @@ class Newton:
         problem = self.problem
         prox_step = 1 / problem.null.curvature
         if objective > problem.negligible:
-            prox_step = max(prox_step, float(np.max(self.point[:-1] ** 2)) / objective)
+            coefficients = self.point[: problem.design.n_coefficients]
+            prox_step = max(prox_step, float(np.max(coefficients**2)) / objective)
         point = problem.within_bounds(self._kinks.snap(self.point, prox_step))
         return problem.evaluate(point, self.predictions if (point == self.point).all() else None)
 
@@ -108,7 +114,7 @@ class Newton:
             slopes, weights = kinks.of_rows(kinks.slopes), kinks.of_rows(kinks.curvatures)
         else:
             slopes = problem.slopes(self.predictions)
-            weights = problem.shares * problem.loss.curvature(slopes, problem.targets)
+            weights = problem.shares * problem.curvatures(self.predictions)
             slopes *= problem.shares
             if self._length < 0.5:
                 # A row that has just left a parabola is likely to cut the next step short too.

@@ -9,7 +9,6 @@ import numpy as np
 
 from surestep._core import Array
 from surestep._rules.arithmetic import TINY, clamp, soft_threshold
-from surestep.linear_model._kernels import rowwise
 from surestep.linear_model._problem.objective import Candidate, ScaledProblem
 
 # The optimum is within this many times the objective of a point, in a `Residual`'s metric.
@@ -18,9 +17,9 @@ _REACH = 10.0
 
 def lower_bound(problem: ScaledProblem, near: Candidate, shifts: Array) -> float:
     """Return a value that no point's objective is below, if the penalty can absorb the shifts."""
-    shifts = _balanced(problem, shifts) if problem.design.scaling.intercept_factor else shifts
+    shifts = problem.balanced(shifts) if problem.design.scaling.intercept_factor else shifts
     gradient = problem.design.transpose_times(problem.shares * shifts, exactly=not problem.is_firm)
-    gradient[-1] = 0.0
+    gradient[problem.design.n_coefficients :] = 0.0
     absorbed = _absorbed(problem, gradient)
     steep = absorbed != gradient
     flattening = np.min(absorbed[steep] / gradient[steep], initial=1.0)
@@ -41,24 +40,21 @@ class Residual:
     """
 
     def __init__(self, problem: ScaledProblem, near: Candidate, shifts: Array, aim: Array) -> None:
-        loss, ranks, (l1, l2, lower, upper) = problem.loss, problem.ranks, problem.penalty
+        l1, l2, lower, upper = problem.penalty
         aim, objective = _absorbed(problem, aim), near.objective
         self.ideal, self._objective = _lowest(problem, near, shifts, aim), objective
         # All below is in units of the typical shift.
-        unit = float(ranks.total(problem.shares @ shifts**2)) ** 0.5 or 1.0
+        unit = problem.root_mean_square(shifts) or 1.0
         self.gradient = problem.design.transpose_times(problem.shares * shifts, exactly=True) / unit
         self.vector = self.gradient - aim / unit
-        if loss.classifies:
-            # A margin can grow for free, but then the shifts say that others shrink.
-            room = abs(shifts)
-        else:
-            room = min(abs(loss.nearest_slope(side * unit, 0.0)) for side in (-1, 1))
-            room /= max(loss.conjugate(room, 0.0) / (2 * objective), 1.0)
-        self.weights = (problem.shares * room / unit) ** 2
-        self.spread = 1.0 if loss.classifies else unit / room
+        room = problem.room(near, shifts) / unit
+        self.weights = (problem.shares * room) ** 2
+        self.spread = 1 / (problem.root_mean_square(room) or 1.0)
         in_box = objective / unit / np.maximum(upper - lower, TINY * objective / unit)
         self.hold = (np.maximum(l1, abs(aim)) / unit) ** 2 + in_box**2 / len(aim)
-        self.hold += l2 / unit * (objective / unit)
+        self.hold += l2 / unit * (objective / unit) + problem.anchored * problem.ranks.total(
+            self.weights.sum()
+        )
 
     def bound(self, length: float) -> float:
         """Return a value that no point's objective is below, given the vector's norm in M^-1."""
@@ -76,17 +72,6 @@ def _lowest(problem: ScaledProblem, near: Candidate, shifts: Array, gradient: Ar
     """Return the least of the penalty plus the tangents' mean, if that has this gradient."""
     l1, l2, lower, upper = problem.penalty
     lowest = clamp(soft_threshold(-gradient, l1) / np.where(l2 > 0, l2, TINY**4), lower, upper)
-    heights = np.empty_like(shifts)
-    rowwise.tangents(problem.loss, near.predictions, problem.targets, shifts, heights)
+    heights = problem.tangents(near.predictions, shifts)
     rest = gradient @ (lowest - near.point) + problem.penalty_at(lowest)
     return float(problem.ranks.total(problem.shares @ heights + problem.ranks.once(rest)))
-
-
-def _balanced(problem: ScaledProblem, shifts: Array) -> Array:
-    """Shrink the shifts of the heavier sign until all cancel, as a free intercept requires."""
-    rising = np.maximum(shifts, 0.0)
-    falling = shifts - rising
-    up, down = problem.ranks.totals(problem.shares @ rising, -(problem.shares @ falling))
-    if up > down:
-        return rising * (down / up) + falling
-    return rising + falling * (up / down) if down > up else shifts

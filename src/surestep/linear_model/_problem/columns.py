@@ -82,7 +82,7 @@ class Columns:
         require_finite(self.moments)
 
     def uncovered_moments(self, labels: Array) -> Moments:
-        """Return the moments without the huge cells that a classifier can send to their own side.
+        """Return the moments without the huge cells whose rows can all go the way of their labels.
 
         Such rows cost nothing however far they go. If they set a column's scale, the slope along
         it would look like rounding error, and the duality gap would be false.

@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surestep._core import Array
+from surestep._core import Array, Value
+from surestep._losses.protocol import on_residuals
 from surestep._rules.arithmetic import clamp
 from surestep.linear_model._kernels import exact
 from surestep.linear_model._kernels.shifted import Scaling
-from surestep.linear_model._problem.design import standardize
+from surestep.linear_model._problem.design import Design, standardize
 from surestep.linear_model._problem.null_model import NullModel, fit_null_model
-from surestep.linear_model._problem.objective import Objective, Problem, ScaledProblem
+from surestep.linear_model._problem.objective import ScaledProblem
+from surestep.linear_model._problem.posed import Objective, Problem
 
 # From this many columns on, a Newton step costs more than many epochs, and most columns are rare.
 WIDE = 600
@@ -21,7 +23,7 @@ class Predictor(NamedTuple):
     """A linear predictor on the user's columns."""
 
     coefficients: Array
-    intercept: float
+    intercept: Value
 
 
 class Frame:
@@ -31,10 +33,10 @@ class Frame:
         self.objective, self.offsets = posed.objective, posed.columns.offsets
         self._magnitudes = abs(self.offsets) + posed.columns.moments.square**0.5
         # Residuals keep their precision when the targets are measured from their own level.
-        self.level = 0.0 if self.objective.loss.classifies else null.level
-        self.problem = ScaledProblem(
-            posed._replace(targets=posed.targets - self.level), scaling, null
-        )
+        self.level = null.level if on_residuals(self.objective.loss) else 0.0
+        design, penalty = Design(posed.columns, scaling), self.objective.scaled_penalty(scaling)
+        posed = posed._replace(targets=posed.targets - self.level)
+        self.problem = ScaledProblem(posed, design, penalty, null)
 
     def to_point(self, model: Predictor | None) -> Array:
         """Return the nearest point within the bounds. None stands for the null model."""
@@ -72,17 +74,17 @@ class Frame:
 
 def unscaled_frame(posed: Problem) -> Frame:
     """Return the problem just as the user posed it, with the null model at zero."""
-    columns, objective, targets, fit_intercept = posed
-    zeros = np.zeros_like(columns.offsets)
-    null = fit_null_model(objective.loss, targets, columns, fit_intercept=False)
-    return Frame(posed, Scaling(zeros, zeros + 1, float(fit_intercept)), null)
+    zeros = np.zeros_like(posed.columns.offsets)
+    null = fit_null_model(posed._replace(fit_intercept=False))
+    return Frame(posed, Scaling(zeros, zeros + 1, float(posed.fit_intercept)), null)
 
 
 def scaled_frame(posed: Problem) -> Frame:
     """Return the problem in coordinates along which it curves alike."""
-    columns, objective, targets, fit_intercept = posed
-    null = fit_null_model(objective.loss, targets, columns, fit_intercept)
-    moments = columns.uncovered_moments(targets) if objective.loss.classifies else columns.moments
+    (columns, objective, targets, fit_intercept, _), null = posed, fit_null_model(posed)
+    loss, moments = objective.loss, columns.moments
+    if not on_residuals(loss):
+        moments = columns.uncovered_moments(targets if loss.classifies else loss.escape(targets))
     variance = effective_variance(
         columns.variance_of(moments), moments.nonzeros, columns.n_rows, objective, null
     )

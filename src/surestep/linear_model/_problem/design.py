@@ -1,5 +1,8 @@
 """The user's matrix seen through centred and scaled columns, which are never formed."""
 
+from functools import cached_property
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
@@ -29,6 +32,7 @@ class Design:
     def __init__(self, columns: Columns, scaling: Scaling) -> None:
         self.rows, self.every_row, self.ranks = columns.rows, columns.every_row, columns.ranks
         self.scaling, self.width = scaling, columns.rows.width + 1
+        self.n_coefficients = columns.rows.width
         # Centring magnifies the rounding error that a column's values came with.
         self._levels = np.append((scaling.centre + columns.offsets) * scaling.factor, 0.0)
         self.rounding = np.append(self.sizes_and_rounding(np.ones(self.width))[1][:-1], 0.0)
@@ -41,6 +45,22 @@ class Design:
         norms = np.sqrt(abs(diagonal))
         sizes = np.hypot(norms, norms[-1] * np.append(centre * factor, 0.0)[columns])
         return sizes, EPSILON * np.hypot(norms, norms[-1] * self._levels[columns])
+
+    def of_columns(self, amounts: Array) -> Array:
+        """Return the total of each of the user's columns, given an amount for each coordinate."""
+        return amounts[:-1]
+
+    def matrix(self) -> Any:
+        """Return the unscaled rows as an array or a CSR matrix, without copying them."""
+        values, columns, starts, width = self.rows
+        shape = len(self.every_row), width
+        if columns is None:
+            return values.reshape(shape)
+        return sparse.csr_array((values, columns, starts), shape)
+
+    def weigh(self, weights: Array, chosen: Array, moves: Array) -> Array:
+        """Return W moves, where W is the matrix that the chosen rows' weights stand for."""
+        return weights * moves
 
     def to_coefficients(self, point: Array) -> tuple[Array, float]:
         """Return the coefficients and intercept that predict as the point does."""
@@ -78,14 +98,13 @@ class Design:
 
     def gram_along(self, directions: Array, weights: Array, chosen: Array) -> tuple[Array, Array]:
         """Return Z' W Z V and (Z V)' W (Z V), without the rounding error of a Gram matrix of Z."""
-        values, columns, starts, width = self.rows
-        shape, (centre, factor, intercept_factor) = (len(self.every_row), width), self.scaling
-        matrix = values.reshape(shape) if columns is None else None
-        matrix = sparse.csr_array((values, columns, starts), shape) if matrix is None else matrix
+        matrix, (centre, factor, intercept_factor) = self.matrix(), self.scaling
         coefficients = factor[:, None] * directions[:-1]
         intercepts = intercept_factor * directions[-1] - centre @ coefficients
         sums, gram = np.zeros_like(directions), np.zeros((directions.shape[1],) * 2)
-        length = max(_GRAM_CHUNK_VALUES // (width if columns is None else len(gram)), 256)
+        length = max(
+            _GRAM_CHUNK_VALUES // (len(gram) if sparse.issparse(matrix) else self.width), 256
+        )
         for first in range(0, len(chosen), length):
             chunk = matrix[chosen[first : first + length]].astype(np.float64, copy=False)
             moves = chunk @ coefficients + intercepts
@@ -101,8 +120,9 @@ class Design:
         totals = sums[..., -1:]
         return np.append(factor * (sums[..., :-1] - totals * centre), intercept_factor * totals, -1)
 
-    def measure_rows(self) -> tuple[Array, Array]:
-        """Return each row's |z|^2, and its overlap <a - centre, factor^2 centre>."""
+    @cached_property
+    def row_measures(self) -> tuple[Array, Array]:
+        """Each row's |z|^2, and its overlap <a - centre, factor^2 centre>."""
         centre, factor, intercept_factor = self.scaling
         norms, overlaps = np.empty((2, len(self.every_row)))
         scaled_centre = factor**2 * centre
@@ -119,9 +139,9 @@ class Design:
         diagonal = factor**2 * np.maximum(squares - centre * (2 * sums - total * centre), 0.0)
         return np.append(diagonal, intercept_factor * total), counts
 
-    def gram(self, weights: Array, chosen: Array, columns: Array) -> Array:
-        """Return Z' diag(weights) Z on the given rising columns and then the intercept's."""
-        centre, factor, intercept_factor = self.scaling
+    def gram(self, weights: Array, chosen: Array, head: Array) -> Array:
+        """Return Z' diag(weights) Z on the given rising coordinates, which end in the intercept."""
+        columns, (centre, factor, intercept_factor) = head[:-1], self.scaling
         raw_gram = self._dense_gram if self.rows.columns is None else self._sparse_gram
         gram = self.ranks.total(raw_gram(weights, chosen, columns))
         centre = np.append(centre[columns], 0.0)

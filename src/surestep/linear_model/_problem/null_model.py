@@ -1,5 +1,6 @@
 """The best constant prediction, whose loss and slope set a problem's scales."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from surestep._core import Array
 from surestep._losses.protocol import Loss
 from surestep.linear_model._kernels import rowwise
 from surestep.linear_model._problem.columns import Columns
+from surestep.linear_model._problem.posed import Problem
 
 # A mean shift this small beside the shifts themselves is rounding error in their sum.
 ROUNDING = 1e-11
@@ -45,10 +47,11 @@ def lower_quantile(sample: Array, share: float) -> float:
     return float(np.partition(sample, rank)[rank])
 
 
-def row_slopes(loss: Loss, predictions: Array, targets: Array) -> Array:
-    slopes = np.empty_like(predictions)
-    rowwise.slopes(loss, predictions, targets, slopes)
-    return slopes
+def each_row(formula: Callable[..., None], loss: Loss, predictions: Array, *rest: Array) -> Array:
+    """Return the values of one of the `rowwise` kernels."""
+    result = np.empty_like(predictions)
+    formula(loss, predictions, *rest, result)
+    return result
 
 
 def outlier_cap(loss: Loss, sample: Array) -> float:
@@ -67,35 +70,41 @@ def precision(loss: Loss, rounding: float = ROUNDING) -> float:
     return rounding if loss.classifies or loss.resists_outliers else rounding**2
 
 
-class _Spread(NamedTuple):
-    """A value for each of this rank's rows, summarized over all ranks."""
+class _Rows(NamedTuple):
+    """This rank's rows. A value for each of them is summarized over all ranks."""
 
-    values: Array
+    targets: Array
+    offsets: Array
     columns: Columns
 
-    def mean(self) -> float:
-        return (
-            float(self.columns.ranks.total(self.columns.weights @ self.values))
-            / self.columns.n_rows
-        )
+    def mean(self, values: Array) -> float:
+        return float(self.columns.ranks.total(self.columns.weights @ values)) / self.columns.n_rows
 
-    def sample(self) -> Array:
-        return self.columns.ranks.join(sample_of(self.values, self.columns.n_rows))
+    def largest(self, values: Array) -> float:
+        return max(self.columns.ranks.gather(float(values.max(initial=-np.inf))))
 
-    def quantile(self, share: float) -> float:
-        return np.quantile(self.sample(), share)
+    def sample(self, values: Array) -> Array:
+        return self.columns.ranks.join(sample_of(values, self.columns.n_rows))
+
+    def quantile(self, values: Array, share: float) -> float:
+        return np.quantile(self.sample(values), share)
 
 
-def fit_null_model(loss: Loss, targets: Array, columns: Columns, fit_intercept: bool) -> NullModel:
+def fit_null_model(posed: Problem) -> NullModel:
     """Find where to start, and the scales of the loss and its slope."""
-    level = float(loss.best_constant(_Spread(targets, columns))) if fit_intercept else 0.0
-    predictions, row_losses = np.full(len(targets), level), _Spread(np.empty(len(targets)), columns)
-    rowwise.values(loss, predictions, targets, row_losses.values)
-    cap, mean_loss = outlier_cap(loss, row_losses.sample()), row_losses.mean()
-    squared_slope = _Spread(row_slopes(loss, predictions, targets) ** 2, columns).mean()
-    if not np.isfinite(mean_loss):
-        raise ValueError("Input y has values too large for this loss.")
-    if mean_loss <= 0 or squared_slope <= 0:
-        return NullModel(level, 1.0, 1.0, cap, precision(loss))
-    typical = _Spread(np.minimum(row_losses.values, cap), columns).mean()
+    loss, rows = posed.objective.loss, _Rows(posed.targets, posed.baseline, posed.columns)
+    level = float(loss.best_constant(rows)) if posed.fit_intercept else 0.0
+    at_level = loss, posed.baseline + level, posed.targets
+    row_losses = each_row(rowwise.values, *at_level)
+    with np.errstate(over="ignore"):
+        mean_loss = rows.mean(row_losses)
+        squared_slope = rows.mean(each_row(rowwise.slopes, *at_level) ** 2)
+    if not np.isfinite(mean_loss + squared_slope):
+        raise ValueError("Input y, or the offset, has values too large for this loss.")
+    cap = outlier_cap(loss, rows.sample(row_losses))
+    # A log link fits a constant target only to within rounding, which then sets no scale.
+    unit = rows.mean(each_row(rowwise.curvatures, *at_level)) if loss.log_link else 1.0
+    if mean_loss <= loss.log_link * precision(loss) * unit or squared_slope <= 0:
+        return NullModel(level, unit, unit**2, cap, precision(loss) * unit)
+    typical = rows.mean(np.minimum(row_losses, cap))
     return NullModel(level, typical, squared_slope, cap, precision(loss) * mean_loss)

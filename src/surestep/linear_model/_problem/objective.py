@@ -1,51 +1,21 @@
-"""What is minimized: as the user posed it, and in scaled coordinates."""
+"""What the solvers minimize, in scaled coordinates."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from surestep._core import Array
-from surestep._losses.protocol import Loss
 from surestep._rules.arithmetic import clamp
 from surestep._rules.shrinkage import elastic_net
 from surestep.linear_model._kernels import rowwise
-from surestep.linear_model._kernels.shifted import Penalty, Scaling, Terms
-from surestep.linear_model._problem.columns import Columns
+from surestep.linear_model._kernels.shifted import Penalty, Terms
 from surestep.linear_model._problem.design import Design
-from surestep.linear_model._problem.null_model import NullModel, capped_sum, precision, row_slopes
+from surestep.linear_model._problem.null_model import NullModel, capped_sum, each_row, precision
+from surestep.linear_model._problem.posed import Problem
 
 # A penalty with less than this share of the loss's curvature lets a point go a million times
 # further than the loss alone would. On such a way, ordinary rounding errors add up to a gap.
 _FIRM = 1e-12
-
-
-class Objective(NamedTuple):
-    """A loss and a penalty, on the columns as given."""
-
-    loss: Loss
-    l1: float
-    l2: float
-    lower: Array
-    upper: Array
-
-    def scaled_penalty(self, scaling: Scaling) -> Penalty:
-        """Return the same penalty in scaled coordinates, with a free intercept appended."""
-        factor = scaling.factor
-        return Penalty(
-            np.append(self.l1 * factor, 0.0),
-            np.append(self.l2 * factor**2, 0.0),
-            np.append(self.lower / factor, -np.inf),
-            np.append(self.upper / factor, np.inf),
-        )
-
-
-class Problem(NamedTuple):
-    """One fit as the user posed it."""
-
-    columns: Columns
-    objective: Objective
-    targets: Array
-    fit_intercept: bool
 
 
 class Candidate(NamedTuple):
@@ -58,36 +28,90 @@ class Candidate(NamedTuple):
 
 
 class ScaledProblem:
-    """Minimize sum(shares * loss(Z point, targets)) + penalty(point).
+    """Minimize sum(shares * loss(baseline + Z point, targets)) + penalty(point).
 
     Each rank holds its own rows and a copy of the point. Every figure that decides a branch comes
     from a total over the ranks, so that all of them take the same one.
     """
 
-    def __init__(self, posed: Problem, scaling: Scaling, null: NullModel) -> None:
-        columns, objective, targets, _ = posed
-        weights = columns.weights
-        self.design = design = Design(columns, scaling)
-        self.ranks, self.n_rows = columns.ranks, columns.n_rows
-        self.loss, self.targets, self.weights, self.null = objective.loss, targets, weights, null
+    def __init__(self, posed: Problem, design: Design, penalty: Penalty, null: NullModel) -> None:
+        columns, objective, self.targets, _, self.baseline = posed
+        self.design, self.loss, self.penalty, self.null = design, objective.loss, penalty, null
+        self.ranks, self.n_rows, self.weights = columns.ranks, columns.n_rows, columns.weights
         self.nonzeros = float(columns.moments.nonzeros.sum())
-        self.shares = weights / self.n_rows
+        self.shares = self.weights / self.n_rows
         self.negligible = precision(self.loss) * null.loss
-        self.penalty = objective.scaled_penalty(design.scaling)
-        self.terms = Terms(design.rows, scaling, self.loss, self.penalty)
+        self.terms = Terms(design.rows, design.scaling, self.loss, penalty)
         self.least_penalty = self.penalty_at(self.within_bounds(np.zeros(design.width)))
-        l1, l2, lower, upper = self.penalty
+        l1, l2, lower, upper = penalty
         # Only shifts that cancel exactly along these coordinates give a lower bound.
-        self.unpenalized = ((l1 == 0) & (l2 == 0) & np.isinf(upper - lower))[:-1]
+        self.unpenalized = ((l1 == 0) & (l2 == 0) & np.isinf(upper - lower))[
+            : design.n_coefficients
+        ]
         # How hard the penalty holds each coordinate, beside the loss's curvature.
         self.hold = l1**2 / null.squared_slope + l2 / null.curvature
-        self.is_firm = bool((self.hold[:-1] > _FIRM).all())
+        self.is_firm = bool((self.hold[: design.n_coefficients] > _FIRM).all())
+        # Coordinates that may stay where they are, since others can make the same moves.
+        self.anchored = np.zeros(design.width, bool)
 
     def within_bounds(self, point: Array) -> Array:
         return clamp(point, self.penalty.lower, self.penalty.upper)
 
+    def centred(self, point: Array) -> Array:
+        """Return the one point that stands for all that predict alike by the model's symmetry."""
+        return point
+
+    def losses(self, predictions: Array) -> Array:
+        return each_row(rowwise.values, self.loss, predictions, self.targets)
+
     def slopes(self, predictions: Array) -> Array:
-        return row_slopes(self.loss, predictions, self.targets)
+        return each_row(rowwise.slopes, self.loss, predictions, self.targets)
+
+    def curvatures(self, predictions: Array) -> Array:
+        return each_row(rowwise.curvatures, self.loss, predictions, self.targets)
+
+    def tangents(self, predictions: Array, shifts: Array) -> Array:
+        return each_row(rowwise.tangents, self.loss, predictions, self.targets, shifts)
+
+    def nearest_slopes(self, shifts: Array, chosen: Array | None = None) -> Array:
+        return self.loss.nearest_slope(
+            shifts, self.targets if chosen is None else self.targets[chosen]
+        )
+
+    def is_free(self, aims: Array, reached: Array, chosen: Array) -> Array:
+        """Tell which shifts the ends of their range have not stopped."""
+        return aims == reached
+
+    def room(self, near: Candidate, shifts: Array) -> Array:
+        room = self.loss.room(near.predictions, self.targets, shifts, near.objective)
+        return np.broadcast_to(room, shifts.shape)
+
+    def escapes(self) -> Array:
+        return self.loss.escape(self.targets)
+
+    def gains(self, moves: Array) -> Array:
+        """Return how far each row moves in the direction in which its loss falls for ever."""
+        return self.escapes() * moves
+
+    def gain_gradient(self, chosen: Array) -> Array:
+        """Return the gradient of the sum of the chosen rows' gains."""
+        return self.design.transpose_times(self.escapes()[chosen], chosen)
+
+    def two_sided(self) -> list["ScaledProblem"]:
+        """Return problems of one prediction a row, such that what separates any separates this."""
+        return [self]
+
+    def root_mean_square(self, values: Array) -> float:
+        return float(self.ranks.total(self.shares @ values**2)) ** 0.5
+
+    def balanced(self, shifts: Array) -> Array:
+        """Shrink the shifts of the heavier sign until all cancel, as a free intercept requires."""
+        rising = np.maximum(shifts, 0.0)
+        falling = shifts - rising
+        up, down = self.ranks.totals(self.shares @ rising, -(self.shares @ falling))
+        if up > down:
+            return rising * (down / up) + falling
+        return rising + falling * (up / down) if down > up else shifts
 
     def penalty_at(self, point: Array) -> float:
         """Return the penalty of a point within the bounds."""
@@ -95,9 +119,10 @@ class ScaledProblem:
 
     def evaluate(self, point: Array, predictions: Array | None = None) -> Candidate:
         """Return the objective at a point within the bounds."""
-        predictions = self.design.predict(point) if predictions is None else predictions
-        row_losses = np.empty_like(predictions)
-        rowwise.values(self.loss, predictions, self.targets, row_losses)
+        if predictions is None:
+            predictions = self.design.predict(point)
+            predictions += self.baseline
+        row_losses = self.losses(predictions)
         loss, capped, penalty = self.ranks.totals(
             float(self.shares @ row_losses),
             capped_sum(row_losses, self.weights, self.null.cap),

@@ -12,6 +12,7 @@ from surestep.linear_model._newton.proof import Prover
 from surestep.linear_model._newton.steps import Newton
 from surestep.linear_model._problem.certificate import lower_bound
 from surestep.linear_model._problem.coordinates import WIDE
+from surestep.linear_model._problem.joint import JointProblem
 from surestep.linear_model._problem.objective import ScaledProblem
 from surestep.linear_model._solvers.epochs import ShiftedEpochs
 from surestep.linear_model._solvers.monitor import Monitor
@@ -48,20 +49,22 @@ def solve(
     Returns the shifts of a Newton step that has proved the gap, if one has.
     """
     width = problem.design.width
-    epochs = ShiftedEpochs(problem, start, rng)
+    # The epochs' kernel takes one prediction a row.
+    epochs = None if isinstance(problem, JointProblem) else ShiftedEpochs(problem, start, rng)
     budget = max(_FEWEST_EPOCHS, min(width, WIDE) // _COLUMNS_PER_EPOCH)
     if width > WIDE and not problem.unpenalized.any():
         budget = (
             _RIDGE_EPOCHS if problem.loss.has_kinks and problem.penalty.l2.any() else _WIDE_EPOCHS
         )
-    if warm:
+    # Epochs may leave a log link's loss far above where they began.
+    if warm or epochs is None or problem.loss.log_link:
         monitor.offer(problem.evaluate(start))
-    else:
+    if epochs and not warm:
         _run_epochs(problem, epochs, monitor, budget)
 
     prover, thorough = Prover(problem), problem.nonzeros <= _TINY_MATRIX
     while not monitor.exhausted and (thorough or not monitor.satisfied):
-        _run_newton(problem, epochs.norms, monitor, prover, thorough)
+        _run_newton(problem, monitor, prover, thorough)
         if monitor.converged or monitor.exhausted:
             break
         if prover.independence is None:
@@ -69,10 +72,11 @@ def solve(
             if prover.unproved:
                 continue
         elif prover.unproved or prover.is_weak:
-            monitor.blame("unproved", prover.suspicion[:-1])
+            monitor.blame("unproved", problem.design.of_columns(prover.suspicion))
             break
         budget *= 2
-        _run_epochs(problem, epochs, monitor, budget)
+        if epochs:
+            _run_epochs(problem, epochs, monitor, budget)
     return prover.shifts
 
 
@@ -93,11 +97,9 @@ def _run_epochs(
                 return
 
 
-def _run_newton(
-    problem: ScaledProblem, norms: Array, monitor: Monitor, prover: Prover, thorough: bool
-) -> None:
+def _run_newton(problem: ScaledProblem, monitor: Monitor, prover: Prover, thorough: bool) -> None:
     """Step until the monitor is satisfied or, if `thorough`, until only rounding error is left."""
-    newton = Newton(problem, monitor.best, norms, prover.independence)
+    newton = Newton(problem, monitor.best, prover.independence)
     for steps_left in reversed(range(_NEWTON_STEPS_PER_TURN)):
         estimate = newton.step()
         monitor.newton_steps += 1

@@ -20,7 +20,8 @@ def row_states(problem: ScaledProblem) -> Array:
     """Return what the kernel keeps for each row, with zero shifts."""
     states = np.zeros(len(problem.targets), shifted.ROW_STATE)
     states["target"], states["weight"] = problem.targets, problem.weights
-    states["norm"], states["overlap"] = problem.design.measure_rows()
+    states["baseline"] = problem.baseline
+    states["norm"], states["overlap"] = problem.design.row_measures
     return states
 
 
@@ -84,11 +85,6 @@ class ShiftedEpochs:
     @property
     def shifts(self) -> Array:
         return np.ascontiguousarray(self.states["shift"])
-
-    @property
-    def norms(self) -> Array:
-        """Each row's squared length."""
-        return self.states["norm"]
 
     def recommended_point(self) -> Array:
         """Return the last pass's mean point, with the zeros that the L1 penalty ended on."""

@@ -3,8 +3,16 @@
 import numpy as np
 
 from surestep._core import Array
-from surestep.linear_model._problem.coordinates import Predictor, scaled_frame, unscaled_frame
-from surestep.linear_model._problem.objective import Problem, ScaledProblem
+from surestep._losses.multinomial import Multinomial
+from surestep.linear_model._problem.coordinates import (
+    Frame,
+    Predictor,
+    scaled_frame,
+    unscaled_frame,
+)
+from surestep.linear_model._problem.joint import JointFrame
+from surestep.linear_model._problem.objective import ScaledProblem
+from surestep.linear_model._problem.posed import Problem
 from surestep.linear_model._solvers import default
 from surestep.linear_model._solvers.monitor import Monitor
 from surestep.linear_model._solvers.paper import PaperRun, PaperSettings
@@ -24,7 +32,7 @@ def fit_one(
     storage: Storage,
 ) -> Stored:
     """Fit with the paper's solver if it has settings, or else with the default one."""
-    frame = (unscaled_frame if paper else scaled_frame)(posed)
+    frame = frame_of(posed, paper)
     problem = frame.problem
     point, null_point = (problem.ranks.first(frame.to_point(each)) for each in (start, None))
     monitor.noise, shifts, warm = problem.null.noise, None, start is not None
@@ -56,12 +64,19 @@ def fit_one(
     return stored
 
 
+def frame_of(posed: Problem, paper: PaperSettings | None = None) -> Frame:
+    if isinstance(posed.objective.loss, Multinomial):
+        return JointFrame(posed)
+    return (unscaled_frame if paper else scaled_frame)(posed)
+
+
 def _warm_point(posed: Problem, problem: ScaledProblem, point: Array, null_point: Array) -> Array:
     """Return what is still of use in an earlier model, now that the columns may have changed."""
     columns, moments = posed.columns, posed.columns.moments
     # No row says anything about such a coefficient, so it would keep its old value for ever.
     idle = columns.constant(moments) if posed.fit_intercept else moments.square == 0
-    point = problem.within_bounds(np.where(np.append(idle, False), 0.0, point))
+    idle = np.append(idle, False).repeat(len(point) // (len(idle) + 1))
+    point = problem.within_bounds(np.where(idle, 0.0, point))
     with np.errstate(all="ignore"):
         is_better = problem.evaluate(point).objective <= problem.evaluate(null_point).objective
     return point if is_better else null_point

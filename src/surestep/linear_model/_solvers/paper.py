@@ -39,7 +39,7 @@ class PaperRun:
         """Visit every row once. Returns the point that the paper's theorem is about."""
         order, touched = problem.design.every_row.copy(), np.empty(len(self.states), np.intp)
         shuffle(order, rng)
-        rows = problem.targets, problem.weights, order
+        rows = problem.targets, problem.baseline, problem.weights, order
         paper.run_batches(problem.terms, *rows, self.batch_size, self.runs, self.states, touched)
         run = self.runs[0]
         point = self.states["x"] if run["growing"] else self.states["x_sum"] / run["steps"]

@@ -1,6 +1,8 @@
-"""Finding classes that are separated, so that an unpenalized loss falls without end.
+"""Finding rows that are separated, so that an unpenalized loss falls without end.
 
-They are if some direction, which the bounds allow for ever, raises a margin and lowers none.
+Some rows' losses fall for ever in one direction: a label's margin may rise, and the mean for a
+count of zero may sink. Rows are separated if some direction of the point, which the bounds allow
+for ever, takes one of them that way and no row any other way.
 """
 
 import numpy as np
@@ -12,7 +14,7 @@ from surestep.linear_model._newton.hessian import Hessian
 from surestep.linear_model._newton.metric import Metric
 from surestep.linear_model._problem.objective import Candidate, ScaledProblem
 
-# Shifts that cancel are above this only on rows that no such direction moves.
+# Shifts that cancel are above this share of a typical one only on rows that cannot be separated.
 _FLAT = 1e-6
 # A margin's change counts as none below this share of the largest change.
 _LEVEL = 1e-8
@@ -20,19 +22,21 @@ _MAX_ROUNDS, _ROWS_PER_ROUND = 50, 200
 
 
 def separation(problem: ScaledProblem, best: Candidate, shifts: Array | None) -> Array | None:
-    """Return each column's part in separating the classes, or None if nothing does.
+    """Return each column's part in separating the rows, or None if nothing does.
 
     `shifts` are those of a proof, if there is one. They rule out most rows, and usually all.
     """
-    loss, design, ranks = problem.loss, problem.design, problem.ranks
-    l1, l2, _, _ = problem.penalty
-    # A hinge is zero from a margin of 1 on, so it always has an optimum.
-    if not loss.classifies or loss.value(2.0, 1.0) == 0 or l1.any() or l2.any():
+    design, ranks, (l1, l2, _, _) = problem.design, problem.ranks, problem.penalty
+    if l1.any() or l2.any():
         return None
-    flat = best.predictions * problem.targets > 0 if shifts is None else abs(shifts) < _FLAT
+    flat = problem.escapes() != 0
+    if shifts is not None:
+        flat &= abs(shifts) < _FLAT * problem.null.squared_slope**0.5
+    elif problem.loss.classifies:
+        flat &= problem.gains(best.predictions) > 0
     if not ranks.total(flat.any()):
         return None
-    if (alone := _separating_alone(problem)).any():
+    if (alone := np.any([_separating_alone(each) for each in problem.two_sided()], 0)).any():
         return 1.0 * alone
 
     rows, zeros = np.flatnonzero(flat), np.zeros(design.width)
@@ -42,16 +46,19 @@ def separation(problem: ScaledProblem, best: Candidate, shifts: Array | None) ->
     direction, is_null = metric.null_part(best.point)
     if not (is_null and _separates(problem, rows, direction)):
         direction = _search(problem, rows, metric.nulls)
-    return direction[:-1] ** 2 if _separates(problem, rows, direction) else None
+    return design.of_columns(direction**2) if _separates(problem, rows, direction) else None
 
 
 def _separating_alone(problem: ScaledProblem) -> Array:
     """Tell for each column whether some threshold on it has no row on the wrong side."""
     design, ranks, (_, _, lower, upper) = problem.design, problem.ranks, problem.penalty
     least, most, counts = (np.full((2, design.rows.width), x) for x in (np.inf, -np.inf, 0.0))
-    products.class_ranges(design.rows, problem.targets, least, most, counts)
-    has_zeros = counts < np.bincount(problem.targets > 0, minlength=2)[:, None]
-    # Without an intercept the threshold is zero, which so belongs to both classes.
+    # A row that must stay where it is belongs to both sides.
+    sides = [np.flatnonzero(problem.escapes() * side >= 0) for side in (-1, 1)]
+    for each in zip(sides, least, most, counts, strict=True):
+        products.column_ranges(design.rows, *each)
+    has_zeros = counts < [[len(rows)] for rows in sides]
+    # Without an intercept the threshold is zero, which so belongs to both sides.
     has_zeros |= not design.scaling.intercept_factor
     least = np.min(ranks.gather(np.minimum(least, np.where(has_zeros, 0.0, np.inf))), axis=0)
     most = np.max(ranks.gather(np.maximum(most, np.where(has_zeros, 0.0, -np.inf))), axis=0)
@@ -61,7 +68,7 @@ def _separating_alone(problem: ScaledProblem) -> Array:
 
 
 def _gains(problem: ScaledProblem, rows: Array, direction: Array) -> Array:
-    return problem.targets[rows] * problem.design.predict(direction, rows)
+    return problem.gains(problem.design.predict(direction))[rows]
 
 
 def _limits(problem: ScaledProblem, directions: Array) -> Array:
@@ -86,7 +93,7 @@ def _search(problem: ScaledProblem, rows: Array, nulls: Array) -> Array:
     design, ranks = problem.design, problem.ranks
     if not nulls.size:
         return np.zeros(design.width)
-    mean = design.transpose_times(problem.targets[rows], rows) / ranks.total(len(rows))
+    mean = problem.gain_gradient(rows) / ranks.total(len(rows))
     table = np.vstack([mean @ nulls, _limits(problem, nulls)])
     for _ in range(_MAX_ROUNDS):
         floors = np.eye(1, len(table))[0]

@@ -22,7 +22,8 @@ from surestep.linear_model._problem.coordinates import (
 )
 from surestep.linear_model._problem.design import standardize
 from surestep.linear_model._problem.null_model import capped_sum, fit_null_model, outlier_cap
-from surestep.linear_model._problem.objective import Problem, ScaledProblem
+from surestep.linear_model._problem.objective import ScaledProblem
+from surestep.linear_model._problem.posed import Problem
 from surestep.linear_model._solvers.epochs import row_states, shuffle, visit
 from surestep.linear_model._solvers.paper import PaperRun, PaperSettings
 
@@ -79,7 +80,7 @@ class Stream:
         rng: np.random.Generator | None,
     ) -> Predictor:
         """Visit a batch whose mean weight is `importance` times the stream's."""
-        columns, objective, targets, fit_intercept = posed
+        columns, objective, _, fit_intercept, _ = posed
         if paper:
             frame = unscaled_frame(posed)
             frame.problem.weights = importance * columns.weights
@@ -87,7 +88,7 @@ class Stream:
             self.last = self.mean = frame.to_predictor(self.paper_run.run_epoch(frame.problem, rng))
             return self.mean
 
-        null = fit_null_model(objective.loss, targets, columns, fit_intercept)
+        null = fit_null_model(posed)
         variance = effective_variance(seen.variance, seen.nonzeros, seen.rows, objective, null)
         variance += (_RESOLUTION * seen.mean) ** 2
         scaling = standardize(seen.mean - columns.offsets, variance, fit_intercept)
@@ -112,7 +113,8 @@ class Stream:
         self, problem: ScaledProblem, states: Array, point: Array, chosen: Array, weight: float
     ) -> None:
         """Update the two means that make the Polyak step, from rows not yet trained on."""
-        rows, predictions = states[chosen], problem.design.predict(point, chosen)
+        rows = states[chosen]
+        predictions = problem.design.predict(point, chosen) + rows["baseline"]
         row_losses = problem.loss.value(predictions, rows["target"])
         slopes = problem.loss.slope(predictions, rows["target"])
         loss = capped_sum(row_losses, rows["weight"], outlier_cap(problem.loss, row_losses))
