@@ -17,7 +17,7 @@ import surestep
 from surestep._cli import app
 
 RELEASED = json.loads((Path(__file__).parent / "fixtures" / "public-surface.json").read_bytes())
-UNRELEASED = {"surestep.methods.Method"}
+UNRELEASED = {"surestep.Model", "surestep.fit", "surestep.load", "surestep.methods.Method"}
 
 
 def public_modules():

@@ -3,14 +3,15 @@ import re
 import pytest
 from matplotlib.image import imread
 
+from surestep._cli import spending
 
-def test_the_demo_reaches_both_optima_and_draws_them(surestep):
+
+def test_the_demo_reaches_the_optima_and_draws_them(surestep, monkeypatch):
+    monkeypatch.setattr(spending, "PATIENCE", 0.01)
     outcome = surestep("demo")
-    losses = dict(re.findall(r"surestep, raw columns +(\S+) +(\S+)", outcome.out))
-    # The optima of the two linear programs, from SciPy's HiGHS.
-    optima = {"0.5": 78.5302, "0.9": 99.0493}
-    assert {quantile: float(loss) for quantile, loss in losses.items()} == pytest.approx(
-        optima, rel=1.1e-4
-    )
-    assert "SGDRegressor, raw columns" in outcome.out
+    pinball, deviance, held = map(float, re.findall(r"^surestep +([\d.]+)", outcome.out, re.M))
+    # The optima by SciPy's HiGHS, and by scikit-learn on standardized columns.
+    assert (pinball, deviance) == pytest.approx((99.0493, 33.8922), abs=1e-4)
+    assert 88 < held < 93
+    assert re.search(r"QuantileRegressor +none yet", outcome.out)
     assert imread("surestep-demo.png").std() > 0

@@ -25,16 +25,20 @@ def test_least_squares_in_the_users_units(surestep, rents):
 def test_the_json_keys_are_the_documented_ones(surestep, rents):
     report = surestep("fit data.csv --target rent --holdout 0.25 --json", data=rents).json
     assert " ".join(report) == (
-        "target loss quantiles classes alpha l1_ratio rows notes baselines holdout status fits"
+        "target loss quantiles classes alpha l1_ratio rows notes baselines holdout status fits "
+        "formula epsilon power scores not_identified standard_errors warnings"
     )
-    assert " ".join(report["fits"][0]) == "name objective gap intercept coefficients"
+    assert (
+        " ".join(report["fits"][0])
+        == "name objective gap intercept coefficients std_error lower upper p_value"
+    )
     assert (report["rows"], report["holdout"]["rows"]) == (18, 6)
     assert " ".join(report["holdout"]["scores"][0]) == "r2 rmse mae"
 
 
 def test_the_report_for_people(surestep, rents):
     out = surestep("fit data.csv --target rent --tol 1e-12", data=rents).out
-    for line in (r"rent +50 ", r"area +20$", r"town = Zug +300$", "town = Bern$"):
+    for line in (r"rent +50 ", r"area +20 ", r"town = Zug +300 ", "town = Bern$"):
         assert re.search(line, out, re.MULTILINE)
 
 

@@ -15,6 +15,7 @@ def scores_of(loss, x, y, weights=None, quantiles=None, classes=None):
         loss=loss,
         quantiles=quantiles,
         classes=classes,
+        features=[],
         intercepts=[0.0],
         coefficients=[[1.0]],
     )
@@ -29,7 +30,9 @@ def test_regression():
 
 def test_weighted_quantile():
     scores = scores_of("quantile", [5, 5], [3, 15], np.array([3.0, 1.0]), quantiles=[0.9])
-    assert scores == pytest.approx({"pinball_loss": (3 * 0.2 + 9) / 4, "coverage": 0.75})
+    assert scores == pytest.approx(
+        {"pinball_loss": (3 * 0.2 + 9) / 4, "coverage": 0.75, "pseudo_r2": 1 - 9.6 / 3.6}
+    )
 
 
 def test_classes():

@@ -4,7 +4,6 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
@@ -17,7 +16,6 @@ from surestep._columns.dialect import (
     Habits,
     PlainPercent,
 )
-from surestep._core import InputError
 
 
 @dataclass(frozen=True)
@@ -86,8 +84,3 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     flat = [each for name in own for each in fields.get(name, {name: own[name]}).values()]
     vars(run)["__signature__"] = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in flat])
     return functools.update_wrapper(run, command, ["__name__", "__doc__"])
-
-
-def check_plot_name(path: Path | None) -> None:
-    if path and path.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise InputError(f"cannot draw {path}: --plot takes a .png, .svg or .pdf file")

@@ -1,135 +1,125 @@
-"""The demo's study: the median and the 90th percentile of a year's medical spending."""
+"""The demo's study: a year's medical spending, by surestep and by the usual tools."""
 
+import time
 import warnings
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from functools import partial
 from importlib import resources
+from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import SGDRegressor
-from sklearn.metrics import mean_pinball_loss
+import polars as pl
+from scipy import stats
+from sklearn.linear_model import LinearRegression, QuantileRegressor, TweedieRegressor
+from sklearn.metrics import mean_pinball_loss, mean_tweedie_deviance
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from surestep._cli.output.report import print_coefficients, print_table
-from surestep._cli.settings import Settings
-from surestep._cli.training import TableFit, train
-from surestep._columns.dialect import Dialect
 from surestep._core import Floats
-from surestep._encoding.dataset import prepare
-from surestep._io.reading import read
-from surestep.plotting._seeds import new_figure
+from surestep._statistics.api import fit
+from surestep._statistics.model import Model
+from surestep._statistics.page import Grid, Page
 
-MEDIAN, NINETIETH = 0.5, 0.9
-GROUPS = 10
-
-
-@dataclass(frozen=True)
-class Contender:
-    name: str
-    quantile: float
-    predicted: Floats
-    loss: float
+FORMULA = "spending ~ coinsurance + age + sex + income + chronic_diseases + health"
+QUANTILES = [0.25, 0.5, 0.75, 0.9, 0.95]
+PATIENCE = 5.0
+LEVEL = 0.9
 
 
-@dataclass(frozen=True)
 class Study:
-    result: TableFit
-    ours: list[Contender]
-    rivals: list[Contender]
+    def __init__(self) -> None:
+        with (resources.files("surestep._cli") / "data" / "randhie.csv.gz").open("rb") as file:
+            self.table = pl.read_csv(file.read(), infer_schema_length=None)
+        self.spending = self.table["spending"].to_numpy()
+        dummies = self.table.drop("spending").to_dummies(["sex", "health"], drop_first=True)
+        self.columns = dummies.to_numpy()
 
+    def quantiles(self) -> Model:
+        return fit(FORMULA, self.table, quantile=QUANTILES)
 
-def run_study() -> Study:
-    with resources.as_file(resources.files("surestep._cli") / "data" / "randhie.csv.gz") as path:
-        dataset = prepare(read(path, ["spending"], Dialect()), "spending")
-    result = train(dataset, Settings(quantile=[f"{MEDIAN},{NINETIETH}"]))
-    matrix, spending = dataset.training.matrix, dataset.training.target
-    columns = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+    def pages(self) -> Iterator[Page]:
+        """Each comparison, as soon as it is done."""
+        heading = (
+            f"A year's medical spending in the RAND Health Insurance Experiment: "
+            f"{len(self.table):,} rows, with a median of ${np.median(self.spending):,.0f} and a "
+            f"largest of ${self.spending.max():,.0f}."
+        )
+        yield Page.of([heading])
+        for compare in (self._percentile, self._mean, self._interval):
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # The tables show how each fit ended.
+                page = Page.of([compare()])
+            yield page
 
-    def contender(name: str, quantile: float, predicted: Floats) -> Contender:
-        loss = mean_pinball_loss(spending, predicted, alpha=quantile)
-        return Contender(name, quantile, predicted, loss)
+    def _percentile(self) -> Grid:
+        rival = QuantileRegressor(quantile=0.9, alpha=0, solver_options={"time_limit": PATIENCE})
 
-    # SGD has no quantile loss. This one is the absolute error, whose optimum is the median.
-    sgd = SGDRegressor(loss="epsilon_insensitive", epsilon=0.0, penalty=None, random_state=0)
-    rivals = {
-        "SGDRegressor, standardized": make_pipeline(StandardScaler(), sgd),
-        "SGDRegressor, raw columns": sgd,
-    }
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        theirs = [
-            contender(name, MEDIAN, rival.fit(columns, spending).predict(columns))
-            for name, rival in rivals.items()
+        def by_linear_programming() -> Floats | None:
+            try:
+                return self._predicted_by(rival)
+            except TypeError:  # That is how scikit-learn ends when its solver gives up.
+                return None
+
+        return self._race(
+            ["1. The 90th percentile", "pinball loss"],
+            partial(mean_pinball_loss, alpha=0.9),
+            {"quantile": 0.9},
+            {"scikit-learn's QuantileRegressor": by_linear_programming},
+        )
+
+    def _mean(self) -> Grid:
+        rival = TweedieRegressor(power=1.5, alpha=0)
+        rivals = {
+            "scikit-learn's TweedieRegressor": rival,
+            "the same, on standardized columns": make_pipeline(StandardScaler(), rival),
+        }
+        return self._race(
+            ["2. The mean, by a Tweedie model", "deviance"],
+            partial(mean_tweedie_deviance, power=1.5),
+            {"loss": "tweedie"},
+            {name: partial(self._predicted_by, each) for name, each in rivals.items()},
+        )
+
+    def _interval(self) -> Grid:
+        is_new = np.random.default_rng(0).random(len(self.table)) < 0.2
+        old, new = self.table.filter(~is_new), self.table.filter(is_new)
+        ours = fit(FORMULA, old, quantile=[0.05, 0.95]).predict_interval(new, LEVEL)
+        means = LinearRegression().fit(self.columns[~is_new], old["spending"]).predict(self.columns)
+        spread = np.std((self.spending - means)[~is_new])
+        textbook = np.column_stack(stats.norm.interval(LEVEL, means[is_new], spread))
+
+        def row(name: str, bands: Floats) -> list[str]:
+            (lower, upper), actual = bands.T, self.spending[is_new]
+            held = np.mean((lower <= actual) & (actual <= upper))
+            return [name, f"{held:.1%}", *(f"{round(np.median(end)):,}" for end in (lower, upper))]
+
+        return [
+            [f"3. A {LEVEL:.0%} interval for new rows", "rows held", "typically from $", "to $"],
+            row("surestep", ours),
+            row("least squares, by the textbook", textbook),
         ]
-    median, ninetieth = result.estimator.predict(columns).T
-    name = "surestep, raw columns"
-    ours = [contender(name, MEDIAN, median), contender(name, NINETIETH, ninetieth)]
-    return Study(result, ours, theirs)
 
+    def _predicted_by(self, rival: Any) -> Floats:
+        return rival.fit(self.columns, self.spending).predict(self.columns)
 
-def print_study(study: Study) -> None:
-    spending = study.result.dataset.training.target
-    print(
-        f"\nA year's medical spending in the RAND Health Insurance Experiment ({len(spending):,} "
-        f"rows).\nThe median is ${np.median(spending):,.0f}, the mean ${spending.mean():,.0f} "
-        f"and the largest ${spending.max():,.0f}.\n"
-    )
-    median, ninetieth = study.ours
+    def _race(
+        self,
+        titles: list[str],
+        loss: Callable[[Floats, Floats], float],
+        options: dict[str, Any],
+        rivals: dict[str, Callable[[], Floats | None]],
+    ) -> Grid:
+        def ours() -> Floats:
+            return fit(FORMULA, self.table, **options).predict(self.table)
 
-    def row(fit: Contender, distance: str) -> list[str]:
-        covered = np.mean(spending <= fit.predicted)
-        return [fit.name, str(fit.quantile), f"{fit.loss:,.3f}", distance, f"{covered:.1%}"]
-
-    median_gap, ninetieth_gap = (
-        f"< {gap:.4%}" for gap in np.maximum(study.result.estimator.gap_, 1e-6)
-    )
-    print_table(
-        ["", "quantile", "pinball loss", "above optimum", "rows below"],
-        [
-            row(median, median_gap),
-            *(row(rival, f"{rival.loss / median.loss - 1:,.4%}") for rival in study.rivals),
-            row(ninetieth, ninetieth_gap),
-        ],
-    )
-    print("SGDRegressor has its default step sizes, and no loss for the 90th percentile.\n")
-    print("Dollars a year for one unit of each term:\n")
-    print_coefficients(study.result)
-
-
-def draw_study(study: Study) -> Figure:
-    figure, (left, right) = new_figure(2)
-    figure.suptitle("Medical spending in the RAND Health Insurance Experiment")
-    _draw_calibration(left, study)
-
-    fits = [study.ours[0], *study.rivals]
-    bars = right.barh(
-        [fit.name.replace(", ", ",\n") for fit in fits],
-        [fit.loss for fit in fits],
-        height=0.6,
-        color=["C0", "gray", "gray"],
-    )
-    right.bar_label(bars, fmt="{:,.3f}", padding=4)
-    right.invert_yaxis()
-    right.margins(x=0.15)
-    right.set(
-        title="Fitting the median, at default settings", xlabel="pinball loss (lower is better)"
-    )
-    return figure
-
-
-def _draw_calibration(axes: Axes, study: Study) -> None:
-    spending = study.result.dataset.training.target
-    for fit, name in zip(study.ours, ("median", "90th percentile"), strict=True):
-        groups = np.array_split(np.argsort(fit.predicted, kind="stable"), GROUPS)
-        predicted = [fit.predicted[group].mean() for group in groups]
-        observed = [np.quantile(spending[group], fit.quantile) for group in groups]
-        axes.plot(predicted, observed, "o", label=name)
-    axes.axline((10, 10), (100, 100), color="gray", linewidth=1, zorder=0, label="perfect fit")
-    axes.set(xscale="log", yscale="log", title="surestep's fits, in ten groups by prediction")
-    axes.set(xlabel="predicted spending in a year", ylabel="observed spending in a year")
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter("${x:,.0f}")
-    axes.legend(frameon=False)
+        best = loss(self.spending, ours())  # A first run also compiles the solver.
+        grid = [[*titles, "above the optimum", "seconds"]]
+        for name, run in {"surestep": ours, **rivals}.items():
+            start = time.perf_counter()
+            predicted, seconds = run(), f"{time.perf_counter() - start:.2f}"
+            if predicted is None:
+                grid.append([name, "none yet", "", f"stopped at {seconds}"])
+            else:
+                reached = loss(self.spending, predicted)
+                grid.append([name, f"{reached:.4f}", f"{max(reached / best - 1, 0):.2%}", seconds])
+        return grid

@@ -17,12 +17,14 @@ from surestep._core import Floats, listed, quoted
 Kind = Literal["number", "date", "category"]
 
 
-def kind_of(column: Column, or_else: str = "") -> tuple[Kind, list[str]]:
+def kind_of(
+    column: Column, or_else: str = "", as_numbers: str = "--numeric"
+) -> tuple[Kind, list[str]]:
     """The kind that the cells show, with a note if they could be taken for another."""
     name, levels = quoted(column.name), column.table.levels.get(column.name)
     if levels is not None and not (levels and _has_unlabelled(column)):
         reason = "has labels for its codes" if levels else "declares it categorical"
-        note = f"Read {name} as categories, since the file {reason}; --numeric reads numbers."
+        note = f"Read {name} as categories, since the file {reason}; {as_numbers} reads numbers."
         if levels or holds_numbers(column):
             return "category", [note]
     if holds_dates(column):
@@ -32,7 +34,7 @@ def kind_of(column: Column, or_else: str = "") -> tuple[Kind, list[str]]:
             refuse_units(column, or_else)
         return "category", []
     if holds_codes(column):
-        note = f"Read {name} as codes, since some start with 0; --numeric reads numbers."
+        note = f"Read {name} as codes, since some start with 0; {as_numbers} reads numbers."
         return "category", [note]
     if levels:
         examples = listed([f"{code} = {label}" for code, label in levels.items()], most=3)

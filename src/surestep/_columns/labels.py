@@ -81,6 +81,13 @@ def count_labels(cells: pl.Series, ranks: Ranks) -> Labels:
     )
 
 
+def in_order(names: list[str]) -> list[str]:
+    """Numbers go by size, so that of 0 and 1, or -1 and 1, the second is the positive class."""
+    labels = pl.Series(names)
+    numbers = labels.cast(float, strict=False)
+    return names if numbers.has_nulls() else labels.gather(numbers.arg_sort()).to_list()
+
+
 def label_codes(cells: pl.Series, names: Sequence[str]) -> NDArray[np.int32]:
     """Each cell's position in `names`; UNKNOWN where it is missing or is none of them."""
     known = pl.Series(names, dtype=pl.String)

@@ -87,7 +87,7 @@ def read_numbers(column: Column, or_else: str = "", fitted: Scale | None = None)
 
 def certain_numbers(column: Column) -> pl.Series:
     """The column's values, null for text and wherever the file leaves the value open."""
-    if column.stored.dtype == pl.Float64 or column.stored.dtype.is_integer():
+    if column.stored.dtype in (pl.Float64, pl.Boolean) or column.stored.dtype.is_integer():
         return column.stored.cast(pl.Float64)
     if mark := decimal_mark(column):
         return column.each(partial(parse, mark=mark))

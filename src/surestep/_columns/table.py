@@ -62,6 +62,8 @@ class Table:
     has_header: bool = True
     levels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """The columns that the file declares categorical, with the label of each code that has one."""
+    orders: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The order of the categories, in the columns whose type declares one."""
     origins: pl.Series | None = None
     """Each row's file, if there are several."""
     ranks: Ranks = field(default_factory=Ranks)
@@ -86,6 +88,9 @@ class Table:
         source = self.source if self.origins is None else self.origins[row]
         return f"{source}, {self.unit} {self.positions[row]}"
 
+    def has(self, name: str) -> bool:
+        return name_key(name) in self._indices_by_key
+
     def column(self, name: str) -> "Column":
         matches = self._indices_by_key.get(name_key(name), [])
         matches = [index for index in matches if self.names[index] == name] or matches
@@ -102,7 +107,7 @@ class Table:
         return [
             self.column(name.strip())
             for entry in entries
-            for name in ([entry] if name_key(entry) in self._indices_by_key else entry.split(","))
+            for name in ([entry] if self.has(entry) else entry.split(","))
             if name.strip()
         ]
 
@@ -169,6 +174,11 @@ class Column:
         if not (levels := dict(self.table.levels.get(self.name, {}))):
             return self.cells
         return self.each(lambda cells: cells.str.strip_suffix(".0").replace(levels))
+
+    @property
+    def declared_order(self) -> Sequence[str]:
+        labels = self.table.levels.get(self.name, {}).values()
+        return self.table.orders.get(self.name, list(labels))
 
     @property
     def spellings(self) -> pl.Series:

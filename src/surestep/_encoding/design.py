@@ -20,10 +20,24 @@ class Entries(NamedTuple):
 
 
 class Block(NamedTuple):
-    """The terms of one column. Each row's entries ascend by term."""
+    """The terms of one feature."""
 
     width: int
     entries: list[Entries]
+
+
+def side_by_side(blocks: Sequence[Block]) -> Block:
+    return Block(sum(block.width for block in blocks), list(_shifted(blocks, slice(None))))
+
+
+def product(first: Block, second: Block) -> Block:
+    """Every term of the one times every term of the other."""
+    entries = [
+        Entries(a.terms + first.width * b.terms, a.values * b.values)
+        for b in second.entries
+        for a in first.entries
+    ]
+    return Block(first.width * second.width, entries)
 
 
 def assemble(
@@ -41,7 +55,7 @@ def assemble(
     for _, values in _shifted(blocks, slice(None)):
         counts += values != 0
     shape = len(counts[chosen]), sum(block.width for block in blocks)
-    if 2 * counts.sum(dtype=np.int64) > length * shape[1]:
+    if 2 * counts.sum(dtype=np.int64) > length * shape[1] or not shape[1]:
         return _dense(_shifted(blocks, chosen), shape)
     return _sparse(_shifted(blocks, chosen), shape, counts[chosen])
 
@@ -80,4 +94,6 @@ def _sparse(
         data[places] = values[is_stored]
         indices[places] = terms if isinstance(terms, int) else terms[is_stored]
         free += is_stored
-    return sparse.csr_matrix((data, indices, starts), shape)
+    matrix = sparse.csr_matrix((data, indices, starts), shape)
+    matrix.sort_indices()
+    return matrix

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Literal, NamedTuple, Self
+from itertools import zip_longest
+from typing import Annotated, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 import polars as pl
@@ -12,10 +13,11 @@ from scipy import sparse
 
 from surestep._columns.kinds import read_quantity
 from surestep._columns.labels import UNKNOWN, label_codes, label_keys
-from surestep._columns.numbers import Scale
+from surestep._columns.numbers import Scale, unit_of
 from surestep._columns.sparse_rows import MAX_INDEX, Data, SparseRows
+from surestep._columns.spread import median
 from surestep._columns.table import Column, Table
-from surestep._core import Floats, InputError, counted, listed, quoted
+from surestep._core import Floats, InputError, Mask, counted, listed, quoted
 from surestep._encoding.design import Block, Entries, Matrix, assemble
 
 # The fields of the features are also their schema in the model file.
@@ -31,10 +33,14 @@ class Findings:
     counts: Counter[str] = field(default_factory=Counter)
     unseen: list[str] = field(default_factory=list)
     conversions: list[str] = field(default_factory=list)
+    parts: list["Findings"] = field(default_factory=list)
+    """Those of the columns that a formula reads."""
 
     def __add__(self, other: Self) -> "Findings":
         unseen = list(dict.fromkeys(self.unseen + other.unseen))[: _EXAMPLES + 1]
-        return Findings(self.counts + other.counts, unseen, self.conversions or other.conversions)
+        parts = [a + b for a, b in zip_longest(self.parts, other.parts, fillvalue=Findings())]
+        conversions = self.conversions or other.conversions
+        return Findings(self.counts + other.counts, unseen, conversions, parts)
 
 
 class Typed(NamedTuple):
@@ -42,6 +48,24 @@ class Typed(NamedTuple):
 
     block: Block | sparse.csr_matrix
     findings: Findings
+    guessed: Mask | None = None
+    """The rows of a column with a gap, or with a category not seen in fitting."""
+
+
+class Span(NamedTuple):
+    """Neighbouring terms that belong together."""
+
+    name: str
+    width: int
+    has_categories: bool = False
+
+
+class Reader(Protocol):
+    """What every kind of feature does."""
+
+    def read(self, data: Data) -> Typed: ...
+
+    def notes(self, findings: Findings) -> list[str]: ...
 
 
 class Encoded(NamedTuple):
@@ -60,13 +84,23 @@ class Quantity:
     unit: str | None = None
     """What the fitted cells had beside their digits, such as `$` or `%`."""
 
+    @classmethod
+    def of(cls, column: Column, kind: Literal["number", "date"], fitted: Floats) -> Self:
+        gaps, unit = np.isnan(fitted), unit_of(column) if kind == "number" else None
+        fill = median(fitted[~gaps], column.ranks)
+        return cls(column.name, kind, fill, column.count(gaps) > 0, unit)
+
     @property
     def terms(self) -> list[str]:
         value = self.name if self.kind == "number" else f"{self.name} (days)"
         return [value, *_missing_terms(self)]
 
+    @property
+    def spans(self) -> list[Span]:
+        return [Span(self.name, len(self.terms))]
+
     def read(self, data: Data) -> Typed:
-        column = _table(data).column(self.name)
+        column = table_in(data).column(self.name)
         values, conversions = read_quantity(column, self.kind, fitted=Scale(self.unit, self.fill))
         return self.typed(column, values, conversions)
 
@@ -75,7 +109,7 @@ class Quantity:
         values[missing] = self.fill
         entries = [Entries(0, values), Entries(1, missing)][: len(self.terms)]
         findings = Findings(Counter(missing=column.count(missing)), conversions=conversions)
-        return Typed(Block(len(self.terms), entries), findings)
+        return Typed(Block(len(self.terms), entries), findings, missing)
 
     def notes(self, findings: Findings) -> list[str]:
         fill = f"{self.fill:.10g}" if self.kind == "number" else np.datetime64(int(self.fill), "D")
@@ -94,17 +128,25 @@ class Category:
     missing_term: StrictBool
 
     def __post_init__(self) -> None:
-        if label_keys(pl.Series([self.baseline, *self.categories])).is_duplicated().any():
+        if label_keys(pl.Series(self.levels)).is_duplicated().any():
             raise ValueError(f"{self.name!r} lists a category twice")
+
+    @property
+    def levels(self) -> list[str]:
+        return [self.baseline, *self.categories]
 
     @property
     def terms(self) -> list[str]:
         return [*(f"{self.name} = {label}" for label in self.categories), *_missing_terms(self)]
 
+    @property
+    def spans(self) -> list[Span]:
+        return [Span(self.name, len(self.terms), has_categories=True)]
+
     def read(self, data: Data) -> Typed:
-        column = _table(data).column(self.name)
+        column = table_in(data).column(self.name)
         labels, present = column.labels, column.present
-        codes = label_codes(labels, [self.baseline, *self.categories])
+        codes = label_codes(labels, self.levels)
         is_unseen = (codes == UNKNOWN) & present
         if self.missing_term:
             codes[~present] = len(self.categories) + 1
@@ -112,7 +154,7 @@ class Category:
         counts = Counter(missing=column.count(~present), unseen=column.count(is_unseen))
         told = (Findings(unseen=each) for each in data.ranks.gather(examples.to_list()))
         block = Block(len(self.terms), [Entries(codes - 1, codes > 0)])
-        return Typed(block, sum(told, Findings(counts)))
+        return Typed(block, sum(told, Findings(counts)), is_unseen | ~present)
 
     def notes(self, findings: Findings) -> list[str]:
         as_baseline = f"treated as {quoted(self.baseline)}"
@@ -141,6 +183,10 @@ class Indices:
     def terms(self) -> list[str]:
         return [str(index) for index in self.indices]
 
+    @property
+    def spans(self) -> list[Span]:
+        return [Span("indices", len(self.indices))]
+
     def read(self, data: Data) -> Typed:
         if not isinstance(data, SparseRows):
             raise InputError(f"{data.source} is a table, but the model was fitted to LIBSVM rows")
@@ -158,21 +204,18 @@ class Indices:
         return [note] if ignored else []
 
 
-Feature = Annotated[Quantity | Category | Indices, Field(discriminator="kind")]
-
-
-def encode(features: Sequence[Feature], data: Data) -> Encoded:
+def encode(features: Sequence[Reader], data: Data) -> Encoded:
     """The design matrix, in the order of the features' terms and in the user's own units."""
-    blocks, findings = zip(*(feature.read(data) for feature in features), strict=True)
+    blocks, findings, _ = zip(*(feature.read(data) for feature in features), strict=True)
     return Encoded(assemble(blocks, len(data)), notes_on(features, findings))
 
 
-def notes_on(features: Sequence[Feature], findings: Sequence[Findings]) -> list[str]:
+def notes_on(features: Sequence[Reader], findings: Sequence[Findings]) -> list[str]:
     pairs = zip(features, findings, strict=True)
     return [note for feature, found in pairs for note in feature.notes(found)]
 
 
-def _table(data: Data) -> Table:
+def table_in(data: Data) -> Table:
     if not isinstance(data, Table):
         raise InputError(f"{data.source} holds LIBSVM rows, but the model was fitted to a table")
     return data

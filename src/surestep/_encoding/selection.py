@@ -10,12 +10,14 @@ import numpy as np
 
 from surestep._columns.kinds import kind_of, read_quantity
 from surestep._columns.labels import MAX_LABELS, count_labels
-from surestep._columns.numbers import holds_numbers, unit_of
+from surestep._columns.numbers import holds_numbers
 from surestep._columns.sparse_rows import SparseRows
-from surestep._columns.spread import are_unique, median
+from surestep._columns.spread import are_unique
 from surestep._columns.table import Column, Table
 from surestep._core import InputError, Mask, quoted
-from surestep._encoding.features import Category, Feature, Indices, Quantity, Typed
+from surestep._encoding.features import Category, Indices, Quantity, Typed
+from surestep._encoding.formula.feature import Feature
+from surestep._encoding.formula.parsing import FormulaText
 
 MAX_AUTOMATIC_CATEGORIES = 1_000
 
@@ -33,6 +35,12 @@ class Selection:
     exclude: Sequence[str] = ()
     categorical: Sequence[str] = ()
     numeric: Sequence[str] = ()
+    complete_cases: bool = False
+    """Leave out the rows that have a gap, and do not fill it."""
+    formula: FormulaText | None = None
+    """It takes the place of all of the above."""
+    offset: str | None = None
+    cluster: str | None = None
 
 
 Learned = tuple[Feature, Typed]
@@ -43,7 +51,11 @@ class _UnusableError(Exception):
 
 
 def select_features(
-    table: Table, selection: Selection, reserved: Sequence[str], training: Mask
+    table: Table,
+    selection: Selection,
+    reserved: Sequence[str],
+    training: Mask,
+    unless_named: Sequence[str] = (),
 ) -> tuple[list[Learned], list[str]]:
     """Learn features from the `training` rows, with notes. No `reserved` column is one."""
     named = table.select(selection.features)
@@ -57,6 +69,7 @@ def select_features(
         if column in named or (column in categorical and column is not taken[0]):
             raise column.error("the target or the weights cannot also be a feature")
     skipped = {*taken, *table.select(selection.exclude)}
+    skipped |= set(table.select(unless_named)) - {*named, *categorical, *numeric}
 
     features: list[Learned] = []
     notes: list[str] = []
@@ -120,14 +133,11 @@ def _is_serial_number(column: Column) -> bool:
 def _quantity(column: Column, training: Mask, kind: Literal["number", "date"]) -> Learned:
     values, conversions = read_quantity(column, kind, _FILL_IN_ADVICE)
     fitted = values[training]
-    gaps = np.isnan(fitted)
-    if not column.count(~gaps):
+    if not column.count(~np.isnan(fitted)):
         raise _UnusableError("it has no values")
-    has_gaps, fill = column.count(gaps) > 0, median(fitted[~gaps], column.ranks)
-    if not has_gaps and not column.count(fitted != fill):
+    feature = Quantity.of(column, kind, fitted)
+    if not column.count(fitted != feature.fill):
         raise _UnusableError("it has one value throughout")
-    unit = unit_of(column) if kind == "number" else None
-    feature = Quantity(column.name, kind, fill, has_gaps, unit)
     return feature, feature.typed(column, values, conversions)
 
 

@@ -8,12 +8,14 @@ import polars as pl
 from surestep._columns.cells import is_placeholder, is_text
 from surestep._columns.dates import holds_dates
 from surestep._columns.kinds import kind_of
-from surestep._columns.labels import Labels, count_labels, label_codes, label_keys
+from surestep._columns.labels import count_labels, in_order, label_codes, label_keys
 from surestep._columns.numbers import conversion_notes, holds_numbers, read_numbers
 from surestep._columns.sparse_rows import SparseRows
 from surestep._columns.spread import smallest_distinct
-from surestep._columns.table import Column
+from surestep._columns.table import Column, Table
 from surestep._core import Floats, InputError, Mask, Ranks, quoted
+from surestep._losses.protocol import Loss
+from surestep._losses.tweedie import LogLink
 
 MAX_CLASSES = 1_000
 MAX_AUTOMATIC_LIBSVM_CLASSES = 100
@@ -58,12 +60,25 @@ def table_target(column: Column, classify: bool | None, categorical: bool = Fals
             values = read_numbers(column, _CLASSES_ADVICE)
             column.refuse(np.isnan(values), "is not a number; pass it to --missing")
             if classify is None:
-                classify = set(smallest_distinct(values, 3, column.ranks)) in ({0, 1}, {-1, 1})
+                classify = _are_binary(values, column.ranks)
             if not classify:
                 return Target(values, None, (*notes, *conversion_notes(column)))
     place = f"{column.table.source}, column {quoted(column.name)}"
     target = _classes(column.labels, column.name, place, column.ranks)
     return target._replace(notes=(*notes, *target.notes))
+
+
+def derived_target(values: Floats, name: str, classify: bool | None, table: Table) -> Target:
+    """The left side of a formula, such as `log(wage)` or `claims > 0`."""
+    if classify or (classify is None and _are_binary(values, table.ranks)):
+        return _classes(_as_labels(values), name, f"{table.source}, {quoted(name)}", table.ranks)
+    return Target(values, None)
+
+
+def check_domain(column: Column, values: Floats, loss: Loss | None) -> None:
+    if isinstance(loss, LogLink):
+        needs = f"gives a target that this loss cannot fit: it must be {loss.domain}"
+        column.refuse(~loss.admits(values), needs)
 
 
 def libsvm_target(rows: SparseRows, classify: bool | None) -> Target:
@@ -72,8 +87,7 @@ def libsvm_target(rows: SparseRows, classify: bool | None) -> Target:
     count = rows.ranks.tally(len(rows))
     are_few = len(distinct) <= min(MAX_AUTOMATIC_LIBSVM_CLASSES, max(10, count / 2))
     if classify or (classify is None and are_few and (distinct % 1 == 0).all()):
-        cells = label_keys(pl.Series(rows.labels).cast(pl.String))
-        return _classes(cells, "label", rows.source, rows.ranks)
+        return _classes(_as_labels(rows.labels), "label", rows.source, rows.ranks)
     return Target(rows.labels, None)
 
 
@@ -83,6 +97,14 @@ def read_weights(column: Column) -> Floats:
     if not column.count(weights > 0):
         raise column.error("every weight is 0")
     return weights
+
+
+def _are_binary(values: Floats, ranks: Ranks) -> bool:
+    return set(smallest_distinct(values, 3, ranks)) in ({0, 1}, {-1, 1})
+
+
+def _as_labels(values: Floats) -> pl.Series:
+    return label_keys(pl.Series(values).cast(pl.String))
 
 
 def _classes(cells: pl.Series, name: str, place: str, ranks: Ranks) -> Target:
@@ -97,13 +119,6 @@ def _classes(cells: pl.Series, name: str, place: str, ranks: Ranks) -> Target:
             f"{place}: {labels.amount} distinct values in {rows:,} rows are too many for classes "
             f"(the limit is {MAX_CLASSES:,}, and half of the rows)"
         )
-    classes = _in_order(labels)
+    classes = in_order(labels.names)
     codes = label_codes(cells, classes).astype(float)
     return Target(codes, classes, tuple(labels.merge_notes(name)))
-
-
-def _in_order(labels: Labels) -> list[str]:
-    """Numbers go by size, so that of 0 and 1, or -1 and 1, the second is the positive class."""
-    names = pl.Series(labels.names)
-    numbers = names.cast(float, strict=False)
-    return labels.names if numbers.has_nulls() else names.gather(numbers.arg_sort()).to_list()

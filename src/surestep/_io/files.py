@@ -89,6 +89,11 @@ def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> Non
         in_use.add(os.path.realpath(path))
 
 
+def check_plot_name(path: Path | None) -> None:
+    if path and path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InputError(f"cannot draw {path}: --plot takes a .png, .svg or .pdf file")
+
+
 def write_atomically(path: Path, content: bytes) -> None:
     with open_output(path) as stream:
         stream.write(content)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,9 @@ def table_of(
     plain = pl.DataFrame({str(j): _plain(cells, dialect) for j, cells in enumerate(frame)})
     positions = np.arange(rows_above + 1, rows_above + len(frame) + 1)
     levels = {**declared, **(levels or {})}
-    return Table(source, frame.columns, plain, positions, dialect, form, levels=levels)
+    orders = {c.name: c.dtype.categories.to_list() for c in frame if isinstance(c.dtype, pl.Enum)}
+    table = Table(source, frame.columns, plain, positions, dialect, form)
+    return replace(table, levels=levels, orders=orders)
 
 
 def table_in_memory(frame: Any, dialect: Dialect) -> Table:
@@ -65,7 +68,8 @@ def table_in_memory(frame: Any, dialect: Dialect) -> Table:
 def _from_pandas(cells: Any) -> pl.Series:
     """Polars' own conversion needs PyArrow for any column of text."""
     if cells.dtype.name == "category":
-        levels = as_text(_from_pandas(cells.cat.categories.to_series())).cast(pl.Categorical)
+        levels = as_text(_from_pandas(cells.cat.categories.to_series()))
+        levels = levels.cast(pl.Enum(levels.drop_nulls().unique(maintain_order=True)))
         return levels.gather(pl.Series(cells.cat.codes.to_numpy(np.int64)).replace(-1, None))
     if cells.dtype.name.startswith("period"):
         cells = cells.dt.start_time

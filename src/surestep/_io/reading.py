@@ -100,7 +100,7 @@ def _scan(source: Source, wanted: Sequence[str], dialect: Dialect) -> Generator[
     if not isinstance(source, str | os.PathLike):
         yield table_in_memory(source, dialect)
         return
-    path = Path(source)
+    path = Path(source).expanduser()
     name = name_of(path)
     with open_input(path) as stream:
         start = stream.peek()

@@ -3,7 +3,7 @@
 import glob
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -34,6 +34,7 @@ class _Header(NamedTuple):
     separator: str | None = None
     has_header: bool = True
     levels: Levels | None = None
+    orders: Mapping[str, Sequence[str]] | None = None
     names: Sequence[str] = ()
     types: Sequence[pl.DataType | None] = ()
     """None for a column without values, whose type a writer may have had to guess."""
@@ -114,6 +115,7 @@ def _header(part: Data) -> _Header:
         separator=part.separator,
         has_header=part.has_header,
         levels=part.levels,
+        orders=part.orders,
         names=part.names,
         types=types,
     )
@@ -209,8 +211,8 @@ def _join_tables(
     origins = files.gather(np.repeat(np.arange(len(tables)), [len(table) for table in tables]))
     frame = pl.concat(frames, rechunk=False)
     table = Table(source, names, frame, positions, dialect, first.form, first.separator)
-    levels = _join_levels(headers)
-    return replace(table, has_header=first.has_header, levels=levels, origins=origins)
+    table = replace(table, levels=_join_levels(headers), orders=first.orders or {})
+    return replace(table, has_header=first.has_header, origins=origins)
 
 
 def _cast(cells: pl.Series, dtype: pl.DataType) -> pl.Series:

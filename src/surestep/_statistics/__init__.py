@@ -1,1 +1,1 @@
-"""What is computed from a fitted table model: predictions and scores."""
+"""From a dataset to a model that an analyst can report. The command and `surestep.fit` share it."""

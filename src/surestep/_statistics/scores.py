@@ -1,65 +1,82 @@
-"""How well a model does on rows that it was not fitted to."""
+"""How well a model does on some rows, each kind of model by its own loss."""
 
 import math
-from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 from sklearn import metrics
 
-from surestep._core import Floats
+from surestep._core import Array, Floats
 from surestep._encoding.dataset import EncodedRows
-from surestep._io.model_file import TableModel
-from surestep._statistics.predictions import estimator_of
-from surestep.linear_model import LinearClassifier
+from surestep._io.model_file import Scores, TableModel
+from surestep._losses import make_loss
+from surestep._statistics.estimation import linear_predictions
+from surestep._statistics.predictions import class_scores, log_chances, responses
 
 
-def score(model: TableModel, rows: EncodedRows) -> list[dict[str, float]]:
+def score(model: TableModel, rows: EncodedRows) -> list[Scores]:
     """One set of scores for the model, or one for each of its quantiles, on all ranks' rows."""
-    estimator, actual, ranks = estimator_of(model), rows.target, rows.ranks
-    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-    total = ranks.tally(weights.sum())
-    share = weights.sum() / total
-
-    def output(method: Callable[..., Floats]) -> Floats:
-        return method(rows.matrix) if len(rows) else np.empty((0, len(model.fits)))
-
-    def mean(metric: Callable[..., float], fit: Floats, **options: object) -> float:
-        own = metric(actual, fit, sample_weight=weights, **options) if share else 0.0
-        return float(ranks.tally(share * own))
-
-    predicted = output(estimator.predict)
-    if isinstance(estimator, LinearClassifier):
-        scores = {"accuracy": mean(metrics.accuracy_score, predicted)}
-        if hasattr(estimator, "predict_proba"):
-            chances = output(estimator.predict_proba)
-            scores["log_loss"] = mean(metrics.log_loss, chances, labels=estimator.classes_)
-        if len(estimator.classes_) == len(np.unique(ranks.join(np.unique(actual)))) == 2:
-            # The one score that is no mean over rows: it takes them all, in order of margin.
-            margins = output(estimator.decision_function)
-            actual, margins, weights = map(ranks.join, (actual, margins, weights))
-            scores["roc_auc"] = metrics.roc_auc_score(actual, margins, sample_weight=weights)
-        return [scores]
-
-    if model.quantiles:
-        return [
-            {
-                "pinball_loss": mean(metrics.mean_pinball_loss, fit, alpha=quantile),
-                "coverage": mean(_coverage, fit),
-            }
-            for quantile, fit in zip(model.quantiles, predicted.T, strict=True)
-        ]
-    squared_error = partial(mean, metrics.mean_squared_error)
-    centre = ranks.tally(weights @ actual) / total
-    residual, variance = squared_error(predicted), squared_error(np.full(len(rows), centre))
-    return [
-        {
-            "r2": 1 - residual / variance if variance else float(not residual),
-            "rmse": math.sqrt(residual),
-            "mae": mean(metrics.mean_absolute_error, predicted),
-        }
-    ]
+    linear = linear_predictions(model.estimates, rows)
+    with np.errstate(all="ignore"):
+        if model.classes:
+            found = [_of_classes(model, linear, rows)]
+        elif model.quantiles:
+            fits = zip(model.quantiles, responses(model, linear).T, strict=True)
+            found = [_of_quantile(quantile, fit, rows) for quantile, fit in fits]
+        else:
+            found = [_of_numbers(model, linear, rows)]
+    return [{k: float(v) if math.isfinite(v) else None for k, v in each.items()} for each in found]
 
 
-def _coverage(actual: Floats, fit: Floats, sample_weight: Floats) -> float:
-    return float(np.average(actual <= fit, weights=sample_weight))
+def _mean(values: Array, rows: EncodedRows) -> float:
+    weights = rows.row_weights
+    return rows.ranks.tally(weights @ values) / rows.ranks.tally(weights.sum())
+
+
+def _explained(left: float, whole: float) -> float:
+    return 1 - left / whole if whole else float(not left)
+
+
+def _of_classes(model: TableModel, linear: Floats, rows: EncodedRows) -> dict[str, float]:
+    actual, ranks = rows.target.astype(int), rows.ranks
+    scores = {"accuracy": _mean(class_scores(linear).argmax(axis=1) == actual, rows)}
+    if (logarithms := log_chances(model, linear)) is not None:
+        scores["log_loss"] = -_mean(logarithms[np.arange(len(rows)), actual], rows)
+    if len(model.fits) == 1 and len(np.unique(ranks.join(np.unique(actual)))) == 2:
+        # It is no mean over rows: it takes them all, in order of margin.
+        actual, margins, weights = map(ranks.join, (actual, linear[:, 0], rows.row_weights))
+        scores["roc_auc"] = metrics.roc_auc_score(actual, margins, sample_weight=weights)
+    return scores
+
+
+def _of_quantile(quantile: float, fit: Floats, rows: EncodedRows) -> dict[str, float]:
+    """Koenker and Machado's pseudo-R^2 is the share of the best constant's loss that is gone."""
+    loss, offset = (
+        make_loss("quantile", quantile=quantile),
+        0 if rows.offset is None else rows.offset,
+    )
+    values, weights = map(rows.ranks.join, (rows.target - offset, rows.row_weights))
+    shares = None if rows.weights is None else weights  # Without them there is no need to sort.
+    constant = np.quantile(values, quantile, method="inverted_cdf", weights=shares)
+    pinball, plain = (
+        _mean(loss.value(each, rows.target), rows) for each in (fit, constant + offset)
+    )
+    return {
+        "pinball_loss": pinball,
+        "coverage": _mean(rows.target <= fit, rows),
+        "pseudo_r2": _explained(pinball, plain),
+    }
+
+
+def _of_numbers(model: TableModel, linear: Floats, rows: EncodedRows) -> dict[str, float]:
+    actual, fit, [loss] = rows.target, responses(model, linear)[:, 0], model.losses
+    squared, variance = (_mean((actual - each) ** 2, rows) for each in (fit, _mean(actual, rows)))
+    scores = {
+        "r2": _explained(squared, variance),
+        "rmse": math.sqrt(squared),
+        "mae": _mean(np.abs(actual - fit), rows),
+    }
+    if loss.log_link:
+        scores = {"deviance": 2 * _mean(loss.value(linear[:, 0], actual), rows), **scores}
+    if model.loss == "absolute_error":
+        scores["pseudo_r2"] = _of_quantile(0.5, fit, rows)["pseudo_r2"]
+    return scores

@@ -5,22 +5,25 @@ from typing import Annotated
 
 from typer import Option
 
-from surestep._cli.options import check_plot_name
 from surestep._cli.output.terminal import tell
-from surestep._io.files import check_outputs
+from surestep._io.files import check_outputs, check_plot_name
 
 
 def demo(
     plot: Annotated[Path, Option(help="Where to draw the plot.")] = Path("surestep-demo.png"),
 ) -> None:
-    """Fit real medical spending, beside scikit-learn's SGD."""
+    """Fit real medical spending, beside the usual tools."""
     check_plot_name(plot)
     check_outputs([plot], inputs=[])
 
-    from surestep._cli.output.plots import save_figure
-    from surestep._cli.spending import draw_study, print_study, run_study
+    from surestep._cli.spending import Study
 
-    study = run_study()
-    print_study(study)
-    save_figure(draw_study(study), plot)
+    tell("The first run compiles the solver, which takes a while.")
+    study = Study()
+    for page in study.pages():
+        print(page, end="\n\n", flush=True)
+    model = study.quantiles()
+    print("4. Dollars a year for one unit of each term, from light to heavy spenders\n")
+    print(model.summary())
+    model.plot(plot)
     tell(f"Saved the plot to {plot}.")

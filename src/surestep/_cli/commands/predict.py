@@ -8,7 +8,7 @@ from typing import IO, Annotated
 from typer import Argument, Option
 
 from surestep._cli.options import FileOptions
-from surestep._cli.output.terminal import printable, printing, tell
+from surestep._cli.output.terminal import printing, tell
 from surestep._core import InputError, counted
 from surestep._io.files import (
     COMPRESSED_SUFFIXES,
@@ -17,6 +17,7 @@ from surestep._io.files import (
     open_output,
     scratch_file,
 )
+from surestep._io.printable import printable
 
 _NOT_CSV = (
     ".parquet",
@@ -42,6 +43,13 @@ def predict(
         list[str] | None,
         Option(metavar="COLUMN", help="Copy these columns, such as an ID, to the output."),
     ] = None,
+    interval: Annotated[
+        float | None,
+        Option(metavar="LEVEL", help="Add a band that holds this share of rows, such as 0.9."),
+    ] = None,
+    strict: Annotated[
+        bool, Option("--strict", help="Refuse categories and gaps that fitting did not see.")
+    ] = False,
 ) -> None:
     """Predict every row of a table from a saved model."""
     if output == STANDARD_STREAM:
@@ -56,7 +64,7 @@ def predict(
     from surestep._statistics.predictions import Predictor
 
     model = load_model(model_file)
-    predictor = Predictor(model, keep or ())
+    predictor = Predictor(model, keep or (), strict, interval)
     # Nothing is shown before the last row is done, so an error leaves no partial result.
     with open_output(output) if output else scratch_file() as draft:
         with read_batches(file, model.columns, reading.dialect(model.habits)) as batches:

@@ -72,7 +72,7 @@ def reproduce(
     _make_folder(output)
     check_outputs([path for each in chosen for path in _files(each, output)], inputs=[])
 
-    from surestep._cli.output.plots import save_figure
+    from surestep._statistics.plots import save_figure
 
     started = time.perf_counter()
     setting = _study(quick, network, output) if networks else quick

@@ -1,9 +1,6 @@
-"""Pictures. A bare `Figure` needs no display and leaves Matplotlib's global state alone."""
+"""The picture of a fit with no formula: its progress, and its strongest terms."""
 
-import io
 import math
-import warnings
-from pathlib import Path
 
 import matplotlib
 import numpy as np
@@ -11,25 +8,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from surestep._cli.output.report import MOST_FITS_SIDE_BY_SIDE, effects, strongest
-from surestep._cli.output.terminal import printable
-from surestep._cli.training import TableFit
-from surestep._io.files import write_atomically
+from surestep._statistics.coefficients import Coefficients, strongest
+from surestep._statistics.fitting import TableFit
+from surestep._statistics.plots import short
+from surestep._statistics.summary import MOST_FITS_SIDE_BY_SIDE
 from surestep.plotting._seeds import new_figure
 
 MOST_BARS = 15
-LONGEST_LABEL = 36
 SMALLEST_GAP = 1e-12
-
-_NO_TIMESTAMP = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
-
-
-def save_figure(figure: Figure, path: Path) -> None:
-    picture, form = io.BytesIO(), path.suffix[1:].lower()
-    with warnings.catch_warnings(), matplotlib.rc_context({"svg.hashsalt": "surestep"}):
-        warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        figure.savefig(picture, format=form, metadata=_NO_TIMESTAMP.get(form))
-    write_atomically(path, picture.getvalue())
 
 
 @matplotlib.rc_context({"text.parse_math": False})
@@ -38,14 +24,9 @@ def _label_as_text(
 ) -> None:
     """All of the user's words go on here, where a pair of dollar signs is not mathematics."""
     figure.suptitle(title)
-    axes.set_yticks(range(len(terms)), [_short(term) for term in terms], parse_math=False)
+    axes.set_yticks(range(len(terms)), [short(term) for term in terms], parse_math=False)
     if len(fits) > 1:
-        axes.legend(axes.containers, [_short(fit) for fit in fits], frameon=False)
-
-
-def _short(text: str) -> str:
-    text = printable(text)
-    return text if len(text) <= LONGEST_LABEL else f"{text[: LONGEST_LABEL - 3]}..."
+        axes.legend(axes.containers, [short(fit) for fit in fits], frameon=False)
 
 
 def draw_fit(result: TableFit) -> Figure:
@@ -53,8 +34,9 @@ def draw_fit(result: TableFit) -> Figure:
     figure, (left, right) = new_figure(2)
     _draw_progress(left, result)
 
-    sizes, fits, terms = effects(result), model.fits, model.terms
-    top = strongest(sizes, MOST_BARS)
+    table = Coefficients.of(model)
+    sizes, fits, terms = table.effects, table.fits, table.terms
+    top = strongest(sizes, MOST_BARS, np.arange(len(terms)) >= model.has_intercept)
     what = "coefficient \N{MULTIPLICATION SIGN} standard deviation"
     if len(fits) > MOST_FITS_SIDE_BY_SIDE:
         sizes, fits = np.abs(sizes).max(axis=0, keepdims=True), []
@@ -67,9 +49,9 @@ def draw_fit(result: TableFit) -> Figure:
     right.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     right.set(title="Strongest terms", xlabel=what)
 
-    subject = _short(model.target or "label")
+    subject = short(model.target or "label")
     if model.classes and len(model.classes) == 2:
-        subject += f" = {_short(model.classes[1])}"
+        subject += f" = {short(model.classes[1])}"
     _label_as_text(figure, right, f"{subject} ({model.loss})", [terms[j] for j in top], fits)
     return figure
 

@@ -1,0 +1,107 @@
+"""Pictures of coefficients. A bare `Figure` needs no display and leaves pyplot alone."""
+
+import io
+import math
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from surestep._core import InputError, listed, quoted
+from surestep._io.files import check_plot_name, write_atomically
+from surestep._io.model_file import TableModel
+from surestep._io.printable import printable
+from surestep._statistics.coefficients import Coefficients, strongest
+
+MOST_PANELS = 12
+MOST_ROWS = 25
+LONGEST_LABEL = 36
+
+_NO_TIMESTAMP = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+
+
+class Picture(Figure):
+    """A figure that a notebook shows even before pyplot is imported."""
+
+    def _repr_png_(self) -> bytes:
+        return _rendered(self, "png")
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    check_plot_name(path)
+    write_atomically(path, _rendered(figure, path.suffix[1:].lower()))
+
+
+def short(text: str) -> str:
+    text = printable(text)
+    return text if len(text) <= LONGEST_LABEL else f"{text[: LONGEST_LABEL - 3]}..."
+
+
+@matplotlib.rc_context({"text.parse_math": False})  # The user's dollar signs are no mathematics.
+def draw_coefficients(model: TableModel, terms: Sequence[str] | None = None) -> Figure:
+    """Each coefficient against the quantile if there are several, and otherwise all in a column."""
+    table, quantiles = Coefficients.of(model), model.quantiles or []
+    if len(quantiles) > 1:
+        figure = _by_quantile(table, _chosen(table, terms, MOST_PANELS), quantiles)
+    else:
+        figure = _in_a_column(table, _chosen(table, terms, MOST_ROWS))
+    intervals = ", with 95% intervals" if np.isfinite(table.std_error).any() else ""
+    figure.suptitle(f"{short(model.target or 'label')}{intervals}")
+    return figure
+
+
+def _chosen(table: Coefficients, terms: Sequence[str] | None, most: int) -> list[int]:
+    if terms:
+        for term in {*terms} - {*table.terms}:
+            raise InputError(f"the model has no term {quoted(term)}, only {listed(table.terms)}")
+        return [table.terms.index(term) for term in terms]
+    varies = ~np.isnan(table.estimate[0]) & (table.deviations > 0)
+    among = next((each for each in (varies & ~table.folded(most)[1], varies) if each.any()), True)
+    return sorted(strongest(table.effects, most, among))
+
+
+def _by_quantile(table: Coefficients, chosen: list[int], quantiles: list[float]) -> Figure:
+    columns = math.ceil(len(chosen) ** 0.5)
+    rows, order = math.ceil(len(chosen) / columns), np.argsort(quantiles)
+    figure = Picture(figsize=(1 + 3.2 * columns, 0.8 + 2.6 * rows), dpi=130, layout="constrained")
+    for place, j in enumerate(chosen, start=1):
+        axes, x = figure.add_subplot(rows, columns, place), np.array(quantiles)[order]
+        axes.fill_between(x, table.lower[order, j], table.upper[order, j], alpha=0.25, linewidth=0)
+        axes.plot(x, table.estimate[order, j], "o-", markersize=3)
+        axes.set(title=short(table.terms[j]), ylim=axes.get_ylim())
+        axes.axhline(0, color="gray", linewidth=0.8)
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.supxlabel("quantile")
+    figure.supylabel("coefficient")
+    return figure
+
+
+def _in_a_column(table: Coefficients, chosen: list[int]) -> Figure:
+    figure = Picture(figsize=(7.5, 1.8 + 0.35 * len(chosen)), dpi=130, layout="constrained")
+    axes, scales = figure.add_subplot(), np.where(table.deviations > 0, table.deviations, 1)[chosen]
+    for k in range(len(table.fits)):
+        places = np.arange(len(chosen)) + 0.6 * ((k + 0.5) / len(table.fits) - 0.5)
+        estimate, upper = (each[k, chosen] * scales for each in (table.estimate, table.upper))
+        axes.errorbar(estimate, places, xerr=upper - estimate, fmt="o", markersize=4)
+    axes.axvline(0, color="gray", linewidth=0.8)
+    axes.set_yticks(range(len(chosen)), [short(table.terms[j]) for j in chosen], parse_math=False)
+    axes.invert_yaxis()
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    per = " \N{MULTIPLICATION SIGN} standard deviation" if (scales != 1).any() else ""
+    axes.set_xlabel(f"coefficient{per}")
+    axes.spines[["top", "right"]].set_visible(False)
+    if 1 < len(table.fits) <= MOST_PANELS:
+        axes.legend(axes.containers, [short(fit) for fit in table.fits], frameon=False)
+    return figure
+
+
+def _rendered(figure: Figure, form: str) -> bytes:
+    picture = io.BytesIO()
+    with warnings.catch_warnings(), matplotlib.rc_context({"svg.hashsalt": "surestep"}):
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        figure.savefig(picture, format=form, metadata=_NO_TIMESTAMP.get(form))
+    return picture.getvalue()

@@ -1,0 +1,110 @@
+import math
+import re
+from io import StringIO
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+from surestep import fit, load
+
+CLAIMS = "claims,town,years,firm\n" + "".join(
+    f"{claims},{town},{years},{k}\n"
+    for k in range(10)
+    for claims, town, years in [(1, "Bern", 1), (2, "Bern", 2), (5, "Zug", 1), (7, "Zug", 3)]
+)
+
+
+def test_a_formula_gives_pythons_model(surestep, rents):
+    line = "fit data.csv --quantile 0.3,0.7 -o model.json --plot fit.svg --formula"
+    outcome = surestep(line, "log(rent) ~ area + town", data=rents)
+    own = fit("log(rent) ~ area + town", "data.csv", quantile=[0.3, 0.7])
+    own.save("own.json")
+    assert Path("own.json").read_bytes() == Path("model.json").read_bytes()
+    assert own.summary().startswith(outcome.out.rstrip())
+    written = pl.read_csv(StringIO(surestep("predict own.json data.csv --interval 0.8").out))
+    assert written["lower", "upper"].to_numpy() == pytest.approx(
+        own.predict_interval("data.csv", 0.8)
+    )
+    assert written[:, 1:3].to_numpy() == pytest.approx(own.predict("data.csv"))
+
+
+def test_the_default_penalty_is_printed_and_a_formula_has_none(surestep, votes):
+    out = surestep("fit data.csv --target vote", data=votes).out
+    assert "Penalty: alpha 0.0001" in out
+    assert "Standard errors: none, because a penalty" in out
+    [logit] = surestep("fit data.csv --json --formula vote~x").json["fits"]
+    assert logit["coefficients"]["x"] == pytest.approx(math.log(9))
+    assert logit["std_error"]["x"] == pytest.approx((2 / 5 + 2 / 15) ** 0.5)  # Woolf's formula.
+
+
+def test_an_offset_and_clusters_are_no_features(surestep):
+    line = "fit data.csv --target claims --loss poisson --offset log(years) --cluster firm"
+    report = surestep(f"{line} --tol 1e-10 --json -o model.json", data=CLAIMS).json
+    assert report["fits"][0]["coefficients"] == pytest.approx({"town = Zug": math.log(3)})
+    assert report["standard_errors"] == "sandwich, in 10 clusters of 'firm'"
+    out = surestep("predict model.json new.csv", new="town,years\nZug,10\n").out
+    assert float(out.split()[1]) == pytest.approx(30)
+    assert load("model.json").predict("new.csv") == pytest.approx([30])
+
+
+def test_complete_cases(surestep, rents):
+    data = rents + "9999,,Sion\n9999,50,\n"
+    outcome = surestep("fit data.csv --target rent --complete-cases --tol 1e-10 --json", data=data)
+    assert outcome.json["fits"][0]["coefficients"] == pytest.approx({"area": 20, "town = Zug": 300})
+    assert "Left out 2 rows with a gap in 'area', 'town'." in outcome.err
+
+
+def test_a_strict_prediction_refuses_an_unseen_category(surestep, rents):
+    surestep("fit data.csv --target rent -o model.json", data=rents)
+    outcome = surestep("predict model.json new.csv --strict", new="area,town\n5,Zug\n5,Sion\n")
+    assert (outcome.code, outcome.out) == (1, "")
+    assert "new.csv, line 3, column 'town': 'Sion' is a category not seen" in outcome.err
+
+
+def test_a_term_that_is_not_identified_keeps_its_number_in_json_only(surestep):
+    rng, person = np.random.default_rng(0), np.arange(600) // 6
+    columns = {"y": rng.normal(size=600) + person, "x": rng.normal(size=600), "odd": person % 2}
+    pl.DataFrame(columns | {"person": person}).write_csv("data.csv")
+    line = "fit data.csv --target y --categorical person"
+    report = surestep(f"{line} --json").json
+    assert "odd" in report["not_identified"]
+    assert "x" not in report["not_identified"]
+    assert isinstance(report["fits"][0]["coefficients"]["odd"], float)
+    assert re.search(r"\nx +-?\d.*\nodd +not identified\nperson +99 terms\n", surestep(line).out)
+
+
+def test_without_a_formula_quantiles_may_cross_as_they_always_have(surestep):
+    data = "y,x\n" + "".join(f"{y * x},{x}\n" for x in (1, 2) for y in range(1, 12))
+    surestep("fit data.csv --target y --quantile 0.2,0.8 -o model.json", data=data)
+    outcome = surestep("predict model.json new.csv", new="x\n-1\n")
+    assert [*map(float, outcome.out.split()[1].split(","))] == pytest.approx([-3, -3, -9], abs=0.1)
+    assert "The quantiles cross in 1 row" in outcome.err
+    assert load("model.json").predict("new.csv")[0] == pytest.approx([-9, -3], abs=0.1)
+
+
+def test_balanced_classes_get_the_errors_of_their_weights(surestep, votes):
+    data = votes + "no,0\nno,1\n" * 10
+    line = "fit data.csv --formula vote~x --json"
+    balanced = surestep(f"{line} --balanced", data=data).json["fits"][0]["std_error"]
+    weighted = data.replace("x\n", "x,w\n").replace("yes,0", "yes,0,2").replace("yes,1", "yes,1,2")
+    weighted = re.sub(r"(no,\d)", r"\1,1", weighted)
+    assert surestep(f"{line} --weights w", data=weighted).json["fits"][0][
+        "std_error"
+    ] == pytest.approx(balanced)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--formula rent~area --target rent", "leave out --target"),
+        ("--formula rent~aera", "did you mean 'area'"),
+        ("--target rent --loss huber --epsilon big", "a number, or auto"),
+        ("--formula rent-1000~area --loss gamma", "line 2, column 'rent': '690'"),
+    ],
+)
+def test_bad_options_get_one_line(surestep, rents, options, message):
+    outcome = surestep(f"fit data.csv {options}", data=rents)
+    assert (outcome.code, outcome.err.count("\n")) == (1, 1)
+    assert message in outcome.err
