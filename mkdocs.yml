@@ -16,6 +16,7 @@ nav:
       - network-benchmarks.md
   - Oracles:
       - methods.md
+      - oracle-defaults.md
       - theory.md
   - distributed.md
   - The papers:

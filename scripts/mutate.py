@@ -17,8 +17,10 @@ import pytest
 import scipy.optimize  # noqa: F401 (imported once here, and not in every fork)
 
 SOURCE = Path(__file__).resolve().parents[1] / "src" / "surestep"
-RULES = ["_rules/*.py", "_losses/*.py", "methods/_automatic.py", "methods/_robust_gradient.py"]
-TESTS = ["tests/_rules", "tests/_losses", "tests/methods/test_twins.py"]
+DEFAULTS = ["_automatic.py", "_path.py", "_robust_gradient.py", "_step_sizes.py"]
+RULES = ["_rules/*.py", "_losses/*.py", *(f"methods/{name}" for name in DEFAULTS)]
+TWINS = "tests/methods/test_twins.py"
+TESTS = {"_rules": ["tests/_rules", TWINS], "_losses": ["tests/_losses"], "methods": [TWINS]}
 SECONDS = 60
 SWAPS = {ast.Add: ast.Sub, ast.Sub: ast.Add, ast.Mult: ast.Div, ast.Div: ast.Mult}
 NEGATIONS = {ast.Lt: ast.GtE, ast.LtE: ast.Gt, ast.Gt: ast.LtE, ast.GtE: ast.Lt, ast.Eq: ast.NotEq}
@@ -87,7 +89,7 @@ def survives(path, tree):
         "-o",
         "filterwarnings=error",
     ]
-    os._exit(pytest.main([*options, *TESTS]))
+    os._exit(pytest.main([*options, *TESTS[path.parent.name]]))
 
 
 def main():

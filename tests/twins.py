@@ -3,6 +3,8 @@
 A twin shares no code with the package. It branches freely, and its constants are literals.
 """
 
+import itertools
+
 import numpy as np
 from numpy.linalg import norm
 
@@ -84,61 +86,114 @@ def trust(square, error):
     return max(1 - error / square, 0) if square else 0.0
 
 
+def recent(age, recency):
+    return recency / (age + recency)
+
+
 class Worker:
+    """docs/methods.md, "The estimate"."""
+
     def __init__(self, oracle, rng):
         self.oracle, self.rng = oracle, rng
-        self.shift = self.remainder = self.variance = 0.0
-        self.scale = self.record = self.latest = self.repeated = 0.0
+        self.shift = self.remainder = self.variance = self.patience = 0.0
+        self.scale = self.record = self.latest = self.raised = self.surging = 0.0
 
-    def draw(self, x, n):
+    def draw(self, x, n, age, metric):
         g = self.oracle(x, self.rng)
         shift, difference = self.shift, g - self.shift
-        length = norm(difference)
+        length = norm(metric**0.5 * difference)
+        repeated = min(length, self.latest)
         if g.any() and not self.scale:
-            self.scale = min(length, self.latest)
-        level = 1.2 * max(self.scale, self.repeated)
-        tight, loose = (min(length, each) for each in (level, max(level, 1.5 * self.record)))
+            self.scale = repeated
+        level = 1.1 * max(self.scale, self.raised)
+        tight, loose = (min(length, each) for each in (level, max(level, 2 * self.record)))
         unit = difference / (length or 1)
-        weight = 2 / (n + 2)
+        self.record = max(self.record * n / (n + 1), loose)
+        self.patience = max(self.patience - 1, n * (loose - tight) / (self.record or 1))
+        weight = 0 if self.surging else recent(max(age, self.patience), 1.3)
         self.remainder = toward(self.remainder, (loose - tight) * unit, weight)
-        self.variance = (1 - weight) ** 2 * self.variance + (weight * (loose - tight)) ** 2
+        self.variance = (1 - weight) ** 2 * self.variance + (weight * (loose - tight) * unit) ** 2
         self.shift = shift + 0.2 * tight * unit
-        self.record = max(self.record * n / (n + 1.5), loose)
         if g.any():
-            self.scale = toward(self.scale, tight, 4 / (n + 4))
-            self.latest, self.repeated = length, min(length, self.latest)
-        return shift + tight * unit, tight * unit, self.remainder, self.variance
+            self.scale = toward(self.scale, tight, recent(age, 6))
+        fastest = 2 * max(self.scale, tight, norm(metric**0.5 * self.shift))
+        self.surging = repeated > fastest
+        if g.any():
+            self.latest, self.raised = length, min(repeated, fastest)
+        return shift + tight * unit, tight * unit, self.remainder, self.variance, self.surging
 
 
-def default(oracles, x, prox, steps, extragradient):
-    """docs/methods.md, "The defaults". Yields the iterate and the recommended point."""
+class Pace:
+    """docs/methods.md, "The step"."""
+
+    def __init__(self, radius, low, high):
+        self.radius, self.low, self.high = radius, low, high
+        self.step = self.squares = self.noise = 0.0
+
+    def update(self, square, noise, distance, tick, age, hurry=0):
+        if square:
+            kept = 1 - recent(age + 1, 3.8)
+            self.squares, self.noise = kept * self.squares + square, kept * self.noise + noise
+        self.radius = max(self.radius * (1 - 3.5 * tick), distance)
+        low = self.low * self.radius / (self.squares + 8 * self.noise + 1e-300) ** 0.5
+        high = self.high * self.radius / (self.squares + 1e-300) ** 0.5
+        low = min(toward(low, high, hurry), self.step * (1 + (age + 1) ** -0.5))
+        self.step = min(max(self.step * (1 - tick / 2), low), high)
+
+    def extent(self, terms):
+        return self.radius**0.6 * ((self.squares + 0.3 * self.noise) / (terms or 1)) ** 0.5
+
+
+def default(oracles, x, prox, separable, extragradient):
+    """docs/methods.md, "The defaults". Yields the iterate and recommended point of each move."""
     workers = [Worker(each, np.random.default_rng([0, i])) for i, each in enumerate(oracles)]
-    slow, fast, radius, squares, spread, draws = x, x, 1e-4 * (1 + norm(x)), 0.0, 0.0, 0
+    long = slow = middle = fast = x = prox(x, 0)
+    shared = Pace(1e-4 * norm(x) + 1e-6, 1.6, 4.5)
+    own = [Pace(0, 0.54, 2) for _ in x] if separable else []
+    metric, age, terms, spread, heading, scatter, steps, gradient = 1, 0, 0, 0, 0, 0, 0, 0
 
-    def estimate(at):
-        nonlocal squares, draws
-        columns = zip(*(worker.draw(at, draws) for worker in workers), strict=True)
-        gradient, difference, remainder, variance = (np.mean(each, axis=0) for each in columns)
-        variance /= len(workers)
-        share = trust(remainder @ remainder, 1.2 * variance)
-        squares += difference @ difference + share**2 * draws * variance
-        draws += 1
-        return gradient + share * remainder, min(1 + k / 50, 4) * radius / (squares or 1) ** 0.5
-
-    for k in range(steps):
-        squares *= 1 - 3 / (k + 4)
-        gradient, step = estimate(x)
+    for n in itertools.count():
+        origin, probe = x, toward(x, fast, 0.6)
         if extragradient:
-            term = prox(x - 4 * step * gradient, 4 * step)
-            gradient, step = estimate(term)
-            x = prox(x - step / 2 * gradient, step / 2)
-        else:
-            x = term = prox(x - step * gradient, step)
-        faded = radius * (1 - 3 / (k + 13)) if squares else radius
-        radius = max(faded, min(norm(x - slow), radius * (1 + (k + 1) ** -0.5)))
-        slow, fast = toward(slow, term, 2 / (k + 2)), toward(fast, term, 30 / (k + 30))
-        spread = toward(spread, norm(term - fast) ** 2, 30 / (k + 30))
-        yield x, toward(slow, fast, trust(norm(fast - slow) ** 2, 3 * spread))
+            origin = toward(x, slow, 1 / (age + 2))
+            probe = prox(origin - 3 * steps * gradient, 3 * steps)
+        columns = zip(*(worker.draw(probe, n, age, metric) for worker in workers), strict=True)
+        gradient, surprise, remainder, variance, surge = (np.mean(c, axis=0) for c in columns)
+        variance /= len(workers)
+        gradient += trust(sum(metric * remainder**2), sum(metric * variance)) * remainder
+        if not shared.squares:
+            shared.step = shared.radius / (norm(gradient) or 1)
+        steps = metric * min(
+            shared.step, 2.5 * shared.radius / (norm(metric**0.5 * surprise) or 1e-99)
+        )
+        x = prox(origin - steps * gradient, steps) if n else origin
+
+        middle = toward(middle, x, recent(age, 17))
+        offset = (1 - surge) * abs(middle - slow)
+        long, slow = toward(long, x, recent(age, 1.2)), toward(slow, x, recent(age, 2.7))
+        fast = toward(fast, x, recent(age, 25))
+        spread = toward(spread, sum((x - fast) ** 2 / metric), recent(age, 25))
+        yield x, toward(fast, long, (1 - trust(sum((fast - long) ** 2 / metric), 12 * spread)) ** 2)
+
+        mapping = (origin - x) / steps
+        noises = np.where(mapping, age * variance, 0)
+        square, weight = sum(metric * mapping**2), recent(age, 3)
+        heading, scatter = (
+            toward(heading, mapping, weight),
+            (1 - weight) ** 2 * scatter + weight**2 * square,
+        )
+        hurry = trust(sum(metric * heading**2), 4 * scatter + 16 * shared.noise / (age + 2) ** 2)
+        tick, extent = 1 / (age + 12) if square else 0, shared.extent(terms)
+        distance = norm((offset + 1e-12 * abs(x)) / metric**0.5)
+        shared.update(square, sum(metric * noises), distance, tick, age, hurry)
+        for i, pace in enumerate(own):
+            pace.update(mapping[i] ** 2, noises[i], offset[i], tick, age)
+            pace.step = max(pace.step, shared.step)
+        if own:
+            metric = np.array([pace.step for pace in own]) / shared.step
+        if square:
+            terms = terms * (1 - recent(age + 1, 3.8)) + 1
+        age = min(age * (shared.extent(terms) + 1e-300) / (extent + 1e-300) + 1, n + 1)
 
 
 def batches(name):

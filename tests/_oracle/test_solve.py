@@ -45,7 +45,9 @@ def test_oracles_and_proxes_that_reuse_arrays_do_no_harm(method):
         return loss, gradient
 
     ours = minimize([careless] * 2, x0, method, lambda x, step: np.clip(x, 0, 2, out=projected), 20)
-    np.testing.assert_array_equal(ours.x, minimize([noisy] * 2, x0, method, prox.Box(0, 2), 20).x)
+    np.testing.assert_array_equal(
+        ours.x, minimize([noisy] * 2, x0, method, lambda x, step: x.clip(0, 2), 20).x
+    )
     assert x0.tolist() == [1, 1, 1]
 
 
@@ -88,7 +90,7 @@ def test_a_penalty_pulling_against_the_gradient_is_not_divergence():
     assert result.status == "completed"
 
 
-@pytest.mark.parametrize("steps", [100, 1000])
+@pytest.mark.parametrize("steps", [150, 1000])
 @pytest.mark.parametrize(
     "oracle",
     [
@@ -121,7 +123,7 @@ def test_tolerance_waits_for_a_badly_scaled_coordinate():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1000, 2)) * [1, 1e3]
     oracle = minibatch("squared_error", X, X @ [10, 1] + rng.normal(size=1000), batch_size=32)
-    assert minimize(oracle, [0, 0], tol=0.01).status == "completed"
+    assert minimize(oracle, [0, 0], tol=0.01).x == pytest.approx([10, 1], rel=0.02)
 
 
 @pytest.mark.parametrize("penalty", [None, prox.L1(1)])

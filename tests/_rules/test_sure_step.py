@@ -17,7 +17,7 @@ from surestep._rules.updates import MeasureGradient
     ],
 )
 def test_the_rule_follows_its_twin(stress, robust, bound):
-    rule, means, sums, outliers = SureStepRule(), Statistics(), (0.0, 0.0), 0
+    rule, means, sums, outliers = SureStepRule(), Statistics(*[0.0] * 8), (0.0, 0.0), 0
     y, z, square = np.ones(3), np.ones(3), np.zeros(3)
     twin = twins.SureStep(y, bound, robust)
     for k, batch in enumerate(twins.batches(stress)):

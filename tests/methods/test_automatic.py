@@ -5,7 +5,7 @@ import pytest
 
 from surestep import methods, minimize, prox, solve_vi
 from surestep._experiments.ensemble import NoisyProblem, run_ensemble
-from surestep._experiments.noise import pareto
+from surestep._experiments.noise import gaussian, pareto
 
 ROTATION = np.array([[0.0, 1.0], [-1.0, 0.0]])
 
@@ -41,6 +41,13 @@ def test_skewed_noise_of_infinite_variance_leaves_no_bias(method, field):
     )
     # The best possible rate, k^(-1/3), gives a factor of 0.4.
     assert late < 0.55 * early
+
+
+def test_noise_does_not_keep_a_game_circling():
+    problem = NoisyProblem([lambda x: (x - 2) @ ROTATION], gaussian, np.zeros(2), np.full(2, 2.0))
+    (points,) = run_ensemble(problem, methods.AutoExtragradient(), [4000], seeds=20)
+    # The mean of all 8,000 draws would have a median error of 0.013.
+    assert np.median(problem.distance(points.recommended)) < 0.03
 
 
 def test_gradients_that_are_mostly_zero():
@@ -79,3 +86,41 @@ def test_a_minibatched_bilinear_game(seed):
         return np.r_[payoff @ x[5:], -payoff.T @ x[:5]]
 
     assert solve_vi(operator, np.ones(10), seed=seed).x == pytest.approx(np.zeros(10), abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("field", "x0", "box", "solution"),
+    [
+        (lambda x: x - 1, [0], None, 1),
+        (lambda x: x - 1, [0], prox.Box(-10, 10), 1),
+        (lambda x: np.tanh(x - 1), [0], None, 1),
+        (lambda q: q + q.sum() - 90, [1, 1], prox.Box(0, 100), 30),
+    ],
+    ids=["line", "box", "bounded", "Cournot"],
+)
+def test_textbook_variational_inequalities(field, x0, box, solution):
+    result = solve_vi(lambda x, rng: field(x), x0, prox=box)
+    np.testing.assert_allclose(result.x, solution)
+    assert result.solved
+
+
+@pytest.mark.parametrize(
+    ("gradient", "x0"),
+    [(lambda x: np.expm1(x - 1), 21), (lambda x: np.expm1(x - 1), -30), (lambda x: x - 1, 1e9)],
+    ids=["steep", "flat before a wall", "far"],
+)
+def test_the_start_is_forgotten(gradient, x0):
+    assert minimize(lambda x, rng: (None, gradient(x)), [x0]).x == pytest.approx([1])
+
+
+@pytest.mark.parametrize("box", [None, prox.NonNegative()])
+def test_coordinates_in_different_units_need_no_rescaling(box):
+    units = np.array([1e-2, 1, 1e2])
+    result = minimize(lambda x, rng: (None, (x / units - 1) / units), np.zeros(3), prox=box)
+    np.testing.assert_allclose(result.x, units, rtol=1e-3)
+
+
+def test_a_default_steps_back_into_the_oracles_domain():
+    result = minimize(lambda x, rng: (None, 1 - 1 / x if x > 0 else [np.nan]), [20.0])
+    assert result.history.skipped
+    assert result.x == pytest.approx([1])

@@ -1,5 +1,6 @@
 """What `minimize` and `solve_vi` report."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -74,9 +75,17 @@ class Result:
     status
         "completed" if all steps were taken, "settled" if `tol` was met, "stopped" by the callback,
         "diverged", or "non_finite" if the oracle kept returning NaN or infinity. The last two come
-        with a RuntimeWarning.
+        with a RuntimeWarning, as does a default method that stalls or ends worse than it began.
     message
-        The status in a sentence, with what to change if the run failed.
+        The status, then whether the run reached a solution, is still improving, stalled or
+        diverged, and what to change.
+    solved
+        Whether the residual shows a solution: it is lost in its noise or falling fast, and what is
+        left of the way is under 0.2% of the way from the start. That is evidence, not a proof.
+    residual, residual_noise, initial_residual
+        The norm of the prox-gradient mapping over the last third of the run, its standard error,
+        and its norm over the first four steps. Without a prox, the mapping is the mean gradient.
+        They are NaN for fewer than 36 steps.
     """
 
     x: Array
@@ -86,6 +95,10 @@ class Result:
     message: str
     history: History = field(repr=False)
     _run: Any = field(repr=False)
+    solved: bool = False
+    residual: float = math.nan
+    residual_noise: float = math.nan
+    initial_residual: float = math.nan
 
     def resume(
         self,

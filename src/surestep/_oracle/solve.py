@@ -48,7 +48,7 @@ def minimize(
     tol : float, optional
         Stop once the recommended point has moved, in the last third of the run, by at most this
         share of its distance from `x0`, and so has each coordinate that moves steadily. That is a
-        sign of convergence, not a proof. Scale the coordinates alike, or some will barely move.
+        sign of convergence, not a proof, so read `solved` too. A stalled run does not stop.
     callback : function, optional
         Gets a `Step` after each step. A true result stops the run.
     error : function, optional

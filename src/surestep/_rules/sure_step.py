@@ -35,14 +35,14 @@ class Statistics(NamedTuple):
     Checkpoints store them under these names.
     """
 
-    mean_norm: Value = 0.0
-    peak_norm: Value = 0.0
-    mean_loss: Value = 0.0
-    mean_jitter: Value = 0.0
-    mean_power: Value = 0.0
-    mean_lead: Value = 0.0
-    last_loss: Value = 0.0
-    last_raw_loss: Value = 0.0
+    mean_norm: Value
+    peak_norm: Value
+    mean_loss: Value
+    mean_jitter: Value
+    mean_power: Value
+    mean_lead: Value
+    last_loss: Value
+    last_raw_loss: Value
 
 
 class Batch(NamedTuple):

@@ -1,108 +1,105 @@
-"""The defaults of `minimize` and `solve_vi`. They are surestep's own, and have no theorems.
-
-The step is a distance over the root of summed squared gradients, after Ivgi, Hinder and Carmon,
-"DoG is SGD's Best Friend". Here the distance is that of the iterate from its own recent mean, the
-gradients are the clipped differences, and both forget their past. So the step grows while there is
-far to go, and shrinks as fast as the problem's curvature or sharpness allows.
-"""
+"""The defaults of `minimize` and `solve_vi`. They are surestep's own, and have no theorems."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from surestep._core import Array, Value
-from surestep._rules.arithmetic import TINY, at_least, at_most
-from surestep._rules.averaging import blend, recent_weight, significance
+from surestep._rules.arithmetic import TINY
+from surestep._rules.averaging import blend
+from surestep.methods._path import Path
 from surestep.methods._protocol import State
-from surestep.methods._robust_gradient import estimate_gradient, nothing_learned
+from surestep.methods._robust_gradient import Learned, estimate_gradient, nothing_learned
+from surestep.methods._step_sizes import StepSizes
 from surestep.methods._workers import Workers
-from surestep.prox._protocol import Prox
+from surestep.prox._protocol import Prox, is_separable
 
-_FIRST_REACH = 1e-4
-# The step's multiplier starts at 1, since a few gradients make too little energy to restrain more.
-_STEPS_PER_GAIN, _LARGEST_GAIN = 50, 4.0
-# The reach and the energy fade like k to this power.
-_FORGETTING = 3
-_SLOW_RECENCY, _FAST_RECENCY = 2, 30
-# The fast mean counts once it is this many times its jitter from the slow one, in squares.
-_DRIFT = 3.0
-# Extragradient's two steps, over `AutoShift`'s.
-_EXPLORATION, _UPDATE = 4.0, 0.5
+# `AutoShift` draws this share of the way from x to its fast mean.
+_SMOOTHING = 0.6
+# `AutoExtragradient` draws this many steps ahead of x. A clipped estimate lags by about two
+# draws, and a probe that lagged too would feed the circling.
+_LOOK_AHEAD = 3.0
 
 
-class _Path(NamedTuple):
-    """Two means of the iterates, and how much of the way to the fast one to recommend."""
+class _Memory(NamedTuple):
+    """`gradient` and `steps` made the last move."""
 
-    slow: Array
-    fast: Array
-    reach: Value
-    jitter: Value = 0.0
-    drift: Value = 0.0
-
-    def step(self, energy: Value, k: int) -> Value:
-        gain = min(1 + k / _STEPS_PER_GAIN, _LARGEST_GAIN)
-        # Before any gradient has been seen, a penalty must still be able to move x.
-        return gain * self.reach / at_least(energy + (energy == 0), TINY) ** 0.5
-
-    def extended(self, x: Array, term: Array, energy: Value, k: int, workers: Workers) -> "_Path":
-        # Growing any faster would outrun the energy, which learns of an overshoot two steps late.
-        wanted = at_most(workers.norm(x - self.slow), self.reach * (1 + (k + 1) ** -0.5))
-        fading = (energy > 0) * _FORGETTING / (k + 1 + 4 * _FORGETTING)
-        reach = at_least(self.reach * (1 - fading), wanted)
-        weight = recent_weight(k, _FAST_RECENCY)
-        slow = blend(self.slow, term, recent_weight(k, _SLOW_RECENCY))
-        fast = blend(self.fast, term, weight)
-        jitter = blend(self.jitter, workers.norm(term - fast) ** 2, weight)
-        drift = significance(workers.norm(fast - slow) ** 2, _DRIFT * jitter)
-        return _Path(slow, fast, reach, jitter, drift)
+    path: Path
+    sizes: StepSizes
+    learned: tuple[Learned, ...]
+    gradient: Array
+    steps: Value = TINY
+    draws: int = 0
 
 
-def _faded(energy: Value, k: int) -> Value:
-    return energy * (1 - recent_weight(k + 1, _FORGETTING))
+def _begun(state: State, workers: Workers, prox: Prox) -> State:
+    if state.memory is not None:
+        return state
+    # A jump into the prox's set would pass for a huge gradient.
+    x = prox(state.x, TINY)
+    sizes = StepSizes.first(x, is_separable(prox), workers)
+    return State(x, _Memory(Path(x, x, x, x), sizes, nothing_learned(x, workers), np.zeros_like(x)))
+
+
+def _move(origin: Array, probe: Array, memory: _Memory, workers: Workers, prox: Prox) -> State:
+    """Draw at the probe, and take a prox-gradient step from the origin."""
+    path, sizes, learned, _, _, draws = memory
+    drawn = estimate_gradient(probe, learned, draws, sizes.age, sizes.metric, workers)
+    sizes = sizes.primed(drawn.gradient, workers)
+    step = sizes.limited(drawn.surprise)
+    steps = step * sizes.metric
+    # One draw alone has no scale to be clipped to, so the first only teaches.
+    x = prox(origin - steps * drawn.gradient, steps) if draws else origin
+    later = path.extended(x, sizes.age, sizes.metric, workers)
+    # A surge of the gradient is a wall, and bouncing off it must not pass for travel.
+    offset = (1 - drawn.surging) * abs(later.middle - path.slow)
+    sizes = sizes.updated((origin - x) / steps, drawn.variance, x, offset, draws + 1, workers)
+    memory = _Memory(later, sizes, drawn.learned, drawn.gradient, steps, draws + 1)
+    return State(x, memory, x, step, drawn.clipped)
 
 
 @dataclass(frozen=True)
 class AutoShift:
-    """Proximal SGD with shifts that sets its own step and clip level.
+    """Proximal SGD with shifts that sets its own steps and clip level.
 
     It recommends a mean of the iterates, which is shorter while they are still drifting.
     """
 
     def start(self, x0: Array, workers: Workers) -> State:
-        path = _Path(x0, x0, _FIRST_REACH * (1 + workers.norm(x0)))
-        return State(x0, (path, 0.0, nothing_learned(x0, workers)))
+        return State(x0)
 
     def advance(self, state: State, k: int, workers: Workers, prox: Prox) -> State:
-        path, energy, learned = state.memory
-        drawn = estimate_gradient(state.x, learned, k, workers)
-        energy = _faded(energy, k) + drawn.energy
-        step = path.step(energy, k)
-        x = prox(state.x - step * drawn.gradient, step)
-        path = path.extended(x, x, energy, k, workers)
-        return State(x, (path, energy, drawn.learned), x, step, drawn.clipped)
+        x, memory, *_ = _begun(state, workers, prox)
+        return _move(x, blend(x, memory.path.fast, _SMOOTHING), memory, workers, prox)
 
     def recommend(self, state: State, mean: Array) -> Array:
-        path = state.memory[0]
-        return blend(path.slow, path.fast, path.drift)
+        return state.x if state.memory is None else state.memory.path.recommended
+
+    def _retreated(self, state: State) -> State:
+        """Go halfway back to the iterates' long mean, and halve the steps."""
+        if (memory := state.memory) is None:
+            return state
+        path = memory.path.contracted()
+        memory = memory._replace(path=path, sizes=memory.sizes.halved(), steps=memory.steps / 2)
+        return state._replace(x=(state.x + path.long) / 2, memory=memory)
 
 
 @dataclass(frozen=True)
 class AutoExtragradient(AutoShift):
-    """Extragradient with `AutoShift`'s step, clip level and shifts. It draws twice in a step.
+    """Extragradient with `AutoShift`'s steps, clip level and shifts. It moves twice in a step.
 
-    It looks farther ahead than it moves. A game's pull towards the solution goes with the product
-    of the two steps, and the noise's push with the square of the second.
+    Each move looks ahead along the draw before it, as in Popov's method, and leans toward the
+    iterates' mean, as in Halpern's. Both damp the circling that a game's operator causes.
     """
 
     def advance(self, state: State, k: int, workers: Workers, prox: Prox) -> State:
-        path, energy, learned = state.memory
-        first = estimate_gradient(state.x, learned, 2 * k, workers)
-        energy = _faded(energy, k) + first.energy
-        step = _EXPLORATION * path.step(energy, k)
-        ahead = prox(state.x - step * first.gradient, step)
-        second = estimate_gradient(ahead, first.learned, 2 * k + 1, workers)
-        energy = energy + second.energy
-        step = _UPDATE * path.step(energy, k)
-        x = prox(state.x - step * second.gradient, step)
-        path = path.extended(x, ahead, energy, k, workers)
-        clipped = (1.0 * first.clipped + second.clipped) / 2
-        return State(x, (path, energy, second.learned), ahead, step, clipped)
+        first = self._half(_begun(state, workers, prox), workers, prox)
+        second = self._half(first, workers, prox)
+        return second._replace(clipped=(1.0 * first.clipped + second.clipped) / 2)
+
+    def _half(self, state: State, workers: Workers, prox: Prox) -> State:
+        memory = state.memory
+        origin = blend(state.x, memory.path.slow, 1 / (memory.sizes.age + 2))
+        reach = _LOOK_AHEAD * memory.steps
+        return _move(origin, prox(origin - reach * memory.gradient, reach), memory, workers, prox)

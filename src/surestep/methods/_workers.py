@@ -21,6 +21,7 @@ class Workers:
 
     After `draw` and then `mean`, `loss`, `bound` and `squared_norm` are the means over workers of
     the draws' losses, lower bounds and squared norms. One that the oracles do not give is NaN.
+    `draws` has each point and its local gradients, until the driver clears it.
     """
 
     def __init__(self, oracles: Sequence[Oracle], seed: int, process_group: Any = None) -> None:
@@ -31,9 +32,13 @@ class Workers:
         self.generators = [np.random.default_rng([seed, i]) for i in own]
         self.loss = self.bound = self.squared_norm = math.nan
         self.below_bound = self._failed = False
+        self.draws: list[tuple[Array, list[Array]]] = []
 
     def inner(self, a: Array, b: Array) -> Value:
-        return float(a.dot(b) if a.ndim == 1 else np.vdot(a, b))
+        return float(np.vdot(a, b))
+
+    def total(self, a: Array) -> Value:
+        return float(a.sum())
 
     def norm(self, a: Array) -> Value:
         return self.inner(a, a) ** 0.5
@@ -49,6 +54,7 @@ class Workers:
             losses += math.nan if loss is None else loss
             bounds += math.nan if bound is None else bound
             finite = finite and math.isfinite(squares + (loss or 0.0) + (bound or 0.0))
+        self.draws.append((x, gradients))
         n = self.count
         self.loss, self.bound, self.squared_norm = losses / n, bounds / n, squares / n
         # Other ranks are waiting in `mean`, so that is where all of them find out.
@@ -67,6 +73,10 @@ class Workers:
         if failed:
             raise NonFinite
         return means
+
+    def share_of_all(self, local_sum: Array) -> Array:
+        """Turn a sum over the local workers into the mean over all."""
+        return self._ranks.total(local_sum) / self.count
 
     def agree(self, wish: bool) -> bool:
         """Tell whether any process has the wish."""

@@ -24,6 +24,7 @@ class ElasticNet:
 
     alpha: Value
     l1_ratio: float = 0.5
+    separable = True
 
     def __post_init__(self) -> None:
         check_number("l1_ratio", self.l1_ratio, highest=1)

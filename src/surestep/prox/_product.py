@@ -1,11 +1,12 @@
 """A separate penalty or set for each block of coordinates."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
-from surestep._core import Array, check_count
-from surestep.prox._protocol import Prox, identity, penalty_of
+from surestep._core import Array, Value, check_count
+from surestep.prox._protocol import Prox, identity, is_separable, penalty_of
 
 
 class Product:
@@ -25,14 +26,21 @@ class Product:
     def __repr__(self) -> str:
         return f"Product({self.blocks})"
 
-    def __call__(self, x: Array, step: float) -> Array:
-        return np.concatenate([prox(part.copy(), step) for prox, part in self._parts(x)], axis=-1)
+    @property
+    def separable(self) -> bool:
+        """Whether all blocks treat each coordinate alone."""
+        return all(is_separable(prox) for _, prox in self.blocks)
+
+    def __call__(self, x: Array, step: Value) -> Array:
+        for_each = np.shape(step) == x.shape
+        parts = [prox(x[at].copy(), step[at] if for_each else step) for prox, at in self._places(x)]
+        return np.concatenate(parts, axis=-1)
 
     def value(self, x: Array) -> float:
-        return sum(penalty_of(prox, part) for prox, part in self._parts(x))
+        return sum(penalty_of(prox, x[at]) for prox, at in self._places(x))
 
-    def _parts(self, x: Array) -> Iterator[tuple[Prox, Array]]:
+    def _places(self, x: Array) -> Iterator[tuple[Prox, Any]]:
         if x.shape[-1:] != (self._ends[-1],):
             raise ValueError(f"The blocks cover {self._ends[-1]} coordinates; x has {x.shape}.")
         for (size, prox), end in zip(self.blocks, self._ends, strict=True):
-            yield prox, x[..., end - size : end]
+            yield prox, np.s_[..., end - size : end]

@@ -1,6 +1,7 @@
 """What all penalties and sets have in common."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +14,29 @@ Prox = Callable[[Array, float], Array]
 def identity(x: Array, step: float) -> Array:
     """The prox of no penalty."""
     return x
+
+
+def is_separable(prox: Prox) -> bool:
+    """Tell whether the prox treats each coordinate alone, and so takes a step for each."""
+    return prox is identity or bool(getattr(prox, "separable", False))
+
+
+@dataclass(frozen=True)
+class CheckedProx:
+    """A user's prox, whose results are copied and checked."""
+
+    prox: Prox
+
+    @property
+    def separable(self) -> bool:
+        return is_separable(self.prox)
+
+    def __call__(self, x: Array, step: float) -> Array:
+        # A copy too, since a prox may write to its argument.
+        result = np.array(self.prox(x.copy(), step), float)
+        if result.shape != x.shape:
+            raise ValueError(f"The prox returned shape {result.shape}, but x has {x.shape}.")
+        return result
 
 
 def penalty_of(prox: Prox | None, x: Array) -> float:

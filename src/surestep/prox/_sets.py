@@ -33,6 +33,7 @@ class Box(_Set):
 
     lower: Value = -np.inf
     upper: Value = np.inf
+    separable = True
 
     def __post_init__(self) -> None:
         self.lower = number_or_array("lower", self.lower)

@@ -1,0 +1,89 @@
+"""The battery's rivals, written out here: grid-tuned SGD and extragradient, DoG and Prodigy."""
+
+import itertools
+
+import numpy as np
+
+from surestep import prox
+
+# Relative to the starting distance over the starting gradient. A 1 would be exact in one dimension.
+STEP_GRID = np.logspace(-4.3, 2.2, 14)
+# An iterate this far out loses its start to rounding, and may then come back to the origin by luck.
+BLOWN_UP = 1e6
+
+
+def mean_draw(problem, x, rng, levels=np.inf):
+    """The workers' mean at a stack of points, each worker's clipped to the point's level."""
+    draws = problem.field(x) + problem.offsets[:, None]
+    draws = draws + problem.noise(rng, draws.shape)
+    norms = np.linalg.norm(draws, axis=(-2, -1), keepdims=True)
+    return np.mean(draws * np.minimum(1, levels / (norms + 1e-300)), axis=0)
+
+
+def apply_prox(problem, x, steps):
+    if problem.prox is None:
+        return x
+    if isinstance(problem.prox, prox.ElasticNet | prox.Box | prox.Simplex | prox.Product):
+        return problem.prox(x, steps)
+    pairs = zip(x, steps.flat, strict=True)
+    return np.array([problem.prox(u, step) if np.isfinite(u.sum()) else u for u, step in pairs])
+
+
+def fixed_settings(problem, settings, steps, seed):
+    """Return the errors of the last iterate and of the second half's mean, for each setting."""
+    sizes, decays, levels = np.array(settings).T[..., None, None]
+    rng, x, total = np.random.default_rng(seed), np.tile(problem.x0, (len(settings), 1, 1)), 0.0
+    for k in range(steps):
+        size = sizes * (1 + k) ** -decays
+        term = apply_prox(problem, x - size * mean_draw(problem, x, rng, levels), size)
+        if problem.is_game:
+            x = apply_prox(problem, x - size * mean_draw(problem, term, rng, levels), size)
+        else:
+            x = term
+        x = np.where(problem.error(x)[:, None, None] < BLOWN_UP, x, np.nan)
+        total = total + (k >= steps // 2) * term
+    return problem.error(np.array([x, total / (steps - steps // 2)]))
+
+
+def tuned(problem, steps):
+    """Tune on one draw of the noise. The three best settings then run on three new draws."""
+    unit = np.linalg.norm(problem.x0 - problem.solution) / np.linalg.norm(problem.field(problem.x0))
+    levels = [np.inf]
+    if problem.traits["noise"] == "Pareto":
+        at_solution = problem.field(problem.solution) + problem.offsets[0]
+        draws = at_solution + problem.noise(np.random.default_rng(0), (99, *problem.x0.shape))
+        levels.append(10 * np.median(np.linalg.norm(draws, axis=(1, 2))))
+    grid = list(itertools.product(unit * STEP_GRID, [0.0, 0.5], levels))
+    errors = fixed_settings(problem, grid, steps, seed=1).min(axis=0)
+    if problem.traits["noise"] == "none":
+        return errors.min()
+    finalists = [grid[k] for k in np.argsort(errors)[:3]]
+    return fixed_settings(problem, 3 * finalists, steps, seed=2).reshape(2, 3, 3).mean(axis=1).min()
+
+
+def dog(problem, steps):
+    """Ivgi, Hinder and Carmon, "DoG is SGD's Best Friend", with its polynomial-decay averaging."""
+    rng, x = np.random.default_rng(0), problem.x0[None]
+    mean, radius, squares = x, 1e-4 * (1 + np.linalg.norm(x)), 1e-300
+    for k in range(steps):
+        g = mean_draw(problem, x, rng)
+        radius, squares = max(radius, np.linalg.norm(x - problem.x0)), squares + np.sum(g * g)
+        size = np.full((1, 1, 1), radius / squares**0.5)
+        x = apply_prox(problem, x - size * g, size)
+        mean = mean + 9 / (k + 9) * (x - mean)
+    return problem.error(mean[0])
+
+
+def prodigy(problem, steps):
+    """Mishchenko and Defazio's package, with cosine decay. It has no prox."""
+    import torch
+    from prodigyopt import Prodigy
+
+    rng, x = np.random.default_rng(0), torch.tensor(problem.x0[None], requires_grad=True)
+    optimizer = Prodigy([x])
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
+    for _ in range(steps):
+        x.grad = torch.tensor(mean_draw(problem, x.detach().numpy(), rng))
+        optimizer.step()
+        schedule.step()
+    return problem.error(x.detach().numpy()[0])

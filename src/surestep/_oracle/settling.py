@@ -1,0 +1,42 @@
+"""The stopping rule behind `tol`."""
+
+import math
+
+import numpy as np
+
+from surestep._core import Array
+
+# The points are compared at step counts this far apart.
+_FIRST_CHECK, _SETTLING_SPAN = 32, 1.5
+# A coordinate is on its way if its steps add up to this many standard errors.
+_STEADY = 4.0
+
+
+class Settling:
+    """Follows the iterates, to tell when they meet `tol`."""
+
+    def __init__(self, tol: float, x0: Array, x: Array, count: int) -> None:
+        self.tol, self.x0, self.due = tol, x0, max(count, _FIRST_CHECK)
+        self.last = self.last_checked = x
+        self.anchor: Array | None = None
+        self.squared_steps, self.farthest = np.zeros_like(x), np.zeros_like(x)
+
+    def follow(self, x: Array) -> None:
+        self.squared_steps += (x - self.last) ** 2
+        self.last = x
+
+    def check(self, x: Array, count: int) -> bool:
+        """Compare the recommended point with that of the last check, and start the next span."""
+        distance = abs(x - self.x0)
+        self.farthest = np.maximum(self.farthest, distance)
+        settled = False
+        if self.anchor is not None:
+            moved = abs(x - self.anchor)
+            # The norm misses a badly scaled coordinate, which creeps while the others have arrived.
+            steady = (self.last - self.last_checked) ** 2 > _STEADY**2 * self.squared_steps
+            creeping = steady & (moved > self.tol * self.farthest)
+            near = np.linalg.norm(moved) <= self.tol * np.linalg.norm(distance)
+            settled = bool(near and not creeping.any())
+        self.anchor, self.last_checked = x, self.last
+        self.squared_steps, self.due = np.zeros_like(x), math.ceil(_SETTLING_SPAN * count)
+        return settled

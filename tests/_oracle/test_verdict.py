@@ -1,0 +1,116 @@
+"""A result tells a solution from a run that is improving, stalled or worse than it began."""
+
+import numpy as np
+import pytest
+
+from surestep import methods, minimize, prox, solve_vi
+from surestep._oracle.residual import Residual, Trend
+from surestep._oracle.verdict import Evidence, has_rare_gradients, judge
+
+
+def exact(field):
+    return lambda x, rng: (None, field(x))
+
+
+def test_the_residual_is_the_mean_gradient_and_its_standard_error():
+    rng = np.random.default_rng([0, 0])
+    spans = (5 + rng.normal(size=(9, 4, 2))).mean(axis=1)
+    result = minimize(
+        lambda x, rng: (None, 5 + rng.normal(size=2)), [0, 0], methods.ProxSGD(1), steps=36
+    )
+    assert result.initial_residual == pytest.approx(np.linalg.norm(spans[0]))
+    assert result.residual == pytest.approx(np.linalg.norm(spans[1:].mean(axis=0)))
+    assert result.residual_noise == pytest.approx((spans[1:].var(axis=0, ddof=1).sum() / 8) ** 0.5)
+
+
+@pytest.mark.parametrize("method", [None, methods.ProxSGD(0.1), methods.AutoExtragradient()])
+@pytest.mark.parametrize("penalty", [None, prox.L1(2), prox.Box(0, 2), prox.L2Ball(1)])
+def test_a_solution_is_recognized_where_the_gradient_is_not_zero(method, penalty):
+    workers = [exact(lambda x, c=c: x - [c, 1]) for c in (0, 6)]
+    result = minimize(workers, [0.5, 0.5], method, penalty)
+    assert result.solved
+    assert "Reached a solution" in result.message
+    assert result.residual < 1e-6 * result.initial_residual
+
+
+@pytest.mark.parametrize("x0", [1.0, 1 + 1e-15])
+def test_a_start_at_the_solution_is_solved(x0):
+    assert minimize(exact(lambda x: x - 1), [x0]).solved
+
+
+def test_an_operator_that_flips_between_the_two_moves_is_no_stall():
+    result = solve_vi(lambda x, rng: np.tanh(x - 1), [1e5])
+    assert result.residual < 0.1 * result.initial_residual
+
+
+@pytest.mark.parametrize(
+    ("oracle", "method"),
+    [
+        (exact(lambda x: x - 1), methods.ProxSGD(1e-3)),
+        (exact(lambda x: [1, 1e-5] * (x - 1)), methods.ProxSGD(1)),
+        (lambda x, rng: (None, x - 1 + 30 * rng.normal(size=2)), None),
+        (lambda x, rng: (None, x - 1000 * (rng.random() < 0.01)), None),
+    ],
+    ids=["short steps", "one slow coordinate", "loud noise", "rare gradients"],
+)
+def test_a_run_that_is_far_off_is_not_solved(oracle, method):
+    assert not minimize(oracle, [5.0, 5.0], method).solved
+
+
+def test_short_steps_are_still_improving_and_resume_to_a_solution():
+    result = minimize(exact(lambda x: x - 1), [5.0], methods.ProxSGD(2e-3))
+    assert "Still improving" in result.message
+    assert result.resume(7000).solved
+
+
+def test_a_stall_does_not_settle():
+    # Clipping without shifts stops where the two workers' clipped gradients cancel.
+    workers = [exact(lambda x: x), exact(lambda x: x - 10)]
+    result = minimize(workers, [-5.0], methods.ProxClippedSGD(0.5, 1), tol=0.01)
+    assert result.x == pytest.approx([1])
+    assert (result.status, result.solved) == ("completed", False)
+    assert "Stalled" in result.message
+    assert result.residual == pytest.approx(4)
+
+
+def test_a_default_that_stalls_warns_at_the_callers_line():
+    def valley(x, rng):
+        return None, np.sign(x[0] - x[1]) * np.array([1, -1]) + 1e-2 * np.sign(x.sum() - 100)
+
+    with pytest.warns(RuntimeWarning, match="Stalled") as seen:
+        assert not minimize(valley, [1, 0]).solved
+    assert seen[0].filename == __file__
+
+
+@pytest.mark.parametrize(("last_loss", "troubling"), [(0.5, False), (2.0, True), (np.nan, True)])
+def test_a_grown_residual_is_worse_unless_the_loss_fell(last_loss, troubling):
+    residual = Residual(Trend(5, 0.1, 50, 0), Trend(1, 1, 1, 0), initial=1, wander=0.5, uphill=0)
+    losses = np.repeat([1, last_loss], 20)
+    verdict = judge(Evidence(losses, np.ones(40), np.ones(40), 0.0, residual))
+    assert (verdict.troubling, "worse" in verdict.sentence) == (troubling, troubling)
+
+
+def test_a_run_that_went_uphill_is_worse_though_its_gradient_is_bounded():
+    residual = Residual(Trend(1, 0.1, 10, 0), Trend(1, 1, 1, 0), initial=1, wander=0.5, uphill=1)
+    assert "worse" in judge(Evidence(np.full(40, np.nan), *np.ones((2, 40)), 0, residual)).sentence
+
+
+def test_a_short_run_has_no_residual():
+    result = minimize(exact(lambda x: x), [1.0], steps=35)
+    assert not result.solved
+    assert np.isnan(result.residual)
+
+
+@pytest.mark.parametrize(
+    ("norms", "rare"),
+    [
+        ([1] * 50 + [500] + [1] * 50, True),
+        (([1] * 9 + [500]) * 40, True),
+        ([0] * 50 + [1, 0], True),
+        ([0, 0, 0, 1] * 20, False),
+        ([500] + [1] * 50, False),
+        ([1] * 50 + [500, 500, 1], False),
+    ],
+)
+def test_rare_gradients_are_lone_and_weighty(norms, rare):
+    assert has_rare_gradients(np.array(norms, float)) == rare
