@@ -17,7 +17,14 @@ import surestep
 from surestep._cli import app
 
 RELEASED = json.loads((Path(__file__).parent / "fixtures" / "public-surface.json").read_bytes())
-UNRELEASED = {"surestep.Model", "surestep.fit", "surestep.load", "surestep.methods.Method"}
+UNRELEASED = {
+    "surestep.linear_model.LinearClassifierCV",
+    "surestep.linear_model.LinearRegressorCV",
+    "surestep.Model",
+    "surestep.fit",
+    "surestep.load",
+    "surestep.methods.Method",
+}
 
 
 def public_modules():

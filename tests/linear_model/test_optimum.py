@@ -157,6 +157,36 @@ def test_wider_than_the_direct_solver(alpha):
     assert_certified(model, np.mean((y - w[category]) ** 2) / 2 + alpha * w @ w / 2)
 
 
+@pytest.mark.parametrize("widest_factor", [0, 6000], ids=["iterative", "factored when slow"])
+def test_a_quantile_of_many_levels_needs_few_steps(monkeypatch, widest_factor):
+    monkeypatch.setattr("surestep.linear_model._newton.hessian.DIRECT_WIDTH", 100)
+    monkeypatch.setattr("surestep.linear_model._newton.hessian._HEAD_WIDTH", 20)
+    monkeypatch.setattr("surestep.linear_model._newton.hessian._WIDEST_FACTOR", widest_factor)
+    rng = np.random.default_rng(0)
+    X = sparse.hstack(
+        [sparse.eye_array(60, format="csr")[k] for k in rng.integers(60, size=(3, 2000))]
+    )
+    y = X @ rng.normal(size=180) + rng.normal(size=2000)
+    model = LinearRegressor("quantile", quantile=0.9, random_state=0).fit(X, y)
+    # By duality, the least pinball loss is the most that slopes which cancel can earn.
+    assert_certified(
+        model, -linprog(-y / 2000, A_eq=X.T, b_eq=np.zeros(180), bounds=(-0.1, 0.9)).fun
+    )
+    assert model.history_[-1].newton_steps < 20
+
+
+def test_a_hinge_on_rows_of_very_different_lengths_needs_only_epochs():
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((1500, 2500), density=0.01, format="csr", rng=rng)
+    X = sparse.diags_array(rng.lognormal(1, 1, 1500)) @ X
+    y = X[:, :50].sum(axis=1) > 2
+    model = LinearClassifier("hinge", alpha=1e-3, fit_intercept=False, random_state=0).fit(X, y)
+    peer = LinearSVC(loss="hinge", C=1 / 1.5, fit_intercept=False, tol=1e-9, max_iter=10**6)
+    w = peer.fit(X.toarray(), y).coef_[0]
+    assert_certified(model, np.maximum(1 - (2 * y - 1) * (X @ w), 0).mean() + 1e-3 * w @ w / 2)
+    assert model.history_[-1].newton_steps == 0
+
+
 @pytest.mark.parametrize("loss", ["squared_error", "absolute_error", "huber"])
 def test_an_exact_fit_and_a_constant_target_converge(table, loss):
     X = table[0]

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -29,6 +29,15 @@ from surestep.linear_model._solvers.stream import Seen, Stream
 
 Callback = Callable[[Progress], object]
 Fits = list[tuple[Stored, Monitor]]
+
+
+class Table(NamedTuple):
+    """The rows as given, those of nonzero weight as the solvers read them, and the way back."""
+
+    sample: Sample
+    columns: Columns
+    rows: Sample
+    storage: Storage
 
 
 class LinearEstimator(LinearParameters):
@@ -104,7 +113,7 @@ class LinearEstimator(LinearParameters):
         # The paper's solvers come nowhere near a gap that a wider type would save.
         is_final = self.solver != "auto" or X.dtype == np.float64
         storage = Storage([X.dtype] if is_final else [X.dtype, np.dtype(np.float64)], predict)
-        solved = self._solve(columns, rows, objectives, starts, storage, callback)
+        solved = self._estimate(Table(sample, columns, rows, storage), objectives, starts, callback)
         fits, monitors = zip(*solved, strict=True)
         models = [fit.model for fit in fits]
         self._store(models, np.result_type(*{fit.dtype for fit in fits}))
@@ -116,16 +125,24 @@ class LinearEstimator(LinearParameters):
         ]
         self._report(monitors)
 
-    def _solve(
+    def _estimate(
         self,
-        columns: Columns,
-        rows: Sample,
+        table: Table,
         objectives: Sequence[Objective],
         starts: Sequence[Predictor | None],
-        storage: Storage,
         callback: Callback | None,
     ) -> Fits:
-        paper = self._paper_settings()
+        """Solve, and estimate on the way whatever parameter the loss has left open."""
+        return self._solve(table, objectives, starts, callback)
+
+    def _solve(
+        self,
+        table: Table,
+        objectives: Sequence[Objective],
+        starts: Sequence[Predictor | None],
+        callback: Callback | None,
+    ) -> Fits:
+        (_, columns, rows, storage), paper = table, self._paper_settings()
         generators, cancelled = self._generators(len(objectives)), threading.Event()
 
         def report(progress: Progress) -> None:
@@ -143,9 +160,7 @@ class LinearEstimator(LinearParameters):
             monitor.release_arrays()
             return stored, monitor
 
-        # Threads would reach their sums in another order on each rank.
-        n_jobs = 1 if columns.ranks.count > 1 else self.n_jobs
-        return in_threads(run, len(objectives), n_jobs, cancelled)
+        return in_threads(run, len(objectives), self._threads(columns), cancelled)
 
     def _partial_fit(self, sample: Sample) -> None:
         objectives, paper, X = self._objectives(), self._paper_settings(), sample.X
@@ -200,6 +215,9 @@ class LinearEstimator(LinearParameters):
         return list(map(Predictor, coefficients, intercepts.tolist()))
 
     def _store(self, models: Sequence[Predictor], dtype: np.dtype[Any]) -> None:
+        self.coef_, self.intercept_ = self._stacked(models, dtype)
+
+    def _stacked(self, models: Sequence[Predictor], dtype: np.dtype[Any]) -> tuple[Array, Array]:
         with np.errstate(over="ignore"):
             coefficients, intercepts = (np.array(part, dtype) for part in zip(*models, strict=True))
         if not (np.isfinite(coefficients).all() and np.isfinite(intercepts).all()):
@@ -207,7 +225,7 @@ class LinearEstimator(LinearParameters):
         if self._is_joint():
             coefficients, intercepts = coefficients[0].T.copy(), intercepts[0]
         which = 0 if self._has_one_output() else slice(None)
-        self.coef_, self.intercept_ = coefficients[which], intercepts[which]
+        return coefficients[which], intercepts[which]
 
     def _report(self, monitors: Sequence[Monitor]) -> None:
         which = 0 if len(monitors) == 1 else slice(None)

@@ -73,14 +73,23 @@ class LinearParameters(BaseEstimator):
         return False
 
     def _problem(self, columns: Columns, objective: Objective, rows: Sample, fit: int) -> Problem:
+        targets, baseline = self._targets_and_baseline(objective, rows, fit)
+        return Problem(columns, objective, targets, bool(self.fit_intercept), baseline)
+
+    def _targets_and_baseline(
+        self, objective: Objective, rows: Sample, fit: int
+    ) -> tuple[Array, Array]:
         targets = self._targets(rows.y, fit)
         if self._is_joint():
-            baseline = np.broadcast_to(rows.offset, targets.shape)
-        else:
-            baseline = np.ascontiguousarray(rows.offset[:, fit % rows.offset.shape[1]])
+            return targets, np.broadcast_to(rows.offset, targets.shape)
+        baseline = np.ascontiguousarray(rows.offset[:, fit % rows.offset.shape[1]])
         if on_residuals(objective.loss) and baseline.any():
-            targets, baseline = targets - baseline, np.zeros_like(baseline)
-        return Problem(columns, objective, targets, bool(self.fit_intercept), baseline)
+            return targets - baseline, np.zeros_like(baseline)
+        return targets, baseline
+
+    def _threads(self, columns: Columns) -> int | None:
+        # Threads would reach their sums in another order on each rank.
+        return 1 if columns.ranks.count > 1 else self.n_jobs
 
     def _in_fitted_units(self, name: str, given: Any, converted: Any) -> Any:
         return in_units(name, given, converted, getattr(self, "_time_units", {}).get(name, {}))

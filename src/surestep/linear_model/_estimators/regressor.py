@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -15,13 +16,11 @@ from surestep._core import Array, Ranks, check_choice, check_number
 from surestep._losses import LOSSES, check_targets, loss_names, make_loss
 from surestep._losses.protocol import Loss
 from surestep.linear_model._estimators import validation
-from surestep.linear_model._estimators.base import Callback, Fits, LinearEstimator
+from surestep.linear_model._estimators.base import Callback, Fits, LinearEstimator, Table
 from surestep.linear_model._estimators.parameters import Sample
-from surestep.linear_model._problem.columns import Columns
 from surestep.linear_model._problem.coordinates import Predictor
 from surestep.linear_model._problem.posed import Objective
 from surestep.linear_model._solvers.scale import huber_threshold
-from surestep.linear_model._solvers.storage import Storage
 
 
 def _can_stream(regressor: "LinearRegressor") -> bool:
@@ -164,32 +163,31 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         message = f'{parameter} has no effect on loss="{self.loss}"; set loss="{loss}".'
         warnings.warn(message, stacklevel=4)
 
-    def _solve(
+    def _estimate(
         self,
-        columns: Columns,
-        rows: Sample,
+        table: Table,
         objectives: Sequence[Objective],
         starts: Sequence[Predictor | None],
-        storage: Storage,
         callback: Callback | None,
     ) -> Fits:
-        solve, loss = super()._solve, objectives[0].loss
+        (_, columns, rows, storage), loss = table, objectives[0].loss
         if loss.log_link and self.fit_intercept and not columns.ranks.total(rows.y.any()):
             raise ValueError(f"Every target is 0, so the {self.loss} loss has no optimum.")
         self.__dict__.pop("epsilon_", None)
         if self.epsilon != "auto":
-            return solve(columns, rows, objectives, starts, storage, callback)
-        fits: dict[float, Fits] = {}
-        targets = rows.y - rows.offset[:, 0]
+            return self._solve(table, objectives, starts, callback)
+        targets, fits = rows.y - rows.offset[:, 0], Fits()
 
+        @lru_cache(maxsize=1)
         def residuals(epsilon: float) -> Array:
-            latest = [fit.model for fit, _ in next(reversed(fits.values()), [])] or starts
+            latest = [fit.model for fit, _ in fits] or starts
             objective = objectives[0]._replace(loss=loss.of(epsilon))
-            fits[epsilon] = solve(columns, rows, [objective], latest, storage, callback)
-            return targets - storage.predict(fits[epsilon][0][0].model)
+            fits[:] = self._solve(table, [objective], latest, callback)
+            return targets - storage.predict(fits[0][0].model)
 
         self.epsilon_ = huber_threshold(residuals, targets, columns)
-        return fits[self.epsilon_]
+        residuals(self.epsilon_)
+        return fits
 
     def _losses(self) -> list[Loss]:
         check_choice("loss", self.loss, loss_names(classifies=False))

@@ -6,6 +6,9 @@ from surestep._compiler import kernel, reduction
 from surestep._core import Array
 from surestep.linear_model._kernels.rows import RowView, add, column, dot, prefetch_row, span
 
+# A transpose writes to so many rows at a time that they stay in the cache.
+_TILE = 32
+
 
 @kernel
 def multiply(rows: RowView, chosen: Array, vector: Array, offset: float, out: Array) -> None:
@@ -22,6 +25,19 @@ def combine(rows: RowView, chosen: Array, amounts: Array, out: Array) -> None:
         prefetch_row(rows, chosen, k)
         if amounts[k] != 0:
             add(rows, i, amounts[k], None, out)
+
+
+@kernel
+def gram_times(
+    rows: RowView, chosen: Array, weights: Array, vector: Array, offset: float, out: Array
+) -> None:
+    """Add weights[k] * (<a_i, vector> + offset) * (a_i, 1) to `out` for the k-th chosen row i."""
+    total = 0.0
+    for k, i in enumerate(chosen):
+        amount = weights[k] * (dot(rows, i, vector) + offset)
+        add(rows, i, amount, None, out)
+        total += amount
+    out[rows.width] += total
 
 
 @kernel
@@ -124,6 +140,21 @@ def gather(rows: RowView, chosen: Array, factors: Array, columns: Array, out: Ar
             for place, j in enumerate(columns):
                 out[k, place] = factor * rows.values[start + np.uint64(j)]
         out[k, len(columns)] = factor
+
+
+@kernel
+def standardize_gram(gram: Array, centre: Array, factor: Array) -> None:
+    """Centre and scale a Gram matrix of rows (a, 1), in place, from its lower triangle."""
+    last = len(gram) - 1
+    for a in range(last + 1):
+        own = gram[last, a] - centre[a] * gram[last, last]
+        for b in range(a + 1):
+            centred = gram[a, b] - centre[a] * gram[last, b] - own * centre[b]
+            gram[a, b] = centred * factor[a] * factor[b]
+    for first in range(0, last + 1, _TILE):
+        for a in range(first, last + 1):
+            for b in range(first, min(first + _TILE, a)):
+                gram[b, a] = gram[a, b]
 
 
 @reduction

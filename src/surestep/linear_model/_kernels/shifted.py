@@ -33,6 +33,9 @@ class Penalty(NamedTuple):
     lower: Array
     upper: Array
 
+    def part(self, coordinates: Array) -> "Penalty":
+        return Penalty(*(each[coordinates] for each in self))
+
 
 class Terms(NamedTuple):
     """What an objective is made of, but for the rows' targets and weights."""
@@ -60,6 +63,7 @@ def visit_rows(
     order: Array,
     block_length: int,
     step: float,
+    pace: float,
     shift_rate: float,
     point: Array,
     mean_shift: Array,
@@ -71,6 +75,8 @@ def visit_rows(
     A row moves only its own columns. What moves every column (the mean shift, the centring and
     the prox) is applied once a block, so a sparse row costs its nonzeros. Each block adds its last
     point, times its length, to `point_sum`. Returns the sum of |z_i|^2 (change of shift)^2.
+
+    Each visit stands for `pace` of them, if rows that would change nothing are left out.
     """
     rows, (centre, factor, intercept_factor), loss, (l1, l2, lower, upper) = terms
     width = rows.width
@@ -112,7 +118,7 @@ def visit_rows(
             moves[j] = (coefficients[j] - factor[j] * point[j]) / factor[j]
             moves[j] -= deferred * factor[j] * centre[j]
         moves[width] = intercept_factor * deferred
-        stride, share = step * (last - first), shift_rate / (step * len(states))
+        stride, share = step * pace * (last - first), shift_rate / (step * len(states))
         for j in range(width + 1):
             mean_shift[j] -= share * moves[j]
             moved = point[j] + moves[j] - stride * mean_shift[j]

@@ -1,17 +1,15 @@
 """Solving (Z' diag(weights) Z + diag(extra)) x = b, at any width."""
 
-from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from scipy.linalg import lapack
 
 from surestep._core import Array
 from surestep._rules.arithmetic import TINY
+from surestep.linear_model._newton.conjugate_gradients import Solver, conjugate_gradients
 from surestep.linear_model._problem.basis import Basis
 from surestep.linear_model._problem.design import Design
-
-Solver = Callable[[Array], Array]
 
 # Up to this many columns the system is factored whole.
 DIRECT_WIDTH = 2000
@@ -21,8 +19,11 @@ _REFINEMENTS = 3
 _HEAD_WIDTH = 300
 # A column is free if the rows give it this share of its curvature.
 _FREE = 0.3
-_MAX_ITERATIONS = 300
-_ACCURACY = 1e-3
+_MAX_ITERATIONS = 1000
+# Once they have taken as long as factoring would, a system of up to this many columns is factored.
+_WIDEST_FACTOR = 6000
+# Factoring does about this many operations while an iteration reads one value of the matrix.
+_OPERATIONS_PER_VALUE = 50
 # Shares of the diagonal to try adding to it, from a rounding error up to all of it.
 _NUDGES = np.logspace(-16, 0, 9)
 
@@ -30,14 +31,16 @@ _NUDGES = np.logspace(-16, 0, 9)
 class Hessian:
     """Z' diag(weights) Z, on the rows whose weight is not zero."""
 
-    def __init__(self, design: Design, weights: Array) -> None:
+    def __init__(self, design: Design, weights: Array, *, is_stiff: bool = False) -> None:
+        # Whether conjugate gradients have been too slow for this system, or for an earlier one.
+        self._is_stiff = is_stiff
         self.design, self.chosen = design, np.flatnonzero(weights > 0)
         self.weights = weights[self.chosen]
 
     def reweighted(self, weights: Array) -> "Hessian":
         """Return the Hessian for these weights. If they are the same, its work is kept."""
         changed = self.design.ranks.total(not np.array_equal(weights, self.weights))
-        return Hessian(self.design, weights) if changed else self
+        return Hessian(self.design, weights, is_stiff=self._is_stiff) if changed else self
 
     def times(self, vector: Array) -> Array:
         amounts = self.weigh(self.design.predict(vector, self.chosen))
@@ -72,24 +75,10 @@ class Hessian:
 
         A `careful` one also follows the directions that rounding hides from a Gram matrix.
         """
-        first = self.design.ranks.first
-        extra = first(extra + damping)
-        head = self.head(extra)
-        inverse: Solver
-        if careful:
-            inverse = self.basis(head, extra).complete().solve
-        else:
-            inverse = _cholesky_solver(self._gram_of(head).copy(), extra[head])
-        if len(head) < len(extra):
-            return self._iterative_solver(extra, head, inverse, careful)
-
-        def solve(rhs: Array) -> Array:
-            solution = np.zeros_like(rhs)
-            for _ in range(_REFINEMENTS):
-                solution = inverse(rhs + damping * solution)
-            return first(solution)
-
-        return solve
+        extra = self.design.ranks.first(extra + damping)
+        if self.design.width <= DIRECT_WIDTH or (self._is_stiff and not careful):
+            return self._direct_solver(extra, damping, careful)
+        return self._iterative_solver(extra, damping, careful)
 
     @cached_property
     def diagonal_and_counts(self) -> tuple[Array, Array]:
@@ -104,45 +93,51 @@ class Hessian:
             return self._gram
         return self.design.gram(self.weights, self.chosen, head)
 
-    def _iterative_solver(
-        self, extra: Array, head: Array, inverse: Solver, careful: bool
-    ) -> Solver:
-        first, diagonal = self.design.ranks.first, self.diagonal_and_counts[0] + extra
+    def _inverse(self, head: Array, extra: Array, careful: bool) -> Solver:
+        if careful:
+            return self.basis(head, extra).complete().solve
+        root = _cholesky(self._gram_of(head), extra[head])
+        return lambda rhs: lapack.dpotrs(root, rhs, lower=True)[0]
+
+    def _direct_solver(self, extra: Array, damping: Array, careful: bool) -> Solver:
+        inverse = self._inverse(np.arange(len(extra)), extra, careful)
+
+        def solve(rhs: Array) -> Array:
+            solution = np.zeros_like(rhs)
+            for _ in range(_REFINEMENTS):
+                solution = inverse(rhs + damping * solution)
+            return self.design.ranks.first(solution)
+
+        return solve
+
+    def _iterative_solver(self, extra: Array, damping: Array, careful: bool) -> Solver:
+        design, head, (diagonal, counts) = self.design, self.head(extra), self.diagonal_and_counts
+        inverse, diagonal = self._inverse(head, extra, careful), diagonal + extra
+        direct = cache(lambda: self._direct_solver(extra, damping, careful))
+        may_factor, limit = design.width <= _WIDEST_FACTOR and not careful, _MAX_ITERATIONS
+        if may_factor:
+            limit = int(design.width**3 / 3 / _OPERATIONS_PER_VALUE / (counts.sum() + design.width))
+
+        def times(vector: Array) -> Array:
+            if careful:
+                return self.times(vector) + extra * vector
+            return design.gram_times(self.weights, self.chosen, vector) + extra * vector
 
         def precondition(vector: Array) -> Array:
             result = vector / diagonal
             result[head] = inverse(vector[head])
-            return first(result)
+            return design.ranks.first(result)
 
         def solve(rhs: Array) -> Array:
-            solution, residual = np.zeros_like(rhs), rhs
-            direction = descent = precondition(rhs)
-            product = residual @ descent
-            # The plain residual says little about a weak direction; the preconditioned one does.
-            goal = _ACCURACY**2 * (product if careful else rhs @ rhs)
-            for _ in range(_MAX_ITERATIONS):
-                if not first(float((product if careful else residual @ residual) > goal)):
-                    break
-                image = self.times(direction) + extra * direction
-                length = product / (direction @ image)
-                solution, residual = solution + length * direction, residual - length * image
-                descent, last_product = precondition(residual), product
-                product = residual @ descent
-                direction = descent + product / last_product * direction
-            return first(solution)
+            if may_factor and self._is_stiff:
+                return direct()(rhs)
+            solution, is_solved = conjugate_gradients(
+                times, precondition, rhs, limit, design.ranks, careful=careful
+            )
+            self._is_stiff |= may_factor and not is_solved
+            return direct()(rhs) if may_factor and not is_solved else solution
 
-        def solve_or_descend(rhs: Array) -> Array:
-            # A singular system may break the iteration down. The preconditioner still descends.
-            with np.errstate(all="ignore"):
-                solution = solve(rhs)
-            return solution if np.isfinite(solution).all() else precondition(rhs)
-
-        return solve_or_descend
-
-
-def _cholesky_solver(gram: Array, extra: Array) -> Solver:
-    root = _cholesky(gram, extra)
-    return lambda rhs: lapack.dpotrs(root, rhs)[0]
+        return solve
 
 
 def _cholesky(gram: Array, extra: Array) -> Array:
@@ -150,8 +145,9 @@ def _cholesky(gram: Array, extra: Array) -> Array:
     size = abs(gram.diagonal()) + abs(gram[-1, -1])
     diagonal = gram.diagonal() + extra
     for nudge in _NUDGES:
-        np.fill_diagonal(gram, diagonal + nudge * size)
-        root, failed = lapack.dpotrf(gram)
+        root = gram.T.copy(order="F")
+        np.fill_diagonal(root, diagonal + nudge * size)
+        root, failed = lapack.dpotrf(root, lower=True, clean=False, overwrite_a=True)
         if not failed:
             return root
     return np.diag(np.sqrt(size + extra))

@@ -4,12 +4,13 @@ import numpy as np
 
 from surestep._core import Array
 from surestep._rules.arithmetic import clamp
-from surestep.linear_model._newton.hessian import Hessian, Solver
+from surestep.linear_model._newton.conjugate_gradients import Solver
+from surestep.linear_model._newton.hessian import Hessian
 from surestep.linear_model._newton.kinks import Kinks
 from surestep.linear_model._problem.null_model import ROUNDING
 from surestep.linear_model._problem.objective import ScaledProblem
 
-_MAX_REPAIRS = 5
+_MAX_REPAIRS = 12
 
 
 class LinearSystem:

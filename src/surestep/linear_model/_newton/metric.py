@@ -10,7 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from surestep._core import Array
-from surestep.linear_model._newton.hessian import Hessian, Solver
+from surestep.linear_model._newton.conjugate_gradients import Solver
+from surestep.linear_model._newton.hessian import Hessian
 from surestep.linear_model._problem.basis import RESOLVED
 
 _PROBES, _MAX_ROUNDS, _ROUNDS_PER_LENGTH = 2, 12, 3

@@ -18,7 +18,8 @@ class Prover:
 
     `independence` is that of `Metric`, once the steps take care. `unproved` tells whether the last
     bound fell short because of what rounding might hide, and `suspicion` how much each column has
-    to do with that. `shifts` are the last ones, if they proved what was wanted.
+    to do with that. `shifts` are the last ones if, cancelling, they proved what was wanted, and
+    `last_shifts` are those in any case.
     """
 
     def __init__(self, problem: ScaledProblem) -> None:
@@ -26,6 +27,7 @@ class Prover:
         self._has_looked = self.unproved = self.is_weak = False
         self.independence: Array | None = None
         self.shifts: Array | None = None
+        self.last_shifts = np.zeros_like(problem.targets)
         self.suspicion = np.zeros(problem.design.width)
 
     def take_care(self) -> None:
@@ -38,7 +40,7 @@ class Prover:
         """Return a lower bound on the optimum. One above `wanted` is not improved further."""
         problem = self._problem
         shifts, aim = system.shifts()
-        bound, self.unproved = problem.least_penalty, False
+        bound, self.unproved, self.last_shifts = problem.least_penalty, False, shifts
         if not problem.unpenalized.any():
             bound = lower_bound(problem, near, shifts)
         if bound >= wanted or self._is_firm or near.objective <= 0:

@@ -21,6 +21,8 @@ _FIRST_DAMPING, _DAMPING_DECAY, _LEAST_DAMPING = 1e-6, 0.1, 1e-30
 _ROUNDING_DAMPING = 10.0
 # The first blur, as a share of the objective.
 _FIRST_LEVEL = 0.15
+# Steps that take over earlier duals start with this share of that.
+_RESUMED_LEVEL = 0.1
 # The blur is steered to where a step's own error is this many times the blur's.
 _AIMED_LAG = 6.0
 _LARGEST_FALL, _LARGEST_RISE = 0.1, 4.0
@@ -35,11 +37,16 @@ class Newton:
     """The state of the steps. `level` is the blur, in the objective's units.
 
     Given the columns' `independence`, the steps are careful: they sum exactly, and damp a column
-    only by as much as it differs from the others.
+    only by as much as it differs from the others. `earlier` steps, on the same rows under a
+    similar penalty, hand on their rows' duals.
     """
 
     def __init__(
-        self, problem: ScaledProblem, start: Candidate, independence: Array | None
+        self,
+        problem: ScaledProblem,
+        start: Candidate,
+        independence: Array | None,
+        earlier: "Newton | None" = None,
     ) -> None:
         self._careful = independence is not None
         self._independence = 1.0 if independence is None else independence
@@ -47,6 +54,10 @@ class Newton:
         self.level = _FIRST_LEVEL * start.typical_objective + problem.negligible
         self._kinks = kinks = Kinks(problem, start)
         kinks.linearize(kinks.spread(self.predictions, self.point), self.level)
+        if earlier:
+            self.level *= _RESUMED_LEVEL
+            of_rows = slice(kinks.of_coordinates.start)
+            kinks.duals[of_rows] = earlier._kinks.duals[of_rows]
         self._damping, self._length, self._has_sharpened = _FIRST_DAMPING, 1.0, False
         # Each row's share times its slope, their sum along the rows, and its derivative.
         self._slopes, self._loss_gradient = (
@@ -55,8 +66,12 @@ class Newton:
         )
         self._hessian = Hessian(problem.design, self._slopes)
 
-    def step(self) -> float:
-        """Take a step. Returns an estimate of the duality gap after it."""
+    def step(self, least_gap: float) -> float:
+        """Take a step. Returns an estimate of the duality gap after it.
+
+        The blur stops falling once it costs `least_gap`. Sharper kinks would only keep more duals
+        running into their ends, and a proof has to repair each of those.
+        """
         kinks = self._kinks
         inputs = kinks.spread(self.predictions, self.point)
         kinks.settle_far_rows(inputs, self.level)
@@ -86,7 +101,7 @@ class Newton:
         self.predictions = self.predictions + length * system.moves
         repair = _OVERSHOOT_COST * overshoot
         if blur_gap > 0:
-            self._adjust_level((system.decrement + repair) / blur_gap)
+            self._adjust_level((system.decrement + repair) / blur_gap, least_gap / blur_gap)
         # A full step removes nearly all of the decrement.
         return gap + repair + system.decrement * (0.01 if length == 1 else 1.0)
 
@@ -100,11 +115,11 @@ class Newton:
         point = problem.within_bounds(self._kinks.snap(self.point, prox_step))
         return problem.evaluate(point, self.predictions if (point == self.point).all() else None)
 
-    def _adjust_level(self, lag: float) -> None:
+    def _adjust_level(self, lag: float, least: float) -> None:
         """Sharpen the kinks as far as the steps can follow. The blur's error is quadratic in it."""
         may_rise = self._length < _JAMMED or not self._has_sharpened
         factor = clamp((lag / _AIMED_LAG) ** 0.5, _LARGEST_FALL, _LARGEST_RISE if may_rise else 1.0)
-        self.level *= factor
+        self.level *= max(factor, min(least**0.5, 1.0))
         self._has_sharpened |= factor < 1
 
     def _linearize_loss(self) -> None:

@@ -103,6 +103,10 @@ class Columns:
         """Return the variance to scale by. Scaling must not magnify mere rounding error."""
         return np.where(self.constant(moments), self.offsets**2, moments.variance)
 
+    def idle(self, fit_intercept: bool) -> Array:
+        """Tell for each column whether no row says anything about its coefficient."""
+        return self.constant(self.moments) if fit_intercept else self.moments.square == 0
+
     def constant(self, moments: Moments) -> Array:
         """Tell for each column whether it varies by no more than its rounding error."""
         return moments.variance <= (_ULPS * EPSILON * self.offsets) ** 2

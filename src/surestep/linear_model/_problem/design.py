@@ -1,13 +1,15 @@
 """The user's matrix seen through centred and scaled columns, which are never formed."""
 
+import copy
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
 from surestep._core import Array, Ranks
 from surestep.linear_model._kernels import exact, products
+from surestep.linear_model._kernels.rows import view_rows
 from surestep.linear_model._kernels.shifted import Scaling
 from surestep.linear_model._problem.columns import EPSILON, Columns, column_moments
 
@@ -45,6 +47,20 @@ class Design:
         norms = np.sqrt(abs(diagonal))
         sizes = np.hypot(norms, norms[-1] * np.append(centre * factor, 0.0)[columns])
         return sizes, EPSILON * np.hypot(norms, norms[-1] * self._levels[columns])
+
+    def part(self, coordinates: Array) -> Self:
+        """Return a copy of the design on some rising coordinates, which end in the intercept."""
+        part, columns, (centre, factor, intercept_factor) = (
+            copy.copy(self),
+            coordinates[:-1],
+            self.scaling,
+        )
+        part.__dict__.pop("row_measures", None)
+        part.rows = view_rows(self.matrix()[:, columns])
+        part.scaling = Scaling(centre[columns], factor[columns], intercept_factor)
+        part.width, part.n_coefficients = len(coordinates), len(columns)
+        part._levels, part.rounding = self._levels[coordinates], self.rounding[coordinates]
+        return part
 
     def of_columns(self, amounts: Array) -> Array:
         """Return the total of each of the user's columns, given an amount for each coordinate."""
@@ -96,6 +112,12 @@ class Design:
         sums[-1] = amounts.sum()
         return self._scaled(self.ranks.total(sums))
 
+    def gram_times(self, weights: Array, chosen: Array, vector: Array) -> Array:
+        """Return Z' W Z vector in one pass, with no care for terms that cancel."""
+        sums = np.zeros(self.width)
+        products.gram_times(self.rows, chosen, weights, *self.to_coefficients(vector), sums)
+        return self._scaled(self.ranks.total(sums))
+
     def gram_along(self, directions: Array, weights: Array, chosen: Array) -> tuple[Array, Array]:
         """Return Z' W Z V and (Z V)' W (Z V), without the rounding error of a Gram matrix of Z."""
         matrix, (centre, factor, intercept_factor) = self.matrix(), self.scaling
@@ -144,11 +166,12 @@ class Design:
         columns, (centre, factor, intercept_factor) = head[:-1], self.scaling
         raw_gram = self._dense_gram if self.rows.columns is None else self._sparse_gram
         gram = self.ranks.total(raw_gram(weights, chosen, columns))
-        centre = np.append(centre[columns], 0.0)
-        gram -= np.outer(centre, gram[-1])
-        gram -= np.outer(gram[:, -1], centre)
-        factor = np.append(factor[columns], intercept_factor)
-        return gram * np.outer(factor, factor)
+        centre, factor = (
+            np.append(centre[columns], 0.0),
+            np.append(factor[columns], intercept_factor),
+        )
+        products.standardize_gram(gram, centre, factor)
+        return gram
 
     def _dense_gram(self, weights: Array, chosen: Array, columns: Array) -> Array:
         size = len(columns) + 1
@@ -169,7 +192,7 @@ class Design:
         scratch = np.empty(size, np.uint64), np.empty(size)
         half = np.zeros((size, size))
         products.outer_products(self.rows, chosen, weights, places, *scratch, half)
-        return half + half.T - np.diag(half.diagonal())
+        return half
 
 
 def _exact_total(sums: Array, rests: Array, ranks: Ranks) -> Array:

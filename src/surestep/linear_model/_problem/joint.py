@@ -37,12 +37,15 @@ class JointProblem(ScaledProblem):
         penalty = Penalty(*(each.repeat(count) for each in first.penalty))
         super().__init__(posed, JointDesign(first.design, count), penalty, null)
         self.weights, self.shares = self.weights.repeat(count), self.shares.repeat(count)
+
+    def _set_penalty(self, penalty: Penalty) -> None:
+        super()._set_penalty(penalty)
         # A shift of all classes alike changes no chance, and an L2 penalty is least without one.
-        l1, _, lower, upper = first.penalty
-        self._is_symmetric = ((l1 == 0) & np.isinf(lower) & np.isinf(upper))[:, None]
+        l1, _, lower, upper = map(self.design.by_class, penalty)
+        self._is_symmetric = (l1 == 0) & np.isinf(lower) & np.isinf(upper)
         is_loose = self._is_symmetric & (self.design.by_class(self.hold) < RESOLVED)
-        commonest = self.ranks.total(first.shares @ self._labels).argmax()
-        self.anchored = (is_loose & (np.arange(count) == commonest)).ravel()
+        commonest = self.ranks.total(self._against_rest[0].shares @ self._labels).argmax()
+        self.anchored = (is_loose & (np.arange(self.design.n_classes) == commonest)).ravel()
 
     def centred(self, point: Array) -> Array:
         table = self.design.by_class(point)
@@ -127,7 +130,7 @@ class JointFrame(Frame):
     def to_predictor(self, point: Array) -> Predictor:
         table = point.reshape(-1, len(self._frames))
         coefficients, intercepts = zip(*map(self._frames[0].to_predictor, table.T), strict=True)
-        return Predictor(np.column_stack(coefficients), intercepts - np.mean(intercepts))
+        return Predictor(np.column_stack(coefficients), np.array(intercepts))
 
     def term_sizes(self, model: Predictor) -> Array:
         return np.max([self._frames[0].term_sizes(each) for each in self._split(model)], axis=0)

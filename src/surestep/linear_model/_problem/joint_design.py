@@ -62,6 +62,11 @@ class JointDesign(Design):
         sums = [self.single.transpose_times(each, exactly=exactly) for each in classes]
         return np.column_stack(sums).ravel()
 
+    def gram_times(self, weights: Array, chosen: Array, vector: Array) -> Array:
+        return self.transpose_times(
+            self.weigh(weights, chosen, self.predict(vector, chosen)), chosen
+        )
+
     def gram_along(self, directions: Array, weights: Array, chosen: Array) -> tuple[Array, Array]:
         table, count = self.by_class(weights, chosen), directions.shape[1]
         directions = directions.reshape(self.single.width, -1)

@@ -1,13 +1,12 @@
 """The best constant prediction, whose loss and slope set a problem's scales."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from surestep._core import Array
 from surestep._losses.protocol import Loss
-from surestep.linear_model._kernels import rowwise
+from surestep.linear_model._kernels.rowwise import each_row
 from surestep.linear_model._problem.columns import Columns
 from surestep.linear_model._problem.posed import Problem
 
@@ -47,22 +46,11 @@ def lower_quantile(sample: Array, share: float) -> float:
     return float(np.partition(sample, rank)[rank])
 
 
-def each_row(formula: Callable[..., None], loss: Loss, predictions: Array, *rest: Array) -> Array:
-    """Return the values of one of the `rowwise` kernels."""
-    result = np.empty_like(predictions)
-    formula(loss, predictions, *rest, result)
-    return result
-
-
 def outlier_cap(loss: Loss, sample: Array) -> float:
     """Return the loss beyond which a row is an outlier, and sets no step or tolerance."""
     if not (loss.resists_outliers and sample.any()):
         return np.inf
     return _OUTLIER * lower_quantile(sample[sample > 0], 0.5)
-
-
-def capped_sum(row_losses: Array, weights: Array, cap: float) -> float:
-    return float(weights @ np.minimum(row_losses, cap))
 
 
 def precision(loss: Loss, rounding: float = ROUNDING) -> float:
@@ -95,15 +83,15 @@ def fit_null_model(posed: Problem) -> NullModel:
     loss, rows = posed.objective.loss, _Rows(posed.targets, posed.baseline, posed.columns)
     level = float(loss.best_constant(rows)) if posed.fit_intercept else 0.0
     at_level = loss, posed.baseline + level, posed.targets
-    row_losses = each_row(rowwise.values, *at_level)
+    row_losses = each_row("value", *at_level)
     with np.errstate(over="ignore"):
         mean_loss = rows.mean(row_losses)
-        squared_slope = rows.mean(each_row(rowwise.slopes, *at_level) ** 2)
+        squared_slope = rows.mean(each_row("slope", *at_level) ** 2)
     if not np.isfinite(mean_loss + squared_slope):
         raise ValueError("Input y, or the offset, has values too large for this loss.")
     cap = outlier_cap(loss, rows.sample(row_losses))
     # A log link fits a constant target only to within rounding, which then sets no scale.
-    unit = rows.mean(each_row(rowwise.curvatures, *at_level)) if loss.log_link else 1.0
+    unit = rows.mean(each_row("curvature", *at_level)) if loss.log_link else 1.0
     if mean_loss <= loss.log_link * precision(loss) * unit or squared_slope <= 0:
         return NullModel(level, unit, unit**2, cap, precision(loss) * unit)
     typical = rows.mean(np.minimum(row_losses, cap))

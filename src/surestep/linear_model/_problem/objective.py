@@ -1,16 +1,17 @@
 """What the solvers minimize, in scaled coordinates."""
 
-from typing import NamedTuple
+import copy
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from surestep._core import Array
 from surestep._rules.arithmetic import clamp
 from surestep._rules.shrinkage import elastic_net
-from surestep.linear_model._kernels import rowwise
+from surestep.linear_model._kernels.rowwise import each_row
 from surestep.linear_model._kernels.shifted import Penalty, Terms
 from surestep.linear_model._problem.design import Design
-from surestep.linear_model._problem.null_model import NullModel, capped_sum, each_row, precision
+from surestep.linear_model._problem.null_model import NullModel, precision
 from surestep.linear_model._problem.posed import Problem
 
 # A penalty with less than this share of the loss's curvature lets a point go a million times
@@ -36,11 +37,28 @@ class ScaledProblem:
 
     def __init__(self, posed: Problem, design: Design, penalty: Penalty, null: NullModel) -> None:
         columns, objective, self.targets, _, self.baseline = posed
-        self.design, self.loss, self.penalty, self.null = design, objective.loss, penalty, null
+        self.design, self.loss, self.null = design, objective.loss, null
         self.ranks, self.n_rows, self.weights = columns.ranks, columns.n_rows, columns.weights
         self.nonzeros = float(columns.moments.nonzeros.sum())
         self.shares = self.weights / self.n_rows
         self.negligible = precision(self.loss) * null.loss
+        self._set_penalty(penalty)
+
+    def under(self, penalty: Penalty) -> Self:
+        """Return the same rows and loss under another penalty."""
+        problem = copy.copy(self)
+        problem._set_penalty(penalty)
+        return problem
+
+    def part(self, coordinates: Array) -> Self:
+        """Return the problem in which all other coordinates are zero."""
+        problem = copy.copy(self)
+        problem.design = self.design.part(coordinates)
+        problem._set_penalty(self.penalty.part(coordinates))
+        return problem
+
+    def _set_penalty(self, penalty: Penalty) -> None:
+        self.penalty, design, null = penalty, self.design, self.null
         self.terms = Terms(design.rows, design.scaling, self.loss, penalty)
         self.least_penalty = self.penalty_at(self.within_bounds(np.zeros(design.width)))
         l1, l2, lower, upper = penalty
@@ -62,16 +80,16 @@ class ScaledProblem:
         return point
 
     def losses(self, predictions: Array) -> Array:
-        return each_row(rowwise.values, self.loss, predictions, self.targets)
+        return each_row("value", self.loss, predictions, self.targets)
 
     def slopes(self, predictions: Array) -> Array:
-        return each_row(rowwise.slopes, self.loss, predictions, self.targets)
+        return each_row("slope", self.loss, predictions, self.targets)
 
     def curvatures(self, predictions: Array) -> Array:
-        return each_row(rowwise.curvatures, self.loss, predictions, self.targets)
+        return each_row("curvature", self.loss, predictions, self.targets)
 
     def tangents(self, predictions: Array, shifts: Array) -> Array:
-        return each_row(rowwise.tangents, self.loss, predictions, self.targets, shifts)
+        return each_row("tangent", self.loss, predictions, self.targets, shifts)
 
     def nearest_slopes(self, shifts: Array, chosen: Array | None = None) -> Array:
         return self.loss.nearest_slope(
@@ -123,9 +141,10 @@ class ScaledProblem:
             predictions = self.design.predict(point)
             predictions += self.baseline
         row_losses = self.losses(predictions)
-        loss, capped, penalty = self.ranks.totals(
-            float(self.shares @ row_losses),
-            capped_sum(row_losses, self.weights, self.null.cap),
-            self.ranks.once(self.penalty_at(point)),
+        loss = typical = float(self.shares @ row_losses)
+        if self.null.cap < np.inf:
+            typical = float(self.shares @ np.minimum(row_losses, self.null.cap, out=row_losses))
+        loss, typical, penalty = self.ranks.totals(
+            loss, typical, self.ranks.once(self.penalty_at(point))
         )
-        return Candidate(point.copy(), predictions, loss + penalty, capped / self.n_rows + penalty)
+        return Candidate(point.copy(), predictions, loss + penalty, typical + penalty)

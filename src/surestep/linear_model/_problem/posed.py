@@ -19,6 +19,10 @@ class Objective(NamedTuple):
     lower: Array
     upper: Array
 
+    def times(self, alpha: float) -> "Objective":
+        """Return the objective with a multiple of the penalty."""
+        return self._replace(l1=alpha * self.l1, l2=alpha * self.l2)
+
     def scaled_penalty(self, scaling: Scaling) -> Penalty:
         """Return the same penalty in scaled coordinates, with a free intercept appended."""
         factor = scaling.factor

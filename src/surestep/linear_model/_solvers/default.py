@@ -2,18 +2,22 @@
 
 Epochs are slow along nearly collinear columns, and their shifts never cancel exactly, which a
 duality gap needs when there is no penalty. Newton steps move all the shifts at once. They cost
-more, so the epochs go first, for longer the wider the matrix is.
+more, so the epochs go first, for longer the wider the matrix is. A smooth loss under an L1
+penalty starts with proximal Newton steps instead, which usually finish it.
 """
 
 import numpy as np
 
 from surestep._core import Array
+from surestep.linear_model._newton.hessian import DIRECT_WIDTH
 from surestep.linear_model._newton.proof import Prover
+from surestep.linear_model._newton.proximal import ProximalStep
 from surestep.linear_model._newton.steps import Newton
 from surestep.linear_model._problem.certificate import lower_bound
 from surestep.linear_model._problem.coordinates import WIDE
 from surestep.linear_model._problem.joint import JointProblem
 from surestep.linear_model._problem.objective import ScaledProblem
+from surestep.linear_model._problem.working_set import working_set
 from surestep.linear_model._solvers.epochs import ShiftedEpochs
 from surestep.linear_model._solvers.monitor import Monitor
 
@@ -29,6 +33,12 @@ _RIDGE_EPOCHS = 700
 _EPOCHS_PER_CHECK = 4
 # Newton steps that work need a few dozen at most. Past this they are stuck, and epochs take over.
 _NEWTON_STEPS_PER_TURN = 100
+# The blur of the kinks may use this much of the allowed gap, and less after each failed proof.
+_BLUR_SHARE, _BLUR_DECAY = 0.3, 0.1
+# A full Newton step leaves about this share of the fall that it promised.
+_LEFT_BY_A_STEP = 0.01
+# Proximal steps hand over after this many that were rough or got nowhere, or this many in all.
+_FAILED_STEPS, _PROXIMAL_STEPS = 3, 40
 # With so few values, solving to rounding error takes milliseconds.
 _TINY_MATRIX = 1000
 # A gap estimated below this share of the objective cannot be narrowed in double precision.
@@ -37,47 +47,119 @@ _RESOLUTION = 1e-15
 _EXACT_FIT = 1e-4
 
 
-def solve(
-    problem: ScaledProblem,
-    start: Array,
-    warm: bool,
-    monitor: Monitor,
-    rng: np.random.Generator | None,
-) -> Array | None:
-    """Run until the monitor has converged or is exhausted, or rounding prevents a proof.
+class DefaultSolver:
+    """It keeps its duals, so a later problem must be the same but for the penalty's strength.
 
-    Returns the shifts of a Newton step that has proved the gap, if one has.
+    If it `is_thorough`, a tiny problem is solved to rounding error whatever the tolerance.
     """
-    width = problem.design.width
-    # The epochs' kernel takes one prediction a row.
-    epochs = None if isinstance(problem, JointProblem) else ShiftedEpochs(problem, start, rng)
-    budget = max(_FEWEST_EPOCHS, min(width, WIDE) // _COLUMNS_PER_EPOCH)
-    if width > WIDE and not problem.unpenalized.any():
-        budget = (
-            _RIDGE_EPOCHS if problem.loss.has_kinks and problem.penalty.l2.any() else _WIDE_EPOCHS
-        )
-    # Epochs may leave a log link's loss far above where they began.
-    if warm or epochs is None or problem.loss.log_link:
-        monitor.offer(problem.evaluate(start))
-    if epochs and not warm:
-        _run_epochs(problem, epochs, monitor, budget)
 
-    prover, thorough = Prover(problem), problem.nonzeros <= _TINY_MATRIX
-    while not monitor.exhausted and (thorough or not monitor.satisfied):
-        _run_newton(problem, monitor, prover, thorough)
-        if monitor.converged or monitor.exhausted:
-            break
-        if prover.independence is None:
-            prover.take_care()
-            if prover.unproved:
-                continue
-        elif prover.unproved or prover.is_weak:
-            monitor.blame("unproved", problem.design.of_columns(prover.suspicion))
-            break
-        budget *= 2
-        if epochs:
-            _run_epochs(problem, epochs, monitor, budget)
-    return prover.shifts
+    def __init__(self, rng: np.random.Generator | None, *, is_thorough: bool = True) -> None:
+        self._rng, self._is_thorough = rng, is_thorough
+        self._epochs: ShiftedEpochs | None = None
+        self._newton: Newton | None = None
+        self._shifts: Array | None = None
+
+    def solve(
+        self, problem: ScaledProblem, start: Array, warm: bool, monitor: Monitor
+    ) -> Array | None:
+        """Run until the monitor has converged or is exhausted, or rounding prevents a proof.
+
+        Returns the shifts of a Newton step that has proved the gap, if one has.
+        """
+        thorough = self._is_thorough and problem.nonzeros <= _TINY_MATRIX
+        is_smooth, budget = not problem.loss.has_kinks, _first_epochs(problem)
+        if warm or is_smooth:
+            monitor.offer(problem.evaluate(start))
+        is_sparse = problem.penalty.l1.any()
+        if is_sparse and is_smooth:
+            _run_proximal(problem, monitor)
+            start, warm = monitor.best.point, True
+        elif is_sparse and warm:
+            self._run_working_sets(problem, monitor)
+        # Only epochs that can prove the gap have anything to add to a warm start.
+        if budget and (not warm or _epochs_can_prove(problem)) and not monitor.is_done:
+            self._run_epochs(problem, start, warm, monitor, budget)
+            if self._epochs and is_sparse and not (is_smooth or warm):
+                self._shifts = self._epochs.shifts
+                self._run_working_sets(problem, monitor)
+
+        prover, earlier = Prover(problem), self._newton
+        while not monitor.exhausted and (thorough or not monitor.satisfied):
+            self._newton = Newton(problem, monitor.best, prover.independence, earlier)
+            _run_newton(problem, self._newton, monitor, prover, thorough)
+            earlier = None
+            if monitor.converged or monitor.exhausted:
+                break
+            if prover.independence is None:
+                prover.take_care()
+                if prover.unproved:
+                    continue
+            elif prover.unproved or prover.is_weak:
+                monitor.blame("unproved", problem.design.of_columns(prover.suspicion))
+                break
+            budget = max(2 * budget, _FEWEST_EPOCHS)
+            self._run_epochs(problem, monitor.best.point, True, monitor, budget)
+        return prover.shifts
+
+    def _run_working_sets(self, problem: ScaledProblem, monitor: Monitor) -> None:
+        """Take Newton steps on a growing part of the columns, for as long as that is small."""
+        is_kept, widest = monitor.best.point != 0, min(problem.design.width // 2, DIRECT_WIDTH)
+        shifts = problem.slopes(monitor.best.predictions) if self._shifts is None else self._shifts
+        while not monitor.is_done:
+            gradient = problem.design.transpose_times(problem.shares * shifts)
+            if len(working := working_set(problem, is_kept, gradient)) > widest:
+                return
+            part, best = problem.part(working), monitor.best
+            inner, prover = monitor.inner(best._replace(point=best.point[working])), Prover(part)
+            self._newton = Newton(part, inner.best, None, self._newton)
+            _run_newton(part, self._newton, inner, prover, thorough=False)
+            point = np.zeros_like(best.point)
+            point[working], is_kept[working] = inner.best.point, True
+            shifts = self._shifts = prover.last_shifts
+            monitor.newton_steps = inner.newton_steps
+            monitor.offer(inner.best._replace(point=point))
+            monitor.record(lower_bound(problem, monitor.best, shifts))
+
+    def _run_epochs(
+        self, problem: ScaledProblem, start: Array, warm: bool, monitor: Monitor, budget: int
+    ) -> None:
+        if isinstance(problem, JointProblem):
+            return  # The epochs' kernel takes one prediction a row.
+        if self._epochs is None:
+            self._epochs = ShiftedEpochs(problem, start, self._rng)
+            if warm:
+                self._epochs.resume(problem, start, problem.slopes(monitor.best.predictions))
+        elif self._epochs.problem is not problem:
+            self._epochs.resume(problem, start)
+        _run_epochs(problem, self._epochs, monitor, budget)
+
+
+def _epochs_can_prove(problem: ScaledProblem) -> bool:
+    return problem.design.width > WIDE and not problem.unpenalized.any()
+
+
+def _first_epochs(problem: ScaledProblem) -> int:
+    if _epochs_can_prove(problem):
+        is_ridge = problem.loss.has_kinks and problem.penalty.l2.any()
+        return _RIDGE_EPOCHS if is_ridge else _WIDE_EPOCHS
+    if not (problem.loss.has_kinks or problem.loss.classifies):
+        return 0  # Newton steps need no help with a parabola, and little with a log link.
+    return max(_FEWEST_EPOCHS, min(problem.design.width, WIDE) // _COLUMNS_PER_EPOCH)
+
+
+def _run_proximal(problem: ScaledProblem, monitor: Monitor) -> None:
+    failures = 0
+    for _ in range(_PROXIMAL_STEPS):
+        if monitor.is_done or failures == _FAILED_STEPS or monitor.best.objective <= 0:
+            return
+        step = ProximalStep(problem, monitor.best, monitor.allowance)
+        monitor.newton_steps += 1
+        monitor.offer(step.candidate or monitor.best)
+        is_near = _LEFT_BY_A_STEP * step.fall <= monitor.allowance
+        monitor.record(lower_bound(problem, monitor.best, step.shifts) if is_near else 0.0)
+        failures += not step.is_solved or step.fall <= _LEFT_BY_A_STEP * monitor.allowance
+        if step.candidate is None:
+            return
 
 
 def _run_epochs(
@@ -97,11 +179,13 @@ def _run_epochs(
                 return
 
 
-def _run_newton(problem: ScaledProblem, monitor: Monitor, prover: Prover, thorough: bool) -> None:
+def _run_newton(
+    problem: ScaledProblem, newton: Newton, monitor: Monitor, prover: Prover, thorough: bool
+) -> None:
     """Step until the monitor is satisfied or, if `thorough`, until only rounding error is left."""
-    newton = Newton(problem, monitor.best, prover.independence)
+    blur_share = 0.0 if thorough else _BLUR_SHARE
     for steps_left in reversed(range(_NEWTON_STEPS_PER_TURN)):
-        estimate = newton.step()
+        estimate = newton.step(blur_share * monitor.allowance)
         monitor.newton_steps += 1
         monitor.offer(newton.candidate(monitor.best.objective))
         floor = _RESOLUTION * monitor.best.typical_objective + _EXACT_FIT * problem.negligible
@@ -114,6 +198,7 @@ def _run_newton(problem: ScaledProblem, monitor: Monitor, prover: Prover, thorou
             monitor.best = problem.evaluate(monitor.best.point)
         wanted = monitor.best.objective - monitor.allowance
         monitor.record(prover.bound(newton.system, monitor.best, wanted))
+        blur_share *= _BLUR_DECAY
         if last and not monitor.converged:
             monitor.offer(problem.evaluate(problem.within_bounds(newton.point)))
         if last or monitor.satisfied or (prover.unproved and prover.independence is None):

@@ -6,6 +6,7 @@ from surestep._core import Array
 from surestep._rules.arithmetic import clamp
 from surestep._rules.polyak import polyak_step
 from surestep.linear_model._kernels import shifted
+from surestep.linear_model._problem.coordinates import WIDE
 from surestep.linear_model._problem.objective import ScaledProblem
 
 # A block's work on every column should cost less than its rows do.
@@ -14,6 +15,11 @@ _SHORTEST_BLOCK = 16
 _LARGEST_REBALANCE = 100.0
 # Ranks join their points at most this often in a pass, and at most once a block.
 _MOST_ROUNDS = 16
+# A row's move fades under an L2 penalty. A step at which it would fade this many times in a pass
+# only makes the point follow the shifts, and its travel would then raise the step without end.
+_MOST_FADING = 30.0
+# An epoch goes over the rows that still move at most this often.
+_MOST_REVISITS = 8
 
 
 def row_states(problem: ScaledProblem) -> Array:
@@ -43,6 +49,7 @@ def visit(
     step: float,
     point: Array,
     mean_shift: Array | None,
+    pace: float = 1.0,
 ) -> tuple[Array, float]:
     """Visit rows in order, in place. Without a mean shift, the shifts are not learned.
 
@@ -53,7 +60,7 @@ def visit(
     mean_shift = np.zeros_like(point) if mean_shift is None else mean_shift
     point_sum, scratch = np.zeros_like(point), np.empty((3, len(point)))
     shift_change = shifted.visit_rows(
-        problem.terms, states, order, block, step, rate, point, mean_shift, point_sum, scratch
+        problem.terms, states, order, block, step, pace, rate, point, mean_shift, point_sum, scratch
     )
     return problem.within_bounds(point_sum / len(order)), shift_change
 
@@ -70,17 +77,28 @@ class ShiftedEpochs:
     def __init__(
         self, problem: ScaledProblem, start: Array, rng: np.random.Generator | None
     ) -> None:
-        self.problem, self.rng = problem, rng
-        self.states = row_states(problem)
+        self.rng, self.states = rng, row_states(problem)
         self.order = problem.design.every_row.copy()
-        self.point, self.mean_point = start.copy(), start.copy()
+        self.resume(problem, start)
         self.mean_shift = np.zeros_like(start)
         null, ranks = problem.null, problem.ranks
         mean_norm = ranks.total(problem.shares @ self.states["norm"])
         self.step = polyak_step(null.loss, null.squared_slope * mean_norm, 0.0) / 2 / ranks.count
         blocks = problem.n_rows // max(_block_length(problem), _SHORTEST_BLOCK)
         self._rounds = 1 if ranks.count == 1 else int(clamp(blocks, 1, _MOST_ROUNDS))
-        self._passes = 0
+        self._passes, self._revisits = (
+            0,
+            problem.design.width > WIDE and not problem.unpenalized.any(),
+        )
+
+    def resume(self, problem: ScaledProblem, start: Array, shifts: Array | None = None) -> None:
+        """Go on from this point, under this problem's penalty, with the same shifts or these."""
+        self.problem, self.point, self.mean_point = problem, start.copy(), start.copy()
+        fading = problem.n_rows * float(np.median(problem.penalty.l2[:-1]))
+        self._longest_step = _MOST_FADING / fading if fading else np.inf
+        if shifts is not None:
+            self.states["shift"] = shifts
+            self.mean_shift = problem.design.transpose_times(problem.shares * shifts)
 
     @property
     def shifts(self) -> Array:
@@ -91,16 +109,30 @@ class ShiftedEpochs:
         return np.where((self.point == 0) & (self.problem.penalty.l1 > 0), 0.0, self.mean_point)
 
     def run(self) -> None:
-        """Visit every row once."""
+        """Visit every row once, and then spend as long again on those that moved, if they are few.
+
+        Near the optimum of a loss with kinks, most rows' shifts rest at an end of their range.
+        """
+        before = self.shifts
+        self._pass(self.order)
+        if self._revisits:
+            moved = np.flatnonzero(self.states["shift"] != before)
+            count = max(self.problem.ranks.total(len(moved)), 1)
+            for _ in range(min(int(self.problem.n_rows / count) - 1, _MOST_REVISITS)):
+                self._pass(moved)
+
+    def _pass(self, order: Array) -> None:
         problem, ranks = self.problem, self.problem.ranks
-        shuffle(self.order, self.rng)
-        share = len(self.order) / problem.n_rows
-        mean_point, shift_change = np.zeros_like(self.point), 0.0
-        for piece in np.array_split(self.order, self._rounds):
+        shuffle(order, self.rng)
+        count = ranks.total(len(order))
+        if not count:
+            return
+        share, mean_point, shift_change = len(order) / count, np.zeros_like(self.point), 0.0
+        for piece in np.array_split(order, self._rounds):
             if len(piece):
-                state = self.step / share, self.point, self.mean_shift
+                state = self.step / share, self.point, self.mean_shift, problem.n_rows / count
                 mean, change = visit(problem, self.states, piece, *state)
-                mean_point += len(piece) / problem.n_rows * mean
+                mean_point += len(piece) / count * mean
                 shift_change += change
             self.point, self.mean_shift = ranks.totals(share * self.point, share * self.mean_shift)
         mean_point, shift_change = ranks.totals(mean_point, shift_change)
@@ -115,3 +147,4 @@ class ShiftedEpochs:
         if point_travel > 0 and shift_travel > 0:
             ratio = point_travel / shift_travel / self.step
             self.step *= clamp(ratio, 1 / _LARGEST_REBALANCE, _LARGEST_REBALANCE) ** 0.5
+            self.step = min(self.step, self._longest_step)

@@ -13,7 +13,7 @@ from surestep.linear_model._problem.coordinates import (
 from surestep.linear_model._problem.joint import JointFrame
 from surestep.linear_model._problem.objective import ScaledProblem
 from surestep.linear_model._problem.posed import Problem
-from surestep.linear_model._solvers import default
+from surestep.linear_model._solvers.default import DefaultSolver
 from surestep.linear_model._solvers.monitor import Monitor
 from surestep.linear_model._solvers.paper import PaperRun, PaperSettings
 from surestep.linear_model._solvers.separation import separation
@@ -40,7 +40,7 @@ def fit_one(
         PaperRun(point, paper).solve(problem, monitor, rng)
     else:
         point = _warm_point(posed, problem, point, null_point) if warm else point
-        shifts = default.solve(problem, point, warm, monitor, rng)
+        shifts = DefaultSolver(rng).solve(problem, point, warm, monitor)
     if not np.isfinite(monitor.best.objective):
         raise ValueError("The fit overflowed. Rescale the columns, the target or the weights.")
 
@@ -52,7 +52,7 @@ def fit_one(
         if spoiled:
             monitor.best = problem.evaluate(null_point)
         monitor.aim, monitor.lost, monitor.fault = _SECOND_AIM, 0.0, None
-        default.solve(problem, monitor.best.point, True, monitor, rng)
+        DefaultSolver(rng).solve(problem, monitor.best.point, True, monitor)
         stored = storage.store(frame, monitor.best, monitor.tolerance)
         solved, monitor.lost = monitor.converged, stored.lost
 
@@ -72,9 +72,8 @@ def frame_of(posed: Problem, paper: PaperSettings | None = None) -> Frame:
 
 def _warm_point(posed: Problem, problem: ScaledProblem, point: Array, null_point: Array) -> Array:
     """Return what is still of use in an earlier model, now that the columns may have changed."""
-    columns, moments = posed.columns, posed.columns.moments
-    # No row says anything about such a coefficient, so it would keep its old value for ever.
-    idle = columns.constant(moments) if posed.fit_intercept else moments.square == 0
+    # Such a coefficient would keep its old value for ever.
+    idle = posed.columns.idle(posed.fit_intercept)
     idle = np.append(idle, False).repeat(len(point) // (len(idle) + 1))
     point = problem.within_bounds(np.where(idle, 0.0, point))
     with np.errstate(all="ignore"):

@@ -1,5 +1,6 @@
 """The best point and bound so far, the history, and the decision to stop."""
 
+import copy
 import time
 from collections.abc import Callable
 from typing import Literal, NamedTuple
@@ -11,7 +12,7 @@ from surestep.linear_model._problem.objective import Candidate
 
 Fault = Literal["unproved", "rounded", "separated"]
 
-_TIGHTEST_TOLERANCE = 1e-10
+TIGHTEST_TOLERANCE = 1e-10
 # The relative rounding error of an objective.
 _ULPS = 1e-14
 # A column is named if it has this share of the worst one's blame.
@@ -79,6 +80,12 @@ class Monitor:
         if self.callback is not None:
             self.callback(self.history[-1])
 
+    def inner(self, start: Candidate) -> "Monitor":
+        """Return a silent monitor for a part of the problem, whose bounds do not hold for this."""
+        inner = copy.copy(self)
+        inner.best, inner.bound, inner.history, inner.callback = start, 0.0, [], None
+        return inner
+
     def blame(self, fault: Fault, amounts: Array) -> None:
         """Note a fault, and the columns that have a notable amount of the blame."""
         worst_first = np.argsort(-amounts, kind="stable")
@@ -96,7 +103,7 @@ class Monitor:
     @property
     def tolerance(self) -> float:
         """`tol` in the objective's units. Outliers inflate the objective, but not this."""
-        tol = max(self.tol, _TIGHTEST_TOLERANCE)
+        tol = max(self.tol, TIGHTEST_TOLERANCE)
         return tol / (1 + tol) * self.best.typical_objective
 
     @property
@@ -112,11 +119,15 @@ class Monitor:
     @property
     def converged(self) -> bool:
         """Whether the gap is within the tolerance, which is all that is promised."""
-        return self.gap <= max(self.tol, _TIGHTEST_TOLERANCE)
+        return self.gap <= max(self.tol, TIGHTEST_TOLERANCE)
 
     @property
     def exhausted(self) -> bool:
         return self.epochs + self.newton_steps >= self.max_iter
+
+    @property
+    def is_done(self) -> bool:
+        return self.satisfied or self.exhausted
 
     def release_arrays(self) -> None:
         """Keep only the figures, so that many fits do not each hold an array of all rows."""

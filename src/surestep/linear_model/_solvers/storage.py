@@ -47,6 +47,11 @@ class Storage(NamedTuple):
     def _store_as(self, dtype: np.dtype[Any], frame: Frame, best: Candidate) -> Stored:
         problem, model = frame.problem, frame.to_predictor(best.point)
         with np.errstate(all="ignore"):  # The estimator refuses a model that overflows.
+            error = float(np.finfo(dtype).eps) * frame.term_sizes(model).sum()
+            error += float(np.finfo(dtype).eps) * np.abs(model.intercept).sum()
+            negligible = _NEGLIGIBLE * best.objective
+            if problem.ranks.first(error) * problem.null.squared_slope**0.5 <= negligible:
+                return Stored(model, dtype, best.objective, 0.0)
             intercept = np.asarray(model.intercept, dtype).astype(float)[()]
             rounded = Predictor(model.coefficients.astype(dtype), intercept)
             point = frame.to_point(rounded)
@@ -54,10 +59,7 @@ class Storage(NamedTuple):
             objective = problem.evaluate(point, predictions).objective
         if not np.isfinite(objective):
             return Stored(model, dtype, objective, 0.0)
-        lost, negligible = abs(objective - best.objective), _NEGLIGIBLE * best.objective
         # The sums' rounding may by chance hide the coefficients', so that is measured alone too.
-        error = float(np.finfo(dtype).eps) * (frame.term_sizes(model).sum() + abs(intercept).sum())
-        if problem.ranks.first(error) * problem.null.squared_slope**0.5 > negligible:
-            exact = problem.evaluate(point, frame.predict_exactly(rounded) + problem.baseline)
-            lost = max(lost, exact.objective - best.objective)
+        exact = problem.evaluate(point, frame.predict_exactly(rounded) + problem.baseline)
+        lost = max(abs(objective - best.objective), exact.objective - best.objective)
         return Stored(model, dtype, objective, lost if lost > negligible else 0.0)

@@ -21,7 +21,7 @@ from surestep.linear_model._problem.coordinates import (
     unscaled_frame,
 )
 from surestep.linear_model._problem.design import standardize
-from surestep.linear_model._problem.null_model import capped_sum, fit_null_model, outlier_cap
+from surestep.linear_model._problem.null_model import fit_null_model, outlier_cap
 from surestep.linear_model._problem.objective import ScaledProblem
 from surestep.linear_model._problem.posed import Problem
 from surestep.linear_model._solvers.epochs import row_states, shuffle, visit
@@ -117,8 +117,9 @@ class Stream:
         predictions = problem.design.predict(point, chosen) + rows["baseline"]
         row_losses = problem.loss.value(predictions, rows["target"])
         slopes = problem.loss.slope(predictions, rows["target"])
-        loss = capped_sum(row_losses, rows["weight"], outlier_cap(problem.loss, row_losses))
-        loss /= len(rows)
+        loss = np.mean(
+            rows["weight"] * np.minimum(row_losses, outlier_cap(problem.loss, row_losses))
+        )
         squared_gradient = np.mean(rows["weight"] * rows["norm"] * slopes**2)
         if self.loss and problem.loss.resists_outliers:
             loss = at_most(loss, self.loss * _LARGEST_RISE)
