@@ -93,17 +93,15 @@ def recent(age, recency):
 class Worker:
     """docs/methods.md, "The estimate"."""
 
-    def __init__(self, oracle, rng):
-        self.oracle, self.rng = oracle, rng
+    def __init__(self):
         self.shift = self.remainder = self.variance = self.patience = 0.0
         self.scale = self.record = self.latest = self.raised = self.surging = 0.0
 
-    def draw(self, x, n, age, metric):
-        g = self.oracle(x, self.rng)
+    def learn(self, g, n, age, metric):
         shift, difference = self.shift, g - self.shift
         length = norm(metric**0.5 * difference)
         repeated = min(length, self.latest)
-        if g.any() and not self.scale:
+        if not self.scale:
             self.scale = repeated
         level = 1.1 * max(self.scale, self.raised)
         tight, loose = (min(length, each) for each in (level, max(level, 2 * self.record)))
@@ -116,10 +114,11 @@ class Worker:
         self.shift = shift + 0.2 * tight * unit
         if g.any():
             self.scale = toward(self.scale, tight, recent(age, 6))
-        fastest = 2 * max(self.scale, tight, norm(metric**0.5 * self.shift))
+        fastest = 2 * max(tight, norm(metric**0.5 * self.shift))
         self.surging = repeated > fastest
         if g.any():
             self.latest, self.raised = length, min(repeated, fastest)
+        self.clipped = length > level
         return shift + tight * unit, tight * unit, self.remainder, self.variance, self.surging
 
 
@@ -145,19 +144,32 @@ class Pace:
 
 
 def default(oracles, x, prox, separable, extragradient):
-    """docs/methods.md, "The defaults". Yields the iterate and recommended point of each move."""
-    workers = [Worker(each, np.random.default_rng([0, i])) for i, each in enumerate(oracles)]
+    """docs/methods.md, "The defaults". Yields each iterate, recommendation and clipped share."""
+    workers = [Worker() for _ in oracles]
+    rngs = [np.random.default_rng([0, i]) for i in range(len(oracles))]
     long = slow = middle = fast = x = prox(x, 0)
     shared = Pace(1e-4 * norm(x) + 1e-6, 1.6, 4.5)
     own = [Pace(0, 0.54, 2) for _ in x] if separable else []
     metric, age, terms, spread, heading, scatter, steps, gradient = 1, 0, 0, 0, 0, 0, 0, 0
 
     for n in itertools.count():
-        origin, probe = x, toward(x, fast, 0.6)
-        if extragradient:
-            origin = toward(x, slow, 1 / (age + 2))
-            probe = prox(origin - 3 * steps * gradient, 3 * steps)
-        columns = zip(*(worker.draw(probe, n, age, metric) for worker in workers), strict=True)
+        for skips in itertools.count(1):
+            origin, probe = x, toward(x, fast, 0.6)
+            if extragradient:
+                origin = toward(x, slow, 1 / (age + 2))
+                probe = prox(origin - 3 * steps * gradient, 3 * steps)
+            draws = [oracle(probe, rng) for oracle, rng in zip(oracles, rngs, strict=True)]
+            if np.isfinite(draws).all():
+                break
+            if skips >= 8:
+                x, slow, middle, fast = (
+                    toward(each, long, 0.5) for each in (x, slow, middle, fast)
+                )
+                steps = steps / 2
+                for pace in (shared, *own):
+                    pace.step, pace.radius = pace.step / 2, pace.radius / 2
+        learned = (each.learn(g, n, age, metric) for each, g in zip(workers, draws, strict=True))
+        columns = zip(*learned, strict=True)
         gradient, surprise, remainder, variance, surge = (np.mean(c, axis=0) for c in columns)
         variance /= len(workers)
         gradient += trust(sum(metric * remainder**2), sum(metric * variance)) * remainder
@@ -173,7 +185,8 @@ def default(oracles, x, prox, separable, extragradient):
         long, slow = toward(long, x, recent(age, 1.2)), toward(slow, x, recent(age, 2.7))
         fast = toward(fast, x, recent(age, 25))
         spread = toward(spread, sum((x - fast) ** 2 / metric), recent(age, 25))
-        yield x, toward(fast, long, (1 - trust(sum((fast - long) ** 2 / metric), 12 * spread)) ** 2)
+        doubt = 1 - trust(sum((fast - long) ** 2 / metric), 12 * spread)
+        yield x, toward(fast, long, doubt**2), np.mean([worker.clipped for worker in workers])
 
         mapping = (origin - x) / steps
         noises = np.where(mapping, age * variance, 0)
@@ -184,7 +197,7 @@ def default(oracles, x, prox, separable, extragradient):
         )
         hurry = trust(sum(metric * heading**2), 4 * scatter + 16 * shared.noise / (age + 2) ** 2)
         tick, extent = 1 / (age + 12) if square else 0, shared.extent(terms)
-        distance = norm((offset + 1e-12 * abs(x)) / metric**0.5)
+        distance = max(norm(offset / metric**0.5), 1e-12 * norm(x / metric**0.5))
         shared.update(square, sum(metric * noises), distance, tick, age, hurry)
         for i, pace in enumerate(own):
             pace.update(mapping[i] ** 2, noises[i], offset[i], tick, age)

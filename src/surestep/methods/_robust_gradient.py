@@ -89,7 +89,7 @@ def _learn(
     nonzero = workers.inner(gradient, gradient) > 0
     # One long difference may be an outlier. Two in a row are a change of the gradient.
     repeated = at_most(norm, past.latest)
-    scale = past.scale + nonzero * repeated * (past.scale == 0)
+    scale = past.scale + repeated * (past.scale == 0)
     level = _TIGHTNESS * at_least(scale, past.raised)
     tight = clip_factor(norm, level)
     loose = clip_factor(norm, at_least(level, _RECORD_LEEWAY * past.record))
@@ -107,7 +107,7 @@ def _learn(
     scale = blend(scale, tight * norm, nonzero * recent_weight(age, _SCALE_RECENCY))
     # Under a steady gradient the differences vanish, and the level must not climb from there.
     steady = root(workers.inner(shift, metric * shift))
-    raised = at_most(repeated, _FASTEST_RISE * at_least(at_least(scale, tight * norm), steady))
+    raised = at_most(repeated, _FASTEST_RISE * at_least(tight * norm, steady))
     learned = Learned(
         shift=shift,
         scale=scale,

@@ -127,8 +127,8 @@ class StepSizes(NamedTuple):
         before, own, metric, age, terms, heading = self
         each = _Move(mapping * mapping, age * variance * (mapping != 0), offset)
         square, noise = workers.total(metric * each.square), workers.total(metric * each.noise)
-        offset = offset + _ROUNDING * abs(x)
-        whole = _Move(square, noise, root(workers.inner(offset, offset / metric)))
+        distance, length = (root(workers.inner(v, v / metric)) for v in (offset, x))
+        whole = _Move(square, noise, at_least(distance, _ROUNDING * length))
 
         # Under noise the radius grows too slowly from a tiny start, so a clear heading hurries it.
         heading = heading.updated(mapping, square, age)
