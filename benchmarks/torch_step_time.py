@@ -14,9 +14,9 @@ from surestep.torch import IMASPSSafe, SPSSafe, SureStep
 SHAPES = {"65 x 4,160": (65, 4160, 200), "148 x 170,000": (148, 170_000, 25)}
 
 
-def stepper(kind, count, size, device):
+def stepper(kind, count, size, device, dtype=torch.float32):
     """Return a function that takes a step of its own copy of the model."""
-    params = [torch.randn(size, device=device, requires_grad=True) for _ in range(count)]
+    params = [torch.randn(size, device=device, dtype=dtype).requires_grad_() for _ in range(count)]
     for param in params:
         param.grad = torch.randn_like(param)
     if kind is torch.optim.AdamW:
@@ -40,9 +40,11 @@ def main():
     device = parser.parse_args().device
     torch.set_num_threads(1)
     kinds = torch.optim.AdamW, SPSSafe, IMASPSSafe, SureStep
-    print("| tensors | fused AdamW, ms | SPSSafe | IMASPSSafe | SureStep |\n|---|--:|--:|--:|--:|")
+    print("| tensors | fused AdamW, ms | SPSSafe | IMASPSSafe | SureStep | SureStep, bfloat16 |")
+    print("|---|--:|--:|--:|--:|--:|")
     for name, (count, size, repeats) in SHAPES.items():
         steps = [stepper(kind, count, size, device) for kind in kinds]
+        steps.append(stepper(SureStep, count, size, device, torch.bfloat16))
         # The optimizers take turns, so that a busy machine slows them alike.
         rounds = [[seconds(step, device) for step in steps] for _ in range(repeats)][3:]
         adam, *ours = map(statistics.median, zip(*rounds, strict=True))

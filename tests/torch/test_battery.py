@@ -86,6 +86,35 @@ def test_it_learns_in_every_precision(make, dtype):
 
 
 @every_optimizer
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.usefixtures("either_path")
+def test_half_precision_weights_are_the_rounded_path_of_single_ones(make, dtype):
+    gradients = torch.randn(40, 50, generator=torch.Generator().manual_seed(0)).to(dtype)
+    start = torch.linspace(2, 3, 50).to(dtype)
+    half, single = (start.to(each, copy=True).requires_grad_() for each in (dtype, torch.float32))
+    for x in (half, single):
+        # Each step is far below the spacing of the numbers near 2.
+        optimizer = make([x], lr=0.02)
+        for gradient in gradients:
+            x.grad = (0.125 * gradient + 0.25).to(x.dtype)
+            optimizer.step(loss=0.1)
+        optimizer.eval()
+    torch.testing.assert_close(half, single.to(dtype), rtol=0, atol=0)
+
+
+@pytest.mark.usefixtures("either_path")
+def test_an_edit_of_a_half_precision_weight_overrides_its_exact_value():
+    x = torch.full((2,), 2.0, dtype=torch.bfloat16, requires_grad=True)
+    optimizer = st.ProxClippedSGDShift([x], step=2**-10, clip=10, shift_rate=0)
+    for k in range(256):
+        x.grad = torch.ones_like(x)
+        optimizer.step()
+        if k == 127:
+            x.data[0] = 1
+    assert x.tolist() == [0.875, 1.75]
+
+
+@every_optimizer
 def test_both_paths_agree(make, monkeypatch):
     on_host, _ = started(make, 12, weight_decay=0.01)
     act_as_a_device(monkeypatch)
@@ -428,16 +457,3 @@ def test_state_size(name, copies):
 def test_bad_options_are_named(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call(torch.ones(1, requires_grad=True))
-
-
-def test_a_learning_rate_left_over_from_adam_warns():
-    with pytest.warns(RuntimeWarning, match="multiplier"):
-        started(st.SureStep, lr=1e-3)
-
-
-def test_batch_norm_statistics_are_refreshed():
-    model = nn.BatchNorm1d(1).eval()
-    st.refresh_batch_norm(
-        model, [(torch.tensor([[k], [k + 2.0]]), None) for k in range(9)], count=3
-    )
-    assert (model.running_mean.item(), model.training) == (pytest.approx(2), False)

@@ -12,7 +12,7 @@ from surestep._rules.arithmetic import at_least, at_most, or_else
 from surestep._rules.averaging import blend, recent_weight
 from surestep._rules.clipping import clip_factor, shift_update
 from surestep.torch._runtime import checkpoint
-from surestep.torch._runtime.gathered import working_dtype
+from surestep.torch._runtime.precision import working_dtype
 
 # The clip level is this many typical norms at first. It grows, so that its bias fades.
 _LEEWAY, _GROWTH_STEPS, _GROWTH_POWER = 1.5, 100, 0.25
@@ -85,12 +85,16 @@ class ShiftedClipping:
 
     def _reduce(self, bucket: GradBucket) -> torch.futures.Future[torch.Tensor]:
         buffer = bucket.buffer()
-        loss_scale = torch.ones((), device=buffer.device)
-        if self._scaler is not None:
-            loss_scale = self._scaler.scale(loss_scale)
-        gradient = buffer.to(working_dtype(buffer)) / loss_scale
-        estimate = self._estimate(bucket.parameters(), gradient)
-        buffer.copy_(estimate * (loss_scale / self._group.size()))
+        # A shift would make a sparse gradient dense, so that is only averaged.
+        if buffer.is_sparse:
+            buffer.div_(self._group.size())
+        else:
+            loss_scale = torch.ones((), device=buffer.device)
+            if self._scaler is not None:
+                loss_scale = self._scaler.scale(loss_scale)
+            gradient = buffer.to(working_dtype(buffer)) / loss_scale
+            estimate = self._estimate(bucket.parameters(), gradient)
+            buffer.copy_(estimate * (loss_scale / self._group.size()))
         work = dist.all_reduce(buffer, group=self._group, async_op=True)
         return work.get_future().then(lambda done: done.value()[0])
 

@@ -4,12 +4,16 @@ import copy
 import os
 import sys
 
+import pytest
 import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
 from torch import nn
 from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
+from torch.distributed.fsdp import FullyShardedDataParallel as FSDP
 from torch.distributed.fsdp import fully_shard
+from torch.distributed.optim import ZeroRedundancyOptimizer
+from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 from torch.nn.parallel import DistributedDataParallel as DDP
 
 from surestep import prox
@@ -29,9 +33,9 @@ OPTIMIZERS = [
 ]
 
 
-def network():
+def network(width=7):
     torch.manual_seed(0)
-    return nn.Sequential(nn.Linear(4, 7), nn.Tanh(), nn.Linear(7, 1)).double()
+    return nn.Sequential(nn.Linear(4, width), nn.Tanh(), nn.Linear(width, 1)).double()
 
 
 def sharded(model):
@@ -62,8 +66,8 @@ def weights(model):
     return torch.cat([param.detach().flatten() for param in whole])
 
 
-def alone(make, steps):
-    model = network()
+def alone(make, steps, width=7):
+    model = network(width)
     optimizer = make(model.parameters(), process_group=False)
     train(model, optimizer, steps, slice(None))
     optimizer.eval()
@@ -87,13 +91,16 @@ def joined_batch():
 
 
 def one_all_reduce():
+    runs = [(model := DDP(network()), make(model.parameters())) for make in OPTIMIZERS]
+    for each in runs:
+        train(*each, [0])
     calls, all_reduce = [], dist.all_reduce
     dist.all_reduce = lambda tensor, **options: (
         calls.append(len(tensor)),
         all_reduce(tensor, **options),
     )
-    for make in OPTIMIZERS:
-        train(model := DDP(network()), make(model.parameters()), range(3))
+    for each in runs:
+        train(*each, range(1, 4))
     dist.all_reduce = all_reduce
     assert len(calls) == 3 * len(OPTIMIZERS)
     assert max(calls) <= 8
@@ -144,6 +151,65 @@ def distributed_checkpoint():
             )
             set_state_dict(*second, model_state_dict=state["m"], optim_state_dict=state["o"])
             assert torch.equal(*(weights(train(*each, range(4, 8))) for each in (first, second)))
+
+
+def split_by_columns_and_rows(model):
+    plan = {"0": ColwiseParallel(), "2": RowwiseParallel()}
+    return parallelize_module(model, dist.init_device_mesh("cpu", (2,)), plan)
+
+
+def tensor_parallel():
+    for make in OPTIMIZERS:
+        optimizer = make((model := split_by_columns_and_rows(network(8))).parameters())
+        train(model, optimizer, range(10), slice(None))
+        optimizer.eval()
+        assert_matches(model, alone(make, range(10), 8))
+
+
+def two_dimensional_mesh():
+    for shape in ((1, 2), (2, 1)):
+        mesh = dist.init_device_mesh("cpu", shape, mesh_dim_names=("replicate", "shard"))
+        optimizer = st.SureStep((model := fully_shard(network(), mesh=mesh)).parameters())
+        train(model, optimizer, range(10))
+        optimizer.eval()
+        assert_matches(model, alone(st.SureStep, range(10)))
+
+
+def gathered_root_sees_the_average():
+    runs = []
+    for model, group in ((sharded(network()), None), (network(), False)):
+        optimizer, losses = st.SureStep(model.parameters(), process_group=group), []
+        for k in range(3):
+            train(model, optimizer, range(5 * k, 5 * k + 5), slice(None))
+            for switch in (optimizer.train, optimizer.eval, optimizer.train):
+                switch()
+                with torch.no_grad():
+                    losses.append(batch_loss(model, -1, slice(None)))
+        runs.append(losses)
+    torch.testing.assert_close(*runs)
+
+
+def refused_shardings():
+    def refused(model, optimizer, message):
+        batch_loss(model, 0, OWN).backward()
+        with pytest.raises(RuntimeError, match=message):
+            optimizer.step(loss=1.0)
+
+    for original in (False, True):
+        model = FSDP(network(), device_id=torch.device("cpu"), use_orig_params=original)
+        refused(model, st.SPSSafe(model.parameters()), "FSDP1")
+    model = DDP(network())
+    refused(model, ZeroRedundancyOptimizer(model.parameters(), st.SureStep), "ZeroRedundancy")
+    refused(model := network(), st.SureStep(model.parameters()), "process_group=False")
+    model = sharded(network())
+    refused(model, st.SureStep(model.parameters(), process_group=False), "every rank")
+
+
+def hook_averages_sparse_gradients():
+    model = DDP(nn.Embedding(4, 2, sparse=True))
+    st.ShiftedClipping(model)
+    model(torch.tensor([RANK, 3])).sum().backward()
+    assert model.module.weight.grad.to_dense()[:, 0].tolist() == [0.5, 0.5, 0, 1]
 
 
 def hooked(bucket_cap_mb=25, **options):

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from surestep.torch._guards.edits import Edits, frozen, restart
+from surestep.torch._guards.sharding import drop_gathered_weights
 from surestep.torch._optimizers.base import Optimizer
 
 
@@ -66,6 +67,7 @@ class AveragingOptimizer(Optimizer):
             else:
                 saved = state.pop("training", None)
                 param.copy_(self._training_weights(param) if saved is None else saved)
+        drop_gathered_weights(list(self.state))
         self._statistics["evaluating"] = float(evaluating and any(self.state.values()))
         self._edits.remember(self.state)
 

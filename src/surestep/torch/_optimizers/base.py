@@ -10,10 +10,12 @@ import torch.distributed as dist
 from surestep._core import Ranks, Value
 from surestep.torch._guards.alarms import Alarms
 from surestep.torch._guards.edits import held_in_a_step, restart
+from surestep.torch._guards.rates import RateWatch
 from surestep.torch._guards.recorder import NO_LOSS, Recorder, check_closure, one_number
-from surestep.torch._optimizers.groups import GROUP_OPTIONS, check_options, warn_of_leftover_lr
+from surestep.torch._guards.sharding import check_sharding
+from surestep.torch._optimizers.groups import GROUP_OPTIONS, check_options
 from surestep.torch._runtime import checkpoint
-from surestep.torch._runtime.buckets import Buckets, Group
+from surestep.torch._runtime.buckets import Buckets, Group, state_of
 from surestep.torch._runtime.ledger import COMMON_STATISTICS, Ledger
 
 Params = Iterable[torch.Tensor] | Iterable[Group] | Iterable[tuple[str, torch.Tensor]]
@@ -28,6 +30,7 @@ class Optimizer(torch.optim.Optimizer):
     _own_statistics: ClassVar[tuple[str, ...]] = ()
     _watches_weights: ClassVar[bool] = False
     _needs_loss: ClassVar[bool] = True
+    _sharding_checked = False
 
     def __init__(
         self, params: Params, group: ProcessGroup, lr: float, weight_decay: float, **options: Any
@@ -40,7 +43,7 @@ class Optimizer(torch.optim.Optimizer):
             COMMON_STATISTICS + self._own_statistics, 0.0
         )
         self.param_groups[0]["format"] = checkpoint.format_of(self)
-        warn_of_leftover_lr(self.param_groups)
+        self._rates = RateWatch(self.param_groups)
 
     def __getstate__(self) -> dict[str, Any]:
         # A process group cannot be copied, so a copy uses the default one.
@@ -49,6 +52,7 @@ class Optimizer(torch.optim.Optimizer):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
+        self._rates = RateWatch(None)
         self._recorder, self._alarms = Recorder(), Alarms()
 
     def add_param_group(self, param_group: Group) -> None:
@@ -147,7 +151,10 @@ class Optimizer(torch.optim.Optimizer):
         checkpoint.load(self, state_dict, super().load_state_dict)
 
     def _create_state(self) -> None:
-        Buckets(self, self._buffers)
+        # Not the exact weights, which a distributed checkpoint would then be required to have.
+        for param in (param for group in self.param_groups for param in group["params"]):
+            if param.grad is not None:
+                state_of(self, param, self._buffers)
 
     def _advance(self, buckets: Buckets, loss: Value) -> None:
         """Measure the gradient, `commit` the statistics, and move the weights."""
@@ -169,6 +176,10 @@ class Optimizer(torch.optim.Optimizer):
             return
         if loss is None and self._needs_loss:
             raise RuntimeError(NO_LOSS.format(name=type(self).__name__))
+        if not self._sharding_checked:
+            ranks = Ranks.of(self._process_group)
+            self._sharding_checked = check_sharding(self.param_groups, ranks)
+        self._rates.check(self.param_groups)
         self.train()
         for param, held in held_in_a_step(self.param_groups):
             restart(param, self.state.get(param, {}), held)

@@ -1,7 +1,5 @@
 """Parameter groups: checking their options, and what `lr` and `weight_decay` do."""
 
-import warnings
-
 from surestep._core import Value, check_number
 from surestep._core.checks import check_parameter
 from surestep._rules.arithmetic import at_most
@@ -11,7 +9,6 @@ from surestep.torch._runtime.buckets import Group
 GROUP_OPTIONS = {"lr", "weight_decay", "prox", "maximize"}
 # A group may hold any key, but these would be left over from another optimizer, and ignored.
 _FOREIGN_OPTIONS = ("maximize", "betas", "momentum", "eps")
-_LARGEST_LEFTOVER_LR = 0.01
 
 
 def group_step(group: Group, step: Value) -> tuple[Value, Value]:
@@ -33,9 +30,3 @@ def check_options(owner: str, group: Group, defaults: Group) -> None:
     for name in _FOREIGN_OPTIONS:
         if group.get(name) and name not in defaults:
             raise ValueError(f"{owner} has no option {name}: remove it.")
-
-
-def warn_of_leftover_lr(groups: list[Group]) -> None:
-    if 0 < (lr := max(group["lr"] for group in groups)) <= _LARGEST_LEFTOVER_LR:
-        message = f"lr={lr:g} makes every step that much smaller: lr is a multiplier. Omit it."
-        warnings.warn(message, RuntimeWarning, stacklevel=4)

@@ -24,6 +24,7 @@ from surestep.torch._optimizers.base import Optimizer, Params, ProcessGroup
 from surestep.torch._optimizers.groups import group_step
 from surestep.torch._runtime.buckets import Buckets, Group
 from surestep.torch._runtime.ledger import Ledger, commit, when
+from surestep.torch._runtime.precision import EXACT, is_half
 from surestep.torch._runtime.proximal import apply_prox
 
 
@@ -96,9 +97,13 @@ class ProxClippedSGDShift(Optimizer):
     def _apply_proxes(self, step: Value, ok: Value, buffer: str | None = None) -> None:
         for group in self.param_groups:
             for param in group["params"] if group["prox"] is not None and group["lr"] else ():
-                if param.grad is not None:
-                    point = param if buffer is None else self.state[param][buffer]
-                    apply_prox(group["prox"], point, step * group["lr"], ok)
+                if param.grad is None:
+                    continue
+                name = buffer or (EXACT if is_half(param) else None)
+                point = param if name is None else self.state[param][name]
+                apply_prox(group["prox"], point, step * group["lr"], ok)
+                if name == EXACT:
+                    param.copy_(point)
 
 
 class ProxClippedSSTMShift(AveragingOptimizer, ProxClippedSGDShift):

@@ -16,6 +16,7 @@ from surestep.torch._optimizers.groups import group_step, group_weight
 from surestep.torch._optimizers.polyak import PolyakOptimizer
 from surestep.torch._runtime.buckets import Buckets, Group
 from surestep.torch._runtime.ledger import commit, when
+from surestep.torch._runtime.precision import exact_value
 
 _SUMS = ("power", "lead")
 _FAR_BELOW = 1e30
@@ -119,7 +120,7 @@ class SureStep(AveragingOptimizer, PolyakOptimizer):
         self._sums_are_local = buckets.sharded
 
     def _evaluation_weights(self, param: torch.Tensor) -> torch.Tensor:
-        return self._rule.x_from(param, self.state[param]["z"])
+        return self._rule.x_from(exact_value(param, self.state[param]), self.state[param]["z"])
 
     def _training_weights(self, param: torch.Tensor) -> torch.Tensor:
         return self._rule.y_from(param, self.state[param]["z"])

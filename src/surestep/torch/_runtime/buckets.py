@@ -12,7 +12,8 @@ from surestep._compiler import COMPILES
 from surestep._core import Value
 from surestep._rules.updates import Update
 from surestep.torch._runtime.fused import DTYPES, FusedBucket
-from surestep.torch._runtime.gathered import GatheredBucket, working_dtype
+from surestep.torch._runtime.gathered import GatheredBucket
+from surestep.torch._runtime.precision import EXACT, is_half, working_dtype
 
 Group = dict[str, Any]
 _PLAIN = (torch.nn.Parameter, torch.Tensor)
@@ -41,16 +42,15 @@ class Buckets:
             for param in group["params"]:
                 if (grad := param.grad) is None:
                     continue
-                state = optimizer.state[param] if buffers else {}
-                if buffers and buffers[0] not in state:
-                    state.update(_new_state(param, buffers))
+                names = (*buffers, EXACT) if is_half(param) else buffers
+                state = state_of(optimizer, param, names)
                 part = param
                 if _fusable(param, grad, state):
                     entry = kinds[param.dtype, None, 1]
                 else:
                     entry = kinds[param.dtype, param.device, self._count_shards(param)]
                     grad, part = local(_dense(grad, param)), local(param)
-                    state = {name: local(state[name]) for name in buffers}
+                    state = {name: local(state[name]) for name in names}
                 entry.append((part, grad, state, param))
             for (_, device, shards), entries in kinds.items():
                 parts, grads, states, params = map(list, zip(*entries, strict=True))
@@ -105,9 +105,17 @@ class Buckets:
         return math.prod(size for size, placement in sizes if not placement.is_replicate())
 
 
-def _new_state(param: torch.Tensor, buffers: Sequence[str]) -> dict[str, torch.Tensor]:
-    state = {name: torch.zeros_like(param, dtype=working_dtype(param)) for name in buffers}
-    return {name: t.copy_(param) if name in POINTS else t for name, t in state.items()}
+def state_of(
+    optimizer: torch.optim.Optimizer, param: torch.Tensor, names: Sequence[str]
+) -> dict[str, torch.Tensor]:
+    """Return the parameter's state, after creating the buffers that it lacks."""
+    state = optimizer.state[param] if names else {}
+    for name in names:
+        if name not in state:
+            state[name] = torch.zeros_like(param, dtype=working_dtype(param))
+            if name in (*POINTS, EXACT):
+                state[name].copy_(param)
+    return state
 
 
 def _dense(grad: torch.Tensor, param: torch.Tensor) -> torch.Tensor:
@@ -118,14 +126,14 @@ def _dense(grad: torch.Tensor, param: torch.Tensor) -> torch.Tensor:
 
 def _fusable(param: torch.Tensor, grad: torch.Tensor, state: dict[str, torch.Tensor]) -> bool:
     """Tell whether all are plain CPU memory, laid out alike. The fused loop checks nothing."""
-    dtype, shape = param.dtype, param.shape
+    dtype, shape, working = param.dtype, param.shape, working_dtype(param)
     if not (COMPILES and type(param) in _PLAIN and param.is_cpu and dtype in DTYPES):
         return False
     if grad.layout is not torch.strided or grad.dtype is not dtype or grad.is_neg():
         return False
     strides = param.stride()
     for tensor in state.values():
-        if tensor.dtype is not dtype or not tensor.is_cpu or tensor.shape != shape:
+        if tensor.dtype is not working or not tensor.is_cpu or tensor.shape != shape:
             return False
         if tensor.stride() != strides:
             return False

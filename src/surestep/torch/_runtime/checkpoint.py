@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from surestep.torch._runtime.gathered import working_dtype
+from surestep.torch._runtime.precision import working_dtype
 
 VERSION = 1
 # Stands for a prox or a schedule, which is code. The loading optimizer keeps its own.

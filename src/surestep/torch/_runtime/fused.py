@@ -7,15 +7,20 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import types
-from numba.extending import intrinsic
 
 from surestep._compiler import inline, inline_all, summing_kernel
 from surestep._rules import updates
 from surestep._rules.updates import Update, buffers_of, map_coefficients
 from surestep.torch._runtime.gathered import Tensors, scramble
+from surestep.torch._runtime.intrinsics import bits, narrowed, pointer, widened
+from surestep.torch._runtime.precision import EXACT, is_half
 
-DTYPES = {torch.float32: np.float32, torch.float64: np.float64}
+# The type of a tensor's values in memory, and of the arithmetic.
+DTYPES: dict[torch.dtype, Any] = {
+    torch.bfloat16: (np.uint16, np.float32),
+    torch.float32: (np.float32, np.float32),
+    torch.float64: (np.float64, np.float64),
+}
 # Sums are in the tensors' precision within a block, and in double precision across blocks.
 _BLOCK = 8192
 # Threads share out segments. Their length is fixed, so the sums do not depend on the threads.
@@ -28,49 +33,33 @@ inline(scramble)
 inline_all(updates)
 
 
-@intrinsic
-def _pointer(_context: Any, address: Any, offset: Any, like: Any) -> Any:
-    """Point `offset` values past an integer address, at values of the same type as `like`."""
-    kind = types.CPointer(like)
-
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        start = builder.inttoptr(arguments[0], context.get_value_type(kind))
-        return builder.gep(start, [arguments[1]])
-
-    return kind(address, offset, like), generate
-
-
-@intrinsic
-def _bits(_context: Any, value: Any) -> Any:
-    """Read a float as the integer of the same width."""
-    kind = types.Integer.from_bitwidth(value.bitwidth)
-
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.bitcast(arguments[0], context.get_value_type(kind))
-
-    return kind(value), generate
-
-
 @functools.cache
-def _loop(operands: int, watched: bool) -> Callable[..., bool]:
-    def loop(segments: Any, update: Update, zero: float, out: Any, prints: Any) -> bool:
-        """Each segment is a start, a stop, and the addresses of g, x and the three buffers."""
+def _loop(operands: int, watched: bool, half: bool) -> Callable[..., bool]:
+    def loop(
+        segments: Any, update: Update, stored: Any, zero: float, out: Any, prints: Any
+    ) -> bool:
+        """A segment is a start, a stop, and the addresses of g, x, exact x and three buffers."""
         written = 0
         for row in range(len(segments)):
-            start, stop, at_g, at_x, at_a, at_b, at_c = segments[row]
+            start, stop, at_g, at_x, at_exact, at_a, at_b, at_c = segments[row]
             for first in range(start, stop, _BLOCK):
-                g, x = _pointer(at_g, first, zero), _pointer(at_x, first, zero)
-                a, b = _pointer(at_a, first, zero), _pointer(at_b, first, zero)
-                c = _pointer(at_c, first, zero)
+                g, x = pointer(at_g, first, stored), pointer(at_x, first, stored)
+                a, b = pointer(at_a, first, zero), pointer(at_b, first, zero)
+                c, exact = pointer(at_c, first, zero), pointer(at_exact, first, zero)
                 first_sum = second_sum = zero
                 fingerprint = 0
                 for i in range(min(_BLOCK, stop - first)):
-                    old = x[i], a[i], b[i], c[i]
-                    new, terms = update.apply(g[i], *old[:operands])
+                    shown = x[i]
+                    kept = exact[i] if half else widened(shown)
+                    value = kept if not half or narrowed(kept, stored) == shown else widened(shown)
+                    old = value, a[i], b[i], c[i]
+                    new, terms = update.apply(widened(g[i]), *old[:operands])
                     # The lengths are known when this compiles, so the padding and tests vanish.
                     written, new, terms = len(new), new + old, terms + (zero, zero)  # noqa: RUF005
                     if written > 0:
-                        x[i] = new[0]
+                        x[i] = shown = narrowed(new[0], stored)
+                        if half:
+                            exact[i] = new[0]
                     if written > 1:
                         a[i] = new[1]
                     if written > 2:
@@ -80,13 +69,13 @@ def _loop(operands: int, watched: bool) -> Callable[..., bool]:
                     first_sum += terms[0]
                     second_sum += terms[1]
                     if watched:
-                        fingerprint += scramble(_bits(new[0]))
+                        fingerprint += scramble(bits(widened(shown)))
                 out[row, 0] += first_sum
                 out[row, 1] += second_sum
                 prints[row] += fingerprint
         return written > 0
 
-    loop.__qualname__ = f"update_{operands}" + "_watched" * watched
+    loop.__qualname__ = f"update_{operands}" + "_watched" * watched + "_half" * half
     return summing_kernel(loop)
 
 
@@ -103,27 +92,28 @@ class FusedBucket:
 
     def __init__(self, params: Tensors, grads: Tensors, states: list[Any], watched: bool) -> None:
         self.params, self._grads, self._states = params, grads, states
-        self._type = DTYPES[params[0].dtype]
+        (self._stored, self._type), self._half = DTYPES[params[0].dtype], is_half(params[0])
         self._addresses = {"g": [g.data_ptr() for g in grads], "x": [p.data_ptr() for p in params]}
         sizes = np.array([p.numel() for p in params])
         self._threads = min(torch.get_num_threads(), int(sizes.sum()) // _VALUES_PER_THREAD)
         self._owners, self._spans = _segments(sizes.tobytes())
         self._watched = watched
-        self._prints = np.zeros(len(self._owners), f"i{params[0].element_size()}")
+        self._prints = np.zeros(len(self._owners), f"i{self._type().itemsize}")
 
     def run(self, update: Update, ok: bool = True) -> list[float]:
         """Return the update's two sums."""
         buffers = buffers_of(update)
-        for name in buffers:
+        exact = EXACT if self._half else "g"
+        for name in (exact, *buffers):
             if name not in self._addresses:
                 self._addresses[name] = [state[name].data_ptr() for state in self._states]
         # An unused slot points at the gradient.
-        columns = ("g", "x", *buffers, *("g",) * (_MOST_BUFFERS - len(buffers)))
+        columns = ("g", "x", exact, *buffers, *("g",) * (_MOST_BUFFERS - len(buffers)))
         addresses = np.array([self._addresses[name] for name in columns], np.int64)
         segments = np.ascontiguousarray(np.hstack([self._spans, addresses.T[self._owners]]))
-        loop, out = _loop(1 + len(buffers), self._watched), np.zeros((len(segments), 2))
+        loop, out = _loop(1 + len(buffers), self._watched, self._half), np.zeros((len(segments), 2))
         self._prints.fill(0)
-        constants = map_coefficients(self._type, update), self._type()
+        constants = map_coefficients(self._type, update), self._stored(), self._type()
         if self._threads > 1:
             arrays = segments, out, self._prints
             parts = (np.array_split(array, 4 * self._threads) for array in arrays)

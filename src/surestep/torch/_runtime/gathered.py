@@ -9,15 +9,11 @@ from torch.nn.functional import pad
 
 from surestep._core import Value
 from surestep._rules.updates import MeasureGradient, Update, buffers_of, map_coefficients
+from surestep.torch._runtime.precision import EXACT, is_half, reconciled, working_dtype
 
 Tensors = list[torch.Tensor]
 # Tensors are joined up to this many values, which bounds the temporary memory.
 _CHUNK = 2**24
-
-
-def working_dtype(param: torch.Tensor) -> torch.dtype:
-    """Return the type of a parameter's state and arithmetic: at least single precision."""
-    return torch.promote_types(param.dtype, torch.float32)
 
 
 def scramble(bits: Value) -> Value:
@@ -52,14 +48,17 @@ class GatheredBucket:
         buffers = buffers_of(update)
         update, sums = map_coefficients(self._here, update), []
         for chunk in self._chunks():
-            columns = [self.params[chunk]]
-            columns += [[state[name] for state in self._states[chunk]] for name in buffers]
+            params, half = self.params[chunk], is_half(self.params[0])
+            columns = [self._column(EXACT, chunk) if half else params]
+            columns += [self._column(name, chunk) for name in buffers]
             g = _joined(self._grads[chunk], self._dtype)
             if isinstance(ok, torch.Tensor):
                 # Zero times infinity is NaN, so select.
                 g = torch.where(ok.to(self._device), g, 0.0)
             reads_only_g = isinstance(update, MeasureGradient)
             old = [g] if reads_only_g else [_joined(tensors, self._dtype) for tensors in columns]
+            if half and not reads_only_g:
+                old[0] = reconciled(_joined(params, params[0].dtype), old[0])
             new, terms = update.apply(g, *old)
             sums.append([term.sum() for term in terms])
             for tensors, before, after in zip(columns, old, new, strict=False):
@@ -67,10 +66,15 @@ class GatheredBucket:
                     parts = after.split([tensor.numel() for tensor in tensors])
                     shaped = [part.view(t.shape) for part, t in zip(parts, tensors, strict=True)]
                     torch._foreach_copy_(tensors, shaped)
+            if half and new and new[0] is not old[0]:
+                torch._foreach_copy_(params, columns[0])
         return [sum(parts) for parts in zip(*sums, strict=True)]
 
     def fingerprints(self) -> list[Value]:
         return [each for chunk in self._chunks() for each in fingerprints(self.params[chunk])]
+
+    def _column(self, name: str, chunk: slice) -> Tensors:
+        return [state[name] for state in self._states[chunk]]
 
     def _here(self, value: Value) -> Value:
         return value.to(self._device, self._dtype) if isinstance(value, torch.Tensor) else value

@@ -10,7 +10,7 @@ from torch.distributed.tensor import DTensor
 from surestep._core import Value
 from surestep.prox import Box, ElasticNet, L2Ball
 from surestep.torch._runtime.buckets import local
-from surestep.torch._runtime.gathered import working_dtype
+from surestep.torch._runtime.precision import working_dtype
 
 
 def apply_prox(

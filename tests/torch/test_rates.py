@@ -1,0 +1,83 @@
+"""An lr that was meant for Adam warns, wherever it came from. A warm-up does not."""
+
+import warnings
+
+import pytest
+import torch
+from torch.optim import lr_scheduler
+
+from surestep.torch import SureStep
+
+
+def set_by_hand(rate):
+    return lambda optimizer, k: optimizer.param_groups[-1].update(lr=rate(k))
+
+
+def scheduled(make, every=1):
+    schedulers = []
+
+    def drive(optimizer, k):
+        if not k:
+            schedulers.append(make(optimizer))
+        elif k % every == 0:
+            schedulers[-1].step()
+
+    return drive
+
+
+def warnings_of(drive):
+    x, y = torch.ones(2, requires_grad=True), torch.ones(2, requires_grad=True)
+    with warnings.catch_warnings(record=True) as seen:
+        warnings.simplefilter("always")
+        optimizer = SureStep([{"params": [x]}, {"params": [y]}])
+        for k in range(400):
+            drive(optimizer, k)
+            optimizer.zero_grad()
+            optimizer.backward((x * y - k).square().sum())
+            optimizer.step()
+    return [str(each.message) for each in seen]
+
+
+@pytest.mark.parametrize(
+    "drive",
+    [
+        set_by_hand(lambda k: 1e-3),
+        set_by_hand(lambda k: 1e-3 * min(k / 100, 1)),
+        scheduled(lambda o: lr_scheduler.OneCycleLR(o, 1e-3, 400, cycle_momentum=False)),
+        scheduled(lambda o: lr_scheduler.LambdaLR(o, lambda k: 1e-3)),
+        scheduled(lambda o: lr_scheduler.LambdaLR(o, lambda k: 1e-3 * 0.99**k)),
+    ],
+)
+def test_an_absolute_rate_warns_once(drive):
+    (message,) = warnings_of(drive)
+    assert "lr=0.001 " in message
+
+
+@pytest.mark.parametrize(
+    "drive",
+    [
+        set_by_hand(lambda k: k / 1e5),
+        set_by_hand(lambda k: 0.0),
+        scheduled(lambda o: lr_scheduler.OneCycleLR(o, 1.0, 400, cycle_momentum=False)),
+        scheduled(lambda o: lr_scheduler.ExponentialLR(o, 0.9)),
+        scheduled(lambda o: lr_scheduler.LinearLR(o, start_factor=0.001), every=100),
+    ],
+)
+def test_a_warm_up_or_a_decay_does_not(drive):
+    assert not warnings_of(drive)
+
+
+def test_a_run_resumed_late_in_its_decay_does_not():
+    def drive(optimizer, k):
+        if not k:
+            saved = optimizer.state_dict()
+            saved["param_groups"][0]["lr"] = 1e-3
+            optimizer.load_state_dict(saved)
+
+    assert not warnings_of(drive)
+
+
+def test_the_constructor_warns_at_once_at_the_callers_line():
+    with pytest.warns(RuntimeWarning, match="multiplier") as seen:
+        SureStep([torch.ones(1, requires_grad=True)], lr=1e-3)
+    assert seen[0].filename == __file__
