@@ -5,6 +5,9 @@ theme: readthedocs
 nav:
   - Which method: which-method.md
   - Tables:
+      - worked-example.md
+      - formulas.md
+      - uncertainty.md
       - linear-models.md
       - command-line.md
       - tables.md

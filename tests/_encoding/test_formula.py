@@ -71,6 +71,10 @@ def test_a_basis_that_sums_to_one_gives_way_to_the_intercept():
     assert design("y ~ 0 + cr(x, df=4)").sum(axis=1).to_numpy() == pytest.approx(1)
 
 
+def test_a_lone_category_has_no_term():
+    assert list(design("y ~ x * a", DATA.assign(a="same"))) == ["x"]
+
+
 def test_comparisons_and_awkward_names():
     data = DATA.rename(columns={"x": "Sepal.Length", "n": "class"})
     found = design("y ~ I((a != 'C') & (2 < Sepal.Length <= 5)) + class", data)

@@ -166,13 +166,14 @@ def test_a_fit_without_errors_says_why(people, monkeypatch, formula, options, re
         ("wild ~ x", {}, r"too heavy.*quantile=0\.5"),
         ("y ~ x", {"cluster": "town"}, "only 3 clusters"),
         ("y ~ I(x > 2.999)", {}, r"fewer than 5 rows: 'I\(x > 2.999\)'"),
+        ("y ~ rare", {}, "Gaps have cost 400 rows"),
         ("y ~ kind", {}, "fewer than 5 rows: 'all of kind, by its baseline'"),
         ("visits ~ town", {"quantile": 0.5}, "lie exactly on the fit"),
     ],
 )
 def test_doubtful_errors_come_with_a_warning(people, formula, options, doubt):
     wild, kind = np.random.default_rng(0).standard_t(1.5, 800), ["a", *["b", "c"] * 399, "b"]
-    data = people.assign(wild=wild, kind=kind, x=[3, *people["x"][1:]])
+    data = people.assign(wild=wild, kind=kind, rare=people["z"][::2], x=[3, *people["x"][1:]])
     with pytest.warns(UserWarning, match=r".") as caught:
         model = surestep.fit(formula, data, **options)
     assert any(re.search(doubt, str(each.message)) for each in caught)

@@ -71,6 +71,13 @@ def test_a_version_1_file_opens_as_a_model():
         model.predict_interval(new)
 
 
+def test_a_stored_formula_predicts_as_it_did():
+    model = surestep.load(FIXTURES / "model-v2-formula.json")
+    new = pl.DataFrame({"area": [50], "age": [10], "town": ["Zug"], "rooms": [2]})
+    assert model.predict(new)[0] == pytest.approx([6.184239, 6.993881])
+    assert model.predict_interval(new, 0.6)[0] == pytest.approx([6.024769, 7.153351])
+
+
 @pytest.mark.parametrize("labels", [(0, 1), (False, True), ("no", "yes"), ("01", "02")])
 def test_classes_come_back_as_they_went_in(people, labels):
     data = people.assign(owns=np.array(labels)[people["owns"]])
@@ -131,7 +138,7 @@ def test_the_plot_shows_each_quantile_with_its_band(people):
 
 
 def test_messages_name_keywords_that_work(tmp_path):
-    (path := tmp_path / "data.csv").write_text("y;x\n" + "1;1,234\n2;5\n4;-9\n" * 5)
+    (path := tmp_path / "data.csv").write_text("y;x\n" + "1;1,234\n2;5\n" * 10 + "4;-9\n" * 5)
     with pytest.raises(ValueError, match="pass decimal='point' or decimal='comma'"):
         surestep.fit("y ~ x", path)
     assert "Left out 5 rows" in surestep.fit("y ~ x", path, decimal="comma", missing=-9).summary()

@@ -50,6 +50,8 @@ COMMANDS = {
     "markers": "part*.csv --target y --missing 7.0 --missing 8.5 --missing 2024-01-13 --missing ?",
     "classes": "part*.csv --target kind --exclude y --balanced --holdout 0.2 --alpha 0.01",
     "two classes": "part*.parquet --target high --features x,town --holdout 0.2 --alpha 0.01",
+    "formula": "part*.parquet --formula y~bs(x,df=4)+town*steps --cluster w --quantile 0.2,0.8",
+    "bootstrap": "part*.csv --formula high~x+late --offset same --bootstrap 20",
     "idle rank": "part*.svm --alpha 0.01 --holdout 0.2",
 }
 BAD_LAST_SHARDS = {
@@ -294,6 +296,10 @@ def test_shards_give_the_joined_files_model(results, folder, monkeypatch, name, 
     assert about_columns == theirs["notes"]
     for fit, expected in zip(ours["fits"], theirs["fits"], strict=True):
         assert fit["objective"] == pytest.approx(expected["objective"], rel=2 * TOL)
+        if name in ("formula", "bootstrap"):
+            errors = (np.array([*each["std_error"].values()], float) for each in (fit, expected))
+            assert next(errors) == pytest.approx(next(errors), rel=0.02, nan_ok=True)
+    assert ours["not_identified"] == theirs["not_identified"]
     if theirs["holdout"]:
         assert ours["holdout"]["rows"] == theirs["holdout"]["rows"]
         [scores], [expected] = ours["holdout"]["scores"], theirs["holdout"]["scores"]

@@ -45,7 +45,7 @@ def holds_dates(column: Column) -> bool:
 def read_dates(column: Column, or_else: str = "") -> Floats:
     """The column's values in days, NaN where missing. A time with no offset is taken as UTC."""
     orders = _best_orders(column)
-    days = column.each(partial(_days_if_agreed, orders[:1])).to_numpy(writable=True)
+    days = column.each(partial(_days_if_agreed, orders[:1])).cast(float).to_numpy(writable=True)
     if column.count(failed := np.isnan(days) & column.present):
         column.refuse(
             failed & column.where(lambda cells: cells.str.contains(_SERIAL)),

@@ -204,7 +204,7 @@ class Column:
         return self._cells.each(rule)
 
     def where(self, rule: Rule) -> Mask:
-        return self.each(rule).fill_null(False).to_numpy()
+        return self.each(rule).cast(bool).fill_null(False).to_numpy()
 
     def parts(self) -> Iterator["Column"]:
         """This column in each of the file's batches."""

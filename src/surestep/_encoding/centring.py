@@ -11,10 +11,9 @@ import numpy as np
 from scipy import sparse
 
 from surestep._core import Floats
-from surestep._encoding.design import Matrix
+from surestep._encoding.design import Matrix, nonzeros
 
 LARGE = 10_000_000
-_STRETCH = 1_000_000
 # Of size to spread. Beyond this, rounding matters, and the estimator must see the true values.
 _NEAREST, _FARTHEST = 16, 1e6
 
@@ -46,6 +45,4 @@ def _full_columns(matrix: Matrix) -> list[int]:
     """The columns that have a value in every row of a large sparse matrix."""
     if not isinstance(matrix, sparse.csr_matrix) or matrix.nnz < LARGE:
         return []
-    stretches = (matrix.indices[k : k + _STRETCH] for k in range(0, matrix.nnz, _STRETCH))
-    counts = sum(np.bincount(indices, minlength=matrix.shape[1]) for indices in stretches)
-    return np.flatnonzero(counts == matrix.shape[0]).tolist()
+    return np.flatnonzero(nonzeros(matrix) == matrix.shape[0]).tolist()

@@ -85,6 +85,8 @@ class Dataset:
     has_intercept: bool
     """False if a formula leaves it out."""
     cluster: str | None
+    incomplete: int
+    """How many rows were left out for a gap, besides those with no target."""
 
     @property
     def has_formula(self) -> bool:
@@ -143,4 +145,5 @@ def prepare(
         offset=draft.offset,
         has_intercept=draft.has_intercept,
         cluster=selection.cluster,
+        incomplete=draft.incomplete,
     )

@@ -11,6 +11,8 @@ from surestep._core import Floats, Mask
 
 Matrix: TypeAlias = Floats | sparse.csr_matrix
 
+_STRETCH = 1_000_000
+
 
 class Entries(NamedTuple):
     """At most one value in each row: its term, which may be the same for all, and the value."""
@@ -24,6 +26,14 @@ class Block(NamedTuple):
 
     width: int
     entries: list[Entries]
+
+
+def nonzeros(matrix: Matrix) -> NDArray[np.int64]:
+    """How many values each column has. SciPy's own count would take a copy of all the indices."""
+    if isinstance(matrix, np.ndarray):
+        return np.count_nonzero(matrix, axis=0)
+    stretches = np.array_split(matrix.indices, matrix.nnz // _STRETCH + 1)
+    return np.sum([np.bincount(each, minlength=matrix.shape[1]) for each in stretches], axis=0)
 
 
 def side_by_side(blocks: Sequence[Block]) -> Block:

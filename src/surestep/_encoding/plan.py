@@ -47,6 +47,7 @@ class Draft:
     offsets: Floats | None = None
     clusters: NDArray[np.int64] | None = None
     has_intercept: bool = True
+    incomplete: int = 0
 
 
 class Plan:
@@ -84,9 +85,9 @@ class Plan:
         if selection.complete_cases and not self.right:
             learned, _ = self._selected(np.ones(len(table), bool))
             gaps |= {getattr(feature, "name", ""): typed.guessed for feature, typed in learned}
-        self.table, self.weights = with_weight(
-            without_gaps(table, gaps, notes), weights_name, notes
-        )
+        complete = without_gaps(table, gaps, notes)
+        self.incomplete = table.ranks.tally(len(table) - len(complete))
+        self.table, self.weights = with_weight(complete, weights_name, notes)
 
     def draft(self, classify: bool | None, loss: Loss | None, holdout: float, seed: int) -> Draft:
         table, selection = self.table, self.selection
@@ -95,6 +96,7 @@ class Plan:
         draft = Draft(
             self.target, target, training, [], habits_of(table, self.target), self.weights
         )
+        draft.incomplete = self.incomplete
         if selection.formula and self.right:
             text = selection.formula.text
             draft.learned = [

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from surestep._core import Floats, Mask, Ranks
-from surestep._encoding.design import Matrix
+from surestep._encoding.design import Matrix, nonzeros
 
 _CELLS_AT_ONCE = 1_000_000
 _FULL = 0.3
@@ -96,8 +96,7 @@ def _stretches(matrix: Floats) -> list[slice]:
 
 def _full_columns(matrix: Any, ranks: Ranks) -> tuple[Floats, Mask]:
     """A place for the intercept, and the columns with few zeros; and which those are."""
-    stored = matrix.getnnz(axis=0) if sparse.issparse(matrix) else np.count_nonzero(matrix, axis=0)
-    is_full = ranks.tally(stored) > _FULL * ranks.tally(matrix.shape[0])
+    is_full = ranks.tally(nonzeros(matrix)) > _FULL * ranks.tally(matrix.shape[0])
     full = np.empty((matrix.shape[0], 1 + is_full.sum()))
     for rows in _stretches(full):
         part = matrix[rows][:, is_full]

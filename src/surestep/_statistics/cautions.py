@@ -1,4 +1,4 @@
-"""Reasons to doubt a standard error. Each function gives a sentence, or nothing."""
+"""Reasons to doubt a result. Each function gives a sentence, or nothing."""
 
 import math
 from typing import Any
@@ -8,6 +8,7 @@ from scipy import sparse
 
 from surestep._core import Floats, Mask, Ranks, counted, listed
 from surestep._encoding.dataset import EncodedRows
+from surestep._encoding.design import nonzeros
 from surestep._io.model_file import TableModel
 
 _FEW_CLUSTERS, _FEW_ROWS = 30, 5
@@ -47,6 +48,15 @@ def ties(residuals: Floats, rank: int, name: str, ranks: Ranks) -> list[str]:
     ]
 
 
+def many_gaps(incomplete: int, fitted: int) -> list[str]:
+    if incomplete < fitted / 3:
+        return []
+    return [
+        f"Gaps have cost {counted(incomplete, 'row')}, and the {fitted:,} fitted may not be "
+        "typical. Fill the gaps, or leave out the columns that have them."
+    ]
+
+
 def few_clusters(count: int) -> list[str]:
     if count >= _FEW_CLUSTERS:
         return []
@@ -55,12 +65,15 @@ def few_clusters(count: int) -> list[str]:
 
 def thin_terms(rows: EncodedRows, model: TableModel, wanted: Mask) -> list[str]:
     """A term that is 0 in all but a few rows or clusters fits their noise, and so hides it."""
-    uses, sizes = sparse.csr_matrix(rows.matrix != 0), np.ones(len(rows))
     if rows.clusters is None:  # Count rows, as if all were in one cluster.
-        uses, sizes, unit = sparse.csr_matrix(uses.getnnz(axis=0)), np.array([len(rows)]), "row"
+        uses, sizes, unit = (
+            sparse.csr_matrix(nonzeros(rows.matrix)[None]),
+            np.array([len(rows)]),
+            "row",
+        )
     else:
-        members = rows.members(sizes)
-        uses, sizes, unit = members @ uses, members @ sizes, "cluster"
+        members, unit = rows.members(np.ones(len(rows))), "cluster"
+        uses, sizes = members @ sparse.csr_matrix(rows.matrix != 0), members.getnnz(axis=1)
     uses, sizes = rows.ranks.tally(uses.tocsc()), rows.ranks.tally(sizes)
 
     def count(by_cluster: Any) -> Any:

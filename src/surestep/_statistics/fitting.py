@@ -11,6 +11,7 @@ from surestep._core import InputError, counted, listed, quoted
 from surestep._encoding.dataset import Dataset, EncodedRows
 from surestep._io.model_file import Holdout, Report, TableModel
 from surestep._losses import LOSSES
+from surestep._statistics.cautions import many_gaps
 from surestep._statistics.estimation import Callback, Estimator, enough_tol, estimate
 from surestep._statistics.inference import infer
 from surestep._statistics.intervals import calibrate
@@ -97,7 +98,7 @@ def _report(
         not_identified=inference.not_identified,
         standard_errors=inference.errors,
         why_no_errors=inference.why_no_errors,
-        warnings=[*trouble, *inference.warnings],
+        warnings=[*trouble, *many_gaps(dataset.incomplete, count), *inference.warnings],
     )
 
 

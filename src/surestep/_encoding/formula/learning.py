@@ -99,7 +99,9 @@ def learn_formula(
             factors[name] = Factor(expression.text, width=0)
             spanning.add(name)
             if len(scope.labels[column][0]) < 2:
-                raise table.column(column).error("it has one category throughout")
+                notes.append(
+                    f"{quoted(column)} has one category throughout, so it explains nothing."
+                )
         else:
             values = finite_numbers(expression, table, scope)
             factors[name] = Factor(expression.text, values.shape[1])

@@ -43,10 +43,13 @@ def learn(name: str, values: Floats, options: dict[str, Any]) -> State:
     state: dict[str, Any] = {}
     _call(name, values, options, state)
     # A polynomial's recurrence is a dict by degree, which an array can stand in for.
-    return {
-        key: [each[k] for k in sorted(each)] if isinstance(each, dict) else np.array(each).tolist()
+    arrays = {
+        key: np.array([each[k] for k in sorted(each)] if isinstance(each, dict) else each)
         for key, each in state.items()
     }
+    if not all(np.isfinite(each).all() for each in arrays.values() if each.dtype == float):
+        raise ValueError("the column's values are too large for it")
+    return {key: each.tolist() for key, each in arrays.items()}
 
 
 def apply(name: str, values: Floats, options: dict[str, Any], state: State) -> Floats:
