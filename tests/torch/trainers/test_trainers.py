@@ -21,11 +21,7 @@ from . import runs
 from .runs import BATCH, Job, flat, reference
 
 TRAINERS = [runs.in_accelerate, runs.in_lightning, runs.in_hugging_face]
-EXAMPLES = [
-    path
-    for path in sorted((Path(__file__).parents[3] / "examples").glob("*.py"))
-    if path.stem != "distributed"
-]
+EXAMPLES = sorted((Path(__file__).parents[3] / "examples").glob("with_*.py"))
 assert_same = partial(torch.testing.assert_close, rtol=1e-9, atol=1e-9)
 
 
