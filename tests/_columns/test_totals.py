@@ -57,6 +57,12 @@ def test_a_last_row_named_total_that_is_kept_gets_a_note(load):
     assert note.startswith("Kept line 7, 'Total', as data")
 
 
+def test_a_grade_named_average_is_data_even_where_it_happens_to_be_a_sum(load):
+    rows = [("Average", x, y) for _, x, y in [*ROWS, TOTAL, *ROWS]]
+    assert (len(table := load(text(rows))), table.notes) == (11, ())
+    assert len(load(text([*rows, ("Total", 3 * 29, 3 * 848)]))) == 11
+
+
 def test_a_doubling_series_is_data(load):
     rows = [("a", 2**k, 3 * 2**k) for k in range(15)]
     assert len(load(text(rows))) == 15

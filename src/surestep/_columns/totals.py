@@ -1,5 +1,6 @@
 """Rows that sum up other rows. Arithmetic decides, since a firm can be named Total."""
 
+from collections import Counter
 from functools import partial
 from typing import NamedTuple
 
@@ -32,6 +33,7 @@ _MOST_GROUPS = 100
 _ROUNDING = 2e-3  # A sheet sums exact values, and exports rounded ones.
 _ROUNDED_MEAN = 1e-2
 _MANY_TERMS = 5
+_ROWS_OF_A_CATEGORY = 5
 
 
 class _Run(NamedTuple):
@@ -67,11 +69,15 @@ def find_totals(table: Table) -> tuple[Positions, list[str]]:
         return np.empty(0, np.int64), []
     values, above, peaks = (np.stack(each, axis=-1) for each in zip(*measured, strict=True))
 
-    totals, notes = list[int](), []
+    totals, notes, as_data = list[int](), [], Counter[str]()
     skipped = np.zeros_like(above[0])
     starts = [skipped]  # Where a group of rows may begin: at the top, or below a total.
     for k, position in enumerate(suspects.tolist()):
         row, label = values[k], labels.get(position)
+        # Among the many rows of a grade named Average, some would be a sum by chance.
+        is_category = label is not None and as_data[label] >= _ROWS_OF_A_CATEGORY
+        if is_category and position != last:
+            continue
         if position == first:
             runs = [above[-1] - _as_run(row)]  # Statistical offices put the total on top.
         else:
@@ -93,11 +99,13 @@ def find_totals(table: Table) -> tuple[Positions, list[str]]:
             totals.append(position)
             starts.append(above[k] - skipped)
             skipped = skipped + _as_run(row)
-        elif label and is_near_end:
-            notes.append(
-                f"Kept {table.unit} {position}, {quoted(label)}, as data: it is not the sum or "
-                "the mean of the rows above."
-            )
+        elif label:
+            as_data[label] += 1
+            if is_near_end and not is_category:
+                notes.append(
+                    f"Kept {table.unit} {position}, {quoted(label)}, as data: it is not the sum "
+                    "or the mean of the rows above."
+                )
     if totals:
         more = f" and {counted(len(totals) - 1, 'more such row')}" if len(totals) > 1 else ""
         notes.insert(0, f"Skipped {table.unit} {totals[0]}{more}: a total of other rows.")
