@@ -15,12 +15,12 @@ from sklearn import linear_model, svm
 
 
 def timed(fit):
-    """Return the median time of up to five calls, and the last result."""
+    """Return the median CPU time of up to five calls, and the last result."""
     seconds = []
     while len(seconds) < 5 and sum(seconds) < 3:
-        started = time.perf_counter()
+        started = time.process_time()
         result = fit()
-        seconds.append(time.perf_counter() - started)
+        seconds.append(time.process_time() - started)
     return statistics.median(seconds), result
 
 

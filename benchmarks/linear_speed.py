@@ -1,9 +1,10 @@
-"""Time to a relative gap of 1e-4, on one thread, beside other solvers.
+"""CPU time to a relative gap of 1e-4, on one thread, beside other solvers.
 
-Usage: python benchmarks/linear_speed.py DATA_FOLDER [RESULTS.jsonl]
+Usage: python benchmarks/linear_speed.py DATA_FOLDER [RESULTS.jsonl] [WORD ...]
 
 surestep runs at its defaults. Each peer gets the loosest tolerance that reaches the gap, found in
-hindsight. A run that is stopped resumes at the next problem.
+hindsight. Words pick the problems whose names hold one of them. A run that is stopped resumes at
+the next problem.
 """
 
 import contextlib
@@ -74,14 +75,15 @@ def print_table(results):
     print(f"\nsurestep's worst gap: {max(result['gap'] for result in results):.1e}")
 
 
-def main(folder, output="results/linear_speed.jsonl"):
+def main(folder, output="results/linear_speed.jsonl", *words):
     warnings.simplefilter("ignore")
     path = Path(output)
     path.parent.mkdir(exist_ok=True)
     path.touch()
     results = [json.loads(line) for line in path.read_text().splitlines()]
     for problem in load_problems(Path(folder)):
-        if all(result["problem"] != problem.name for result in results):
+        is_wanted = not words or any(word in problem.name for word in words)
+        if is_wanted and all(result["problem"] != problem.name for result in results):
             results.append(measure(problem))
             with path.open("a") as file:
                 print(json.dumps(results[-1]), file=file)

@@ -1,5 +1,5 @@
 # Usage: Rscript quantreg.R FILE ROWS METHOD QUANTILE ALPHA EPS
-# FILE holds doubles by column: y, then X. Prints the seconds, the intercept and the coefficients.
+# FILE holds doubles by column: y, then X. Prints CPU seconds, the intercept and the coefficients.
 suppressMessages(library(quantreg))
 arguments <- commandArgs(trailingOnly = TRUE)
 n <- as.integer(arguments[2])
@@ -18,8 +18,7 @@ fit <- switch(arguments[3],
 set.seed(0)
 seconds <- c()
 while (length(seconds) < 5 && sum(seconds) < 3) {
-  started <- Sys.time()
-  result <- suppressWarnings(fit())
-  seconds <- c(seconds, as.numeric(Sys.time() - started, units = "secs"))
+  time <- system.time(result <- suppressWarnings(fit()))
+  seconds <- c(seconds, time[["user.self"]] + time[["sys.self"]])
 }
 cat(sprintf("%.17g", c(median(seconds), result$coefficients)))

@@ -8,18 +8,23 @@ from surestep._core import Array, Ranks
 
 Solver = Callable[[Array], Array]
 
-_ACCURACY = 1e-3
-
 
 def conjugate_gradients(
-    times: Solver, precondition: Solver, rhs: Array, limit: int, ranks: Ranks, *, careful: bool
+    times: Solver,
+    precondition: Solver,
+    rhs: Array,
+    accuracy: float,
+    limit: int,
+    ranks: Ranks,
+    *,
+    careful: bool,
 ) -> tuple[Array, bool]:
     """Return a solution of times(x) = rhs, and whether it was reached within the limit."""
     solution, residual = np.zeros_like(rhs), rhs
     direction = first_descent = precondition(rhs)
     product = residual @ direction
     # The plain residual says little about a weak direction; the preconditioned one does.
-    goal = _ACCURACY**2 * (product if careful else rhs @ rhs)
+    goal = accuracy**2 * (product if careful else rhs @ rhs)
     with np.errstate(all="ignore"):
         for iteration in range(limit + 1):
             is_far = ranks.first(float((product if careful else residual @ residual) > goal))

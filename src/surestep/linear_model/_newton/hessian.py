@@ -20,6 +20,11 @@ _HEAD_WIDTH = 300
 # A column is free if the rows give it this share of its curvature.
 _FREE = 0.3
 _MAX_ITERATIONS = 1000
+# The share of the right-hand side that they may leave, if a solve must be precise and if not.
+_ACCURACY, _ROUGH = 1e-3, 0.1
+# Rough solves lean on the penalty this much more in their preconditioner. That keeps the cluster of
+# equal eigenvalues that it gives to all the directions which no row sees.
+_PENALTY_WEIGHT = 100.0
 # Once they have taken as long as factoring would, a system of up to this many columns is factored.
 _WIDEST_FACTOR = 6000
 # Factoring does about this many operations while an iteration reads one value of the matrix.
@@ -70,15 +75,16 @@ class Hessian:
         weights, gram = scale * self.weights, scale * self._gram_of(head)
         return Basis(self.design, weights, self.chosen, head, gram, extra[head])
 
-    def factor(self, extra: Array, damping: Array, *, careful: bool) -> Solver:
+    def factor(self, extra: Array, damping: Array, *, careful: bool, rough: int = 0) -> Solver:
         """Return a solver of the system. Damping makes up for a singular one.
 
         A `careful` one also follows the directions that rounding hides from a Gram matrix.
+        A `rough` one, if it is too wide to factor, stops after so many iterations.
         """
         extra = self.design.ranks.first(extra + damping)
         if self.design.width <= DIRECT_WIDTH or (self._is_stiff and not careful):
             return self._direct_solver(extra, damping, careful)
-        return self._iterative_solver(extra, damping, careful)
+        return self._iterative_solver(extra, damping, careful, rough)
 
     @cached_property
     def diagonal_and_counts(self) -> tuple[Array, Array]:
@@ -110,11 +116,12 @@ class Hessian:
 
         return solve
 
-    def _iterative_solver(self, extra: Array, damping: Array, careful: bool) -> Solver:
+    def _iterative_solver(self, extra: Array, damping: Array, careful: bool, rough: int) -> Solver:
         design, head, (diagonal, counts) = self.design, self.head(extra), self.diagonal_and_counts
-        inverse, diagonal = self._inverse(head, extra, careful), diagonal + extra
+        accuracy, held = (_ROUGH, _PENALTY_WEIGHT * extra) if rough else (_ACCURACY, extra)
+        inverse, diagonal = self._inverse(head, held, careful), diagonal + held
         direct = cache(lambda: self._direct_solver(extra, damping, careful))
-        may_factor, limit = design.width <= _WIDEST_FACTOR and not careful, _MAX_ITERATIONS
+        may_factor, limit = design.width <= _WIDEST_FACTOR and not careful, rough or _MAX_ITERATIONS
         if may_factor:
             limit = int(design.width**3 / 3 / _OPERATIONS_PER_VALUE / (counts.sum() + design.width))
 
@@ -132,7 +139,7 @@ class Hessian:
             if may_factor and self._is_stiff:
                 return direct()(rhs)
             solution, is_solved = conjugate_gradients(
-                times, precondition, rhs, limit, design.ranks, careful=careful
+                times, precondition, rhs, accuracy, limit, design.ranks, careful=careful
             )
             self._is_stiff |= may_factor and not is_solved
             return direct()(rhs) if may_factor and not is_solved else solution

@@ -17,7 +17,8 @@ class LinearSystem:
     """Solved on construction. `moves` are the changes of the predictions along `direction`.
 
     `slopes` are the rows' slopes times their shares, and `loss_gradient` their sum along the rows.
-    `rounding` is each column's error, along which no descent is real.
+    `rounding` is each column's error, along which no descent is real. Where a rough solve will do,
+    it gets so many `iterations`.
     """
 
     def __init__(
@@ -31,9 +32,13 @@ class LinearSystem:
         damping: Array,
         rounding: Array,
         careful: bool,
+        iterations: int,
     ) -> None:
         self._problem, self._point, self._slopes = problem, point, slopes
         self.hessian, self._damping, self._careful = hessian, damping, careful
+        # A firm L2 penalty absorbs what the shifts miss, and a smooth loss forgives a rough step.
+        is_ridge = problem.is_firm and not problem.penalty.l1.any()
+        self._rough = iterations if is_ridge and not (problem.loss.has_kinks or careful) else 0
         self._loss_gradient = loss_gradient
         self._kink_gradient, self._kink_range = kinks.of_point(kinks.slopes), kinks.slope_range
         self._stiffness = kinks.of_point(kinks.curvatures)
@@ -50,7 +55,12 @@ class LinearSystem:
 
     def _factor(self, hessian: Hessian, stiffness: Array) -> Solver:
         problem = self._problem
-        solve = hessian.factor(stiffness + problem.penalty.l2, self._damping, careful=self._careful)
+        solve = hessian.factor(
+            stiffness + problem.penalty.l2,
+            self._damping,
+            careful=self._careful,
+            rough=self._rough,
+        )
         return lambda rhs: problem.centred(solve(rhs))
 
     def shifts(self) -> tuple[Array, Array]:
@@ -84,7 +94,7 @@ class LinearSystem:
                 abs(slopes).sum(),
                 not is_free.all() or (kinked != kink_aims).any(),
             )
-            if residual <= ROUNDING / 4 * size and not self._careful:
+            if self._rough or (residual <= ROUNDING / 4 * size and not self._careful):
                 break
             if stopped:
                 weights = np.zeros_like(slopes)

@@ -31,6 +31,8 @@ _JAMMED = 0.02
 # Slopes that overshoot their range cost about this much more to repair than they show.
 _OVERSHOOT_COST = 3.0
 _CURVATURE_MEMORY = 0.2
+# Far from the optimum, a short iterative solve keeps the step where its model can be trusted.
+_FIRST_ITERATIONS, _MORE_ITERATIONS = 10, 2
 
 
 class Newton:
@@ -59,6 +61,7 @@ class Newton:
             of_rows = slice(kinks.of_coordinates.start)
             kinks.duals[of_rows] = earlier._kinks.duals[of_rows]
         self._damping, self._length, self._has_sharpened = _FIRST_DAMPING, 1.0, False
+        self._iterations = _FIRST_ITERATIONS
         # Each row's share times its slope, their sum along the rows, and its derivative.
         self._slopes, self._loss_gradient = (
             np.zeros_like(self.predictions),
@@ -92,7 +95,9 @@ class Newton:
             damping,
             self._independence * self.problem.design.rounding,
             self._careful,
+            self._iterations,
         )
+        self._iterations += _MORE_ITERATIONS
 
         input_moves = kinks.spread(system.moves, system.direction)
         self._length = length = self._search(inputs, input_moves)

@@ -25,6 +25,7 @@ class JointDesign(Design):
         self.rows, self.ranks, self.scaling = single.rows, single.ranks, single.scaling
         self.every_row = np.arange(len(single.every_row) * n_classes)
         self.width, self.n_coefficients = single.width * n_classes, single.rows.width * n_classes
+        self._matrix = single.matrix()
         self.rounding = single.rounding.repeat(n_classes)
 
     def by_class(self, values: Array, chosen: Array | None = None) -> Array:
@@ -63,9 +64,15 @@ class JointDesign(Design):
         return np.column_stack(sums).ravel()
 
     def gram_times(self, weights: Array, chosen: Array, vector: Array) -> Array:
-        return self.transpose_times(
-            self.weigh(weights, chosen, self.predict(vector, chosen)), chosen
-        )
+        matrix, (centre, factor, intercept_factor) = self._matrix, self.scaling
+        coefficients = factor[:, None] * self.by_class(vector)[:-1]
+        moves = matrix @ coefficients + intercept_factor * vector[self.n_coefficients :]
+        moves = (moves - centre @ coefficients).ravel()[chosen]
+        amounts = self.by_class(self.weigh(weights, chosen, moves), chosen)
+        sums, totals = self.ranks.totals(matrix.T @ amounts, amounts.sum(axis=0))
+        sums -= np.outer(centre, totals)
+        sums *= factor[:, None]
+        return np.append(sums, intercept_factor * totals)
 
     def gram_along(self, directions: Array, weights: Array, chosen: Array) -> tuple[Array, Array]:
         table, count = self.by_class(weights, chosen), directions.shape[1]
@@ -104,7 +111,7 @@ class JointDesign(Design):
 
     def _chunks(self, columns: Array, row_length: int) -> Iterator[tuple[slice, Array]]:
         """Yield the single design's rows in parts, on columns that end in the intercept."""
-        matrix, (centre, factor, intercept_factor) = self.single.matrix(), self.scaling
+        matrix, (centre, factor, intercept_factor) = self._matrix, self.scaling
         length, columns = max(_CHUNK_VALUES // max(row_length, len(columns)), 256), columns[:-1]
         for first in range(0, matrix.shape[0], length):
             part = slice(first, first + length)

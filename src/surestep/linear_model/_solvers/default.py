@@ -24,6 +24,8 @@ from surestep.linear_model._solvers.monitor import Monitor
 # The first epoch finds the region and the second sets its step. A Newton step's cost grows with
 # the square of the width and an epoch's in proportion, so wider matrices get more epochs first.
 _FEWEST_EPOCHS, _COLUMNS_PER_EPOCH = 2, 25
+# With this many rows for each column, the first epoch is enough.
+_TALL = 5000
 # Under a penalty the epochs' own shifts can prove the gap, which spares a wide Newton system.
 _WIDE_EPOCHS = 100
 # Kinks under an L2 penalty make the costliest Newton systems, and the epochs do well on them.
@@ -144,7 +146,8 @@ def _first_epochs(problem: ScaledProblem) -> int:
         return _RIDGE_EPOCHS if is_ridge else _WIDE_EPOCHS
     if not (problem.loss.has_kinks or problem.loss.classifies):
         return 0  # Newton steps need no help with a parabola, and little with a log link.
-    return max(_FEWEST_EPOCHS, min(problem.design.width, WIDE) // _COLUMNS_PER_EPOCH)
+    fewest = 1 if problem.n_rows > _TALL * problem.design.width else _FEWEST_EPOCHS
+    return max(fewest, min(problem.design.width, WIDE) // _COLUMNS_PER_EPOCH)
 
 
 def _run_proximal(problem: ScaledProblem, monitor: Monitor) -> None:

@@ -29,8 +29,8 @@ _LIMIT_SHARE = 0.25
 def alpha_range(posed: Problem) -> tuple[float, float]:
     """Return multiples of the penalty that leave almost nothing of a model, and almost all."""
     (_, l1, l2, _, _), columns = posed.objective, posed.columns
-    problem = frame_of(posed._replace(objective=posed.objective.times(TINY))).problem
-    null = problem.evaluate(frame_of(posed).to_point(None))
+    frame = frame_of(posed._replace(objective=posed.objective.times(TINY)))
+    problem, null = frame.problem, frame.problem.evaluate(frame.to_point(None))
     gradient = problem.design.transpose_times(problem.shares * problem.slopes(null.predictions))
     scales = 1 / problem.design.scaling.factor
     pulls = abs(gradient[: problem.design.n_coefficients]).reshape(len(scales), -1).max(axis=1)
