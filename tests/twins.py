@@ -30,6 +30,10 @@ class SureStep:
     def step(self, loss, g):
         t = len(self.losses) + 1
         weight = 0.01 / (1 - 0.99**t)
+        if self.bound is None or not (
+            any(self.losses) or abs(loss) > 1e-4 * max(self.peak, norm(g))
+        ):
+            loss = 0.0
         level = self._clip_level(norm(g), t, weight)
         divisor = max(norm(g), level) if self.robust else level
         u = g / divisor if g.any() else g
@@ -72,12 +76,10 @@ class SureStep:
         power, mean_power = level * self.power, level * self.mean_power
         if not max(power, mean_power):
             return 0.0
-        excess = 0.6 * (moving_mean(self.losses) - self.bound) + level * self.lead
-        if min(self.raw_losses) < self.bound:
-            excess = np.inf
-        limit = min(
-            10 * self._jitter() + 1e-4 * mean_power, 0.025 * mean_power / (1 + t / 100) ** 0.5
-        )
+        excess, gain = np.inf, 10 * self._jitter() if any(self.losses) else level
+        if any(self.losses) and min(self.raw_losses) >= self.bound:
+            excess = 0.6 * (moving_mean(self.losses) - self.bound) + level * self.lead
+        limit = min(gain + 1e-4 * mean_power, 0.025 * mean_power / (1 + t / 100) ** 0.5)
         limit += 3 * level * max(-moving_mean(self.leads), 0)
         return t / (t + 49) * max(min(excess, limit), 0) / max(power, mean_power)
 
@@ -228,6 +230,11 @@ def batches(name):
                 "rare class": (g @ g, g * 0.9**k * (100 if k % 40 == 39 else 1)),
                 "wild spell": (g @ g, g * (1e6 if k < 8 else 1)),
                 "zeros": (loss, g * (k > 2) * (k % 7 != 0) * [1, 1e-8, k > 20]),
+                "silent": (9.5e-5 * norm(g) * (-1) ** k, g),
+                "silent at first": (
+                    1.05e-4 * (k == 20) or 5e-5,
+                    g * (1 if k < 21 else 0.1) / norm(g),
+                ),
                 "tiny units": (1e-12 * g @ g, 1e-12 * g),
             }[name]
 
@@ -237,4 +244,5 @@ def batches(name):
 STRESSES = [
     *("noisy", "near its bound", "steady descent", "constant loss", "jittering loss"),
     *("freak opening", "rare class", "wild spell", "zeros", "tiny units"),
+    *("silent", "silent at first"),
 ]

@@ -24,7 +24,7 @@ def test_the_rule_follows_its_twin(stress, robust, bound):
         loss, g = batch(twin.y)
         twin.step(loss, g)
         squared_norm, l1_norm = map(sum, MeasureGradient().apply(g, y)[1])
-        seen = Batch(loss, squared_norm**0.5, l1_norm, *sums)
+        seen = Batch(rule.heard(means, loss, squared_norm**0.5), squared_norm**0.5, l1_norm, *sums)
         means, update, outlier = rule.plan(means, k, seen, bound, robust)
         (y, z, square), terms = update.apply(g, y, z, square)
         sums, outliers = map(sum, terms), outliers + robust * outlier
@@ -32,3 +32,11 @@ def test_the_rule_follows_its_twin(stress, robust, bound):
     np.testing.assert_allclose([y, z, rule.x_from(y, z)], [twin.y, twin.z, twin.x], rtol=1e-8)
     np.testing.assert_allclose(rule.y_from(twin.x, twin.z), twin.y)
     assert outliers == twin.outliers
+
+
+def test_without_a_loss_a_step_along_a_new_gradient_has_length_one():
+    values, norm = 40_000, 3.0
+    batch = Batch(0.0, norm, norm * values**0.5, power=0.0, lead=0.0)
+    _, update, _ = SureStepRule().plan(Statistics(*[0.0] * 8), 0, batch, 0.0, True)
+    # The first step is a fiftieth, and the smallest step comes on top.
+    assert 50 * update.step == pytest.approx(values**-0.5 + 1e-4)

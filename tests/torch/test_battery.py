@@ -447,6 +447,7 @@ def test_state_size(name, copies):
     ("call", "message"),
     [
         (lambda x: st.SureStep([x], lr=-1), "lr"),
+        (lambda x: st.SPSSafe([x], lower_bound=None), "lower_bound"),
         (lambda x: st.SPSSafe([x], safeguard="auto"), "safeguard"),
         (lambda x: st.SPSSafe([{"params": [x], "lower_bound": -1}]), "all groups"),
         (lambda x: st.SureStep([{"params": [x], "maximize": True}]), "no option maximize"),

@@ -79,6 +79,7 @@ def test_without_clipping_it_finds_the_mean_of_rare_large_claims():
         ("noisy", {"robust": False, "lr": 0.5, "weight_decay": 0.3, "max_step": 0.02}),
         ("near its bound", {"lower_bound": -1e-4}),
         ("near its bound", {"lower_bound": 1e-5}),
+        ("noisy", {"lower_bound": None}),
     ],
 )
 def test_it_follows_its_twin(stress, options):
@@ -93,3 +94,15 @@ def test_it_follows_its_twin(stress, options):
     optimizer.eval()
     np.testing.assert_allclose(y.detach(), twin.x, rtol=1e-7)
     assert optimizer.clipped_steps == twin.outliers
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("options", "loss"), [({}, -1e-9), ({"lower_bound": None}, None)])
+def test_it_learns_from_the_gradients_alone(options, loss):
+    x = torch.zeros(5, requires_grad=True)
+    optimizer = SureStep([x], **options)
+    for _ in range(500):
+        x.grad = x.detach() - 2
+        optimizer.step(loss=loss)
+    optimizer.eval()
+    assert x.tolist() == pytest.approx([2] * 5, abs=0.1)

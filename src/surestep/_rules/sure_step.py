@@ -5,7 +5,8 @@ gradient over its clip level, these words are ours:
 
 - the *power* is <u, u / D>, the squared norm in that metric;
 - the *lead* is <u, z - y>, as in `polyak`, and is negative in steady descent;
-- the *jitter* is the mean change of the loss from one step to the next.
+- the *jitter* is the mean change of the loss from one step to the next;
+- a loss is *silent* while it has always been 0, as a policy gradient's surrogate can be.
 """
 
 from typing import NamedTuple
@@ -27,6 +28,8 @@ _LOSS_OUTLIER = 4.0
 # A loss that does not jitter at all still allows this step.
 _SMALLEST_STEP = 1e-4
 _FADING_STEPS = 100
+# A loss under this share of the gradient's norm, from the first step on, is zero but for rounding.
+_SILENCE = 1e-4
 
 
 class Statistics(NamedTuple):
@@ -104,7 +107,9 @@ class SureStepRule(NamedTuple):
 
         level = self.clip * new.peak_norm
         polyak_excess = self.gain * (new.mean_loss - bound) + level * batch.lead
-        excess = at_most(polyak_excess, self._limit(new, steps, level))
+        silent = 1.0 * (new.mean_loss == 0)
+        limit = self._limit(new, steps, level, silent)
+        excess = blend(at_most(polyak_excess, limit), limit, silent)
         step = polyak_step(excess, level * power, level * new.mean_power)
         step = step * (steps + 1) / (steps + self.warm_up)
         scale = 1 / at_least(at_least(batch.norm * robust, level), TINY)
@@ -113,16 +118,22 @@ class SureStepRule(NamedTuple):
         update = ScheduleFree(step, 0.0, scale, weight, _FLOOR, mean_weight, z_share)
         return new, update, batch.norm > largest_usual
 
+    def heard(self, old: Statistics, loss: Value, norm: Value) -> Value:
+        """Return the loss, or exactly 0 if it is still silent."""
+        speaks = (old.mean_loss != 0) | (abs(loss) > _SILENCE * at_least(old.peak_norm, norm))
+        return loss * speaks
+
     def x_from(self, y: Value, z: Value) -> Value:
         return blend(y, z, 1 - 1 / self.momentum)
 
     def y_from(self, x: Value, z: Value) -> Value:
         return blend(x, z, 1 - self.momentum)
 
-    def _limit(self, means: Statistics, steps: Value, level: Value) -> Value:
+    def _limit(self, means: Statistics, steps: Value, level: Value, silent: Value) -> Value:
         """Return the most that the loss can plausibly fall, whatever its lower bound says."""
         power = level * means.mean_power
-        by_jitter = self.jitters * means.mean_jitter + _SMALLEST_STEP * power
+        # With no loss to go by, allow what a move of length 1 would gain.
+        by_jitter = self.jitters * means.mean_jitter + _SMALLEST_STEP * power + silent * level
         largest = self.largest_step * (1 + (steps + 1) / _FADING_STEPS) ** -0.5
         descent = level * at_least(-means.mean_lead, 0.0)
         return at_most(by_jitter, largest * power) + self.descent_credit * descent

@@ -29,7 +29,8 @@ class Optimizer(torch.optim.Optimizer):
     _buffers: ClassVar[tuple[str, ...]] = ()
     _own_statistics: ClassVar[tuple[str, ...]] = ()
     _watches_weights: ClassVar[bool] = False
-    _needs_loss: ClassVar[bool] = True
+    # Options that may be None here, though not in other methods.
+    _optional: ClassVar[tuple[str, ...]] = ()
     _sharding_checked = False
 
     def __init__(
@@ -56,7 +57,7 @@ class Optimizer(torch.optim.Optimizer):
         self._recorder, self._alarms = Recorder(), Alarms()
 
     def add_param_group(self, param_group: Group) -> None:
-        check_options(type(self).__name__, param_group, self.defaults)
+        check_options(type(self).__name__, param_group, self.defaults, self._optional)
         for name in self.defaults.keys() - GROUP_OPTIONS:
             if self.param_groups and name not in param_group:
                 param_group[name] = self.param_groups[0][name]
@@ -159,6 +160,10 @@ class Optimizer(torch.optim.Optimizer):
     def _advance(self, buckets: Buckets, loss: Value) -> None:
         """Measure the gradient, `commit` the statistics, and move the weights."""
         raise NotImplementedError
+
+    @property
+    def _needs_loss(self) -> bool:
+        return False
 
     @property
     def _statistics(self) -> Ledger:

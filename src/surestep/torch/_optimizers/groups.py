@@ -22,11 +22,12 @@ def group_weight(group: Group, weight: Value) -> Value:
     return weight if group["lr"] else 0.0
 
 
-def check_options(owner: str, group: Group, defaults: Group) -> None:
+def check_options(owner: str, group: Group, defaults: Group, optional: tuple[str, ...]) -> None:
     options = defaults | group
     check_number("lr", float(options["lr"]))
     for name in defaults:
-        check_parameter(name, options[name])
+        if options[name] is not None or name not in optional:
+            check_parameter(name, options[name])
     for name in _FOREIGN_OPTIONS:
         if group.get(name) and name not in defaults:
             raise ValueError(f"{owner} has no option {name}: remove it.")

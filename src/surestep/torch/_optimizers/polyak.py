@@ -22,6 +22,14 @@ _SAME_NORM = 1e-5
 class PolyakOptimizer(Optimizer):
     """An optimizer whose step is a loss over a squared norm."""
 
+    @property
+    def _needs_loss(self) -> bool:
+        return True
+
+    @property
+    def _bound(self) -> float:
+        return self._option("lower_bound") or 0.0
+
     def _capped(self, step: Value) -> Value:
         return at_most(step, min(self._option("max_step") or LARGEST_STEP, LARGEST_STEP))
 
@@ -36,7 +44,7 @@ class PolyakOptimizer(Optimizer):
         higher = norm > (1 + _SAME_NORM) * old["ceiling"]
         return {
             "gradient_norm": norm,
-            "below_bound": old["below_bound"] + (loss < self._option("lower_bound")),
+            "below_bound": old["below_bound"] + (loss < self._bound),
             "ceiling": at_least(old["ceiling"], norm),
             "ceiling_hits": (old["ceiling_hits"] + hit * moved) * (1 - 1 * higher),
         }
@@ -54,7 +62,7 @@ class _Published(PolyakOptimizer):
         measure = updates.MeasureLead() if averaged else updates.MeasureGradient()
         squared_norm, lead = buckets.run(lambda group: measure)
         loss, squared_norm, lead = self._across_ranks(loss, squared_norm, lead if averaged else 0.0)
-        sized = self._size(loss - self._option("lower_bound") + lead, squared_norm)
+        sized = self._size(loss - self._bound + lead, squared_norm)
         step = self._capped(sized.step)
         changes = self._observations(buckets, loss, squared_norm**0.5) | {
             "step_size": step,

@@ -47,7 +47,6 @@ class ProxClippedSGDShift(Optimizer):
     """
 
     _buffers: ClassVar[tuple[str, ...]] = ("shift",)
-    _needs_loss = False
 
     def __init__(
         self,

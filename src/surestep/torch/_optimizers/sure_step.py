@@ -30,8 +30,9 @@ class SureStep(AveragingOptimizer, PolyakOptimizer):
 
     Parameters
     ----------
-    lower_bound : float
+    lower_bound : float or None
         A value that no batch's loss goes under. It need not be tight, and is dropped if broken.
+        None is for a loss that says nothing of progress: the step then ignores it, and needs none.
     robust : bool
         Whether to clip gradients. Pass False if rare huge ones are the signal, as when fitting the
         mean of insurance claims.
@@ -59,6 +60,7 @@ class SureStep(AveragingOptimizer, PolyakOptimizer):
     """
 
     _buffers = ("z", "square")
+    _optional = ("lower_bound",)
     _rule = SureStepRule()
     _own_statistics = (*Statistics._fields, *_SUMS)
     # Whether the last pass's sums cover only this rank's shards.
@@ -68,7 +70,7 @@ class SureStep(AveragingOptimizer, PolyakOptimizer):
         self,
         params: Params,
         *,
-        lower_bound: float = 0.0,
+        lower_bound: float | None = 0.0,
         robust: bool = True,
         lr: float = 1.0,
         weight_decay: float = 0.0,
@@ -77,6 +79,10 @@ class SureStep(AveragingOptimizer, PolyakOptimizer):
     ) -> None:
         own = {"lower_bound": lower_bound, "robust": robust}
         super().__init__(params, process_group, lr, weight_decay, **own, max_step=max_step)
+
+    @property
+    def _needs_loss(self) -> bool:
+        return self._option("lower_bound") is not None
 
     def state_dict(self) -> dict[str, Any]:
         state_dict = super().state_dict()
@@ -93,11 +99,11 @@ class SureStep(AveragingOptimizer, PolyakOptimizer):
         # The other sums are the last step's: that saves a pass, and keeps this batch's noise out.
         loss, squared_norm, *others = self._across_ranks(loss, *sums, old["power"], old["lead"])
         self._edits.restart_among(self.state, buckets.fingerprints())
-        batch = Batch(loss, squared_norm**0.5, *others)
-        changes = self._observations(buckets, loss, batch.norm)
+        means, norm = Statistics(*(old[name] for name in Statistics._fields)), squared_norm**0.5
+        batch = Batch(self._rule.heard(means, loss * self._needs_loss, norm), norm, *others)
+        changes = self._observations(buckets, batch.loss, norm)
         # A bound that has been broken tells nothing.
-        bound = self._option("lower_bound") - _FAR_BELOW * at_most(changes["below_bound"], 1.0)
-        means = Statistics(*(old[name] for name in Statistics._fields))
+        bound = self._bound - _FAR_BELOW * at_most(changes["below_bound"], 1.0)
         means, plan, outlier = self._rule.plan(means, old["steps"], batch, bound, robust)
         step, clipped = self._capped(plan.step), old["clipped"] + robust * outlier
         changes |= means._asdict() | {"step_size": step, "clipped": clipped}
