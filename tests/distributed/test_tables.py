@@ -23,7 +23,7 @@ from surestep._cli import main
 from surestep._columns.labels import count_labels
 from surestep._columns.spread import median
 from surestep._core import Ranks
-from surestep.linear_model import LinearClassifier, LinearRegressor
+from surestep.linear_model import LinearClassifier, LinearRegressor, LinearRegressorCV
 
 dist = pytest.importorskip("torch.distributed")
 
@@ -40,6 +40,7 @@ ESTIMATORS = {
     "multinomial": (LinearClassifier("multinomial", alpha=0.001, l1_ratio=0.5), "dense"),
     "tweedie": (LinearRegressor("tweedie"), "dense"),
     "huber, estimated": (LinearRegressor("huber", epsilon="auto"), "dense"),
+    "cross-validated": (LinearRegressorCV(l1_ratio=1, alphas=[30, 0.01], cv=2), "dense"),
     "hinge": (LinearClassifier("hinge", alpha=0.01), "sparse"),
     "wide": (LinearClassifier(alpha=0.01, warm_start=True), "wide"),
     "wide, L1": (LinearClassifier(alpha=0.003, l1_ratio=1), "wide"),

@@ -196,6 +196,17 @@ def test_times_are_read_in_the_unit_of_the_fit(form):
     np.testing.assert_allclose(model.predict(form(days, "us")), y, atol=1e-6)
 
 
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_columns_of_times_may_differ_in_their_units(frame):
+    days = np.random.default_rng(0).integers(9000, size=(2, 10))
+    start, end = days.astype("M8[D]")
+    mixed = frame({"start": start.astype("M8[ms]"), "end": end.astype("M8[us]")})
+    alike = frame({"start": start.astype("M8[ns]"), "end": end.astype("M8[ns]")})
+    for fitted, other in ((mixed, alike), (alike, mixed)):
+        model = LinearRegressor().fit(fitted, days[1] - days[0])
+        np.testing.assert_allclose(model.predict(other), days[1] - days[0], atol=1e-6)
+
+
 def test_targets_keep_their_unit_and_months_are_refused():
     months, y = (
         np.arange("2020-01", "2020-04", dtype="M8[M]")[:, None],

@@ -17,7 +17,10 @@ def time_units(given: Any) -> dict[int, str]:
     if sparse.issparse(given) or given is None:
         return {}
     if hasattr(given, "columns") and hasattr(given, "dtypes"):
+        # A frame of nothing but times is converted in the finest of their units.
         dtypes = list(given.dtypes)
+        if all(map(_unit, dtypes)) and _unit(common := np.asarray(given.head(0)).dtype):
+            dtypes = [common] * len(dtypes)
     else:
         array = given if hasattr(given, "dtype") else np.asarray(given)
         dtypes = [array.dtype] * (array.shape[1] if len(array.shape) == 2 else 1)

@@ -50,7 +50,7 @@ _EXACT_FIT = 1e-4
 
 
 class DefaultSolver:
-    """It keeps its duals, so a later problem must be the same but for the penalty's strength.
+    """Solves one problem, or several that differ only in the penalty and hand on their duals.
 
     If it `is_thorough`, a tiny problem is solved to rounding error whatever the tolerance.
     """
