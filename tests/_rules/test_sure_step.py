@@ -40,3 +40,8 @@ def test_without_a_loss_a_step_along_a_new_gradient_has_length_one():
     _, update, _ = SureStepRule().plan(Statistics(*[0.0] * 8), 0, batch, 0.0, True)
     # The first step is a fiftieth, and the smallest step comes on top.
     assert 50 * update.step == pytest.approx(values**-0.5 + 1e-4)
+
+
+@pytest.mark.parametrize(("loss", "heard"), [(1.9e-4, 0), (2.1e-4, 2.1e-4), (-2.1e-4, -2.1e-4)])
+def test_a_first_loss_counts_unless_it_is_rounding_beside_the_gradient(loss, heard):
+    assert SureStepRule().heard(Statistics(*[0.0] * 8), loss, norm=2.0) == heard
