@@ -232,7 +232,7 @@ def batches(name):
                 "zeros": (loss, g * (k > 2) * (k % 7 != 0) * [1, 1e-8, k > 20]),
                 "silent": (9.5e-5 * norm(g) * (-1) ** k, g),
                 "silent at first": (
-                    1.05e-4 * (k == 20) or 5e-5,
+                    1.05e-4 * (k in (19, 20)) or 5e-5,
                     g * (1 if k < 21 else 0.1) / norm(g),
                 ),
                 "tiny units": (1e-12 * g @ g, 1e-12 * g),
