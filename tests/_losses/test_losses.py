@@ -70,6 +70,15 @@ def test_a_tweedie_tangent_is_never_too_high_and_nears_the_highest_fast(distance
 
 
 @pytest.mark.parametrize("name", LOG_LINKS)
+def test_exponentials_stop_short_of_overflow_and_tangents_outlive_underflow(name):
+    loss, far = LOSSES[name], np.array([-1e9 if name == "gamma" else 1e9])
+    assert np.log(abs(loss.slope(far, 1.0))) == pytest.approx(500)
+    p, y = abs(far) * (1 if name == "gamma" else -1), np.array([1.0 * (name == "gamma")])
+    assert loss.tangent(p, y, loss.slope(p, y)) == pytest.approx(loss.value(p, y))
+    assert loss.tangent(p, y, np.array([0.5])) < loss.value(p, y) - 100
+
+
+@pytest.mark.parametrize("name", LOG_LINKS)
 def test_a_log_link_keeps_the_digits_of_a_close_fit(name):
     power, y = {"poisson": 1, "gamma": 2, "tweedie": 1.25}[name], np.array([1e6])
     expected = y ** (2 - power) * 1e-7**2 / 2

@@ -10,7 +10,7 @@ from surestep.linear_model._newton.kinks import Kinks
 from surestep.linear_model._problem.null_model import ROUNDING
 from surestep.linear_model._problem.objective import ScaledProblem
 
-_MAX_REPAIRS = 12
+_MAX_REPAIRS = 16
 
 
 class LinearSystem:
