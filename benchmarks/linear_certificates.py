@@ -196,8 +196,8 @@ def run_all(seeds, results):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first-seed", type=int, default=2_000_000)
-    parser.add_argument("--fits", type=int, default=3120)
+    parser.add_argument("--first-seed", type=int, default=3_000_000)
+    parser.add_argument("--fits", type=int, default=1560)
     parser.add_argument("--results", type=Path)
     options = parser.parse_args()
     seeds, groups = range(options.first_seed, options.first_seed + options.fits), defaultdict(list)

@@ -20,9 +20,8 @@ _HEAD_WIDTH = 300
 # A column is free if the rows give it this share of its curvature.
 _FREE = 0.3
 _MAX_ITERATIONS = 1000
-# The share of the right-hand side that they may leave: if nothing else can finish their work, if a
-# factorization can, and if a rough solve will do.
-_PRECISE, _ORDINARY, _ROUGH = 1e-3, 0.03, 0.1
+# The share of the right-hand side that they may leave, if a solve must be precise and if not.
+_PRECISE, _ROUGH = 1e-3, 0.1
 # Rough solves lean on the penalty this much more in their preconditioner. That keeps the cluster of
 # equal eigenvalues that it gives to all the directions which no row sees.
 _PENALTY_WEIGHT = 100.0
@@ -119,11 +118,10 @@ class Hessian:
 
     def _iterative_solver(self, extra: Array, damping: Array, careful: bool, rough: int) -> Solver:
         design, head, (diagonal, counts) = self.design, self.head(extra), self.diagonal_and_counts
-        held = _PENALTY_WEIGHT * extra if rough else extra
+        accuracy, held = (_ROUGH, _PENALTY_WEIGHT * extra) if rough else (_PRECISE, extra)
         inverse, diagonal = self._inverse(head, held, careful), diagonal + held
         direct = cache(lambda: self._direct_solver(extra, damping, careful))
         may_factor, limit = design.width <= _WIDEST_FACTOR and not careful, rough or _MAX_ITERATIONS
-        accuracy = _ROUGH if rough else _ORDINARY if may_factor else _PRECISE
         if may_factor:
             limit = int(design.width**3 / 3 / _OPERATIONS_PER_VALUE / (counts.sum() + design.width))
 
