@@ -194,7 +194,7 @@ def test_the_tweedie_step_bounds_the_curvature_on_its_way(shift, curvature):
 def test_the_logistic_loss_at_its_extremes():
     loss = LOSSES["log_loss"]
     assert loss.slope(np.array([200.0]), 1.0) * np.exp(200) == pytest.approx(-1)
-    assert 0 < loss.slope(np.array([1e9]), 1.0) / loss.slope(np.array([299.0]), 1.0) < 0.5
+    assert loss.slope(np.array([1e9]), 1.0) * np.exp(300) == pytest.approx(-1)
     assert loss.conjugate(np.array([0.0, -1.0]), 1.0).tolist() == [0, 0]
     for label in (-1, 1):
         level = loss.best_constant(Targets(np.full(3, label)))
