@@ -18,6 +18,7 @@ _PROJECTIONS = 3
 # A combination of columns is zero but for rounding if it is within this many of its terms'
 # rounding errors. Adding the terms up loses a share of each one's error as well.
 _ULPS, _ULPS_PER_TERM = 2.0, 0.5
+_OVERFLOW = "The columns and the target differ too much in size for floating point. Rescale them."
 
 
 class Basis:
@@ -56,6 +57,8 @@ class Basis:
         """Sort the suspects into directions and nulls. The basis `is_weak` if any is no null."""
         while not self.is_complete:
             gram = self._project()
+            if not np.isfinite(gram).all():
+                raise ValueError(_OVERFLOW)
             if not self.is_complete:
                 self.is_weak = True
                 self._resolve(gram, gram.diagonal() ** 0.5)
