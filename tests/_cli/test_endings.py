@@ -19,7 +19,14 @@ def folder(surestep, rents, tmp_path):
     return sorted(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGHUP])
+@pytest.fixture(params=[signal.SIGTERM, signal.SIGHUP])
+def ending(request):
+    """The tests themselves may run with the signal ignored, as under nohup."""
+    before = signal.signal(request.param, signal.SIG_DFL)
+    yield request.param
+    signal.signal(request.param, before)
+
+
 def test_a_signal_leaves_the_earlier_output_and_nothing_else(surestep, folder, monkeypatch, ending):
     monkeypatch.setattr(os, "fsync", lambda descriptor: signal.raise_signal(ending))
     outcome = surestep("predict model.json data.csv -o out.csv")
