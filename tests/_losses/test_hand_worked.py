@@ -40,3 +40,11 @@ def test_the_logistic_curvature_keeps_its_digits_on_both_sides(prediction):
 
 def test_no_row_of_a_regression_escapes():
     assert loss("huber").escape(np.array([0.0, 2.0])).tolist() == [0, 0]
+
+
+def test_a_steep_tweedie_tangent_leaves_the_rising_part_flat():
+    """At a mean of 1 and a target of 1, the falling part 4 exp(-p / 4) takes the whole slope."""
+    above_flat, above_steep = 1 / 0.75, 4 * (100 * np.log(100) - 99)
+    assert loss("tweedie").tangent(np.zeros(1), 1.0, -100.0) == pytest.approx(
+        -above_flat - above_steep
+    )
