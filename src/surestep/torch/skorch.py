@@ -1,0 +1,5 @@
+"""The adapter for skorch."""
+
+from surestep.torch._trainers.skorch import SureStepCallback
+
+__all__ = ["SureStepCallback"]
