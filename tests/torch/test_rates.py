@@ -2,6 +2,7 @@
 
 import warnings
 
+import numpy as np
 import pytest
 import torch
 from torch.optim import lr_scheduler
@@ -25,12 +26,12 @@ def scheduled(make, every=1):
     return drive
 
 
-def warnings_of(drive):
+def warnings_of(drive, steps=400):
     x, y = torch.ones(2, requires_grad=True), torch.ones(2, requires_grad=True)
     with warnings.catch_warnings(record=True) as seen:
         warnings.simplefilter("always")
         optimizer = SureStep([{"params": [x]}, {"params": [y]}])
-        for k in range(400):
+        for k in range(steps):
             drive(optimizer, k)
             optimizer.zero_grad()
             optimizer.backward((x * y - k).square().sum())
@@ -42,6 +43,12 @@ def warnings_of(drive):
     "drive",
     [
         set_by_hand(lambda k: 1e-3),
+        set_by_hand(lambda k: np.float32(1e-3)),
+        set_by_hand(lambda k: torch.tensor(1e-3)),
+        # The loop sets the rate after its step, so the first step has the default.
+        set_by_hand(lambda k: 1e-3 if k else 1.0),
+        set_by_hand(lambda k: 1e-3 * min((k - 1) / 100, 1) if k else 1.0),
+        scheduled(lambda o: lr_scheduler.CyclicLR(o, 1e-4, 1e-3, 50, cycle_momentum=False)),
         set_by_hand(lambda k: 1e-3 * min(k / 100, 1)),
         scheduled(lambda o: lr_scheduler.OneCycleLR(o, 1e-3, 400, cycle_momentum=False)),
         scheduled(lambda o: lr_scheduler.LambdaLR(o, lambda k: 1e-3)),
@@ -58,6 +65,11 @@ def test_an_absolute_rate_warns_once(drive):
     [
         set_by_hand(lambda k: k / 1e5),
         set_by_hand(lambda k: 0.0),
+        set_by_hand(lambda k: k // 50 / 500),
+        set_by_hand(lambda k: k / 1e3 if k > 100 else 0.0),
+        scheduled(lambda o: lr_scheduler.CosineAnnealingWarmRestarts(o, 50, eta_min=1e-6)),
+        scheduled(lambda o: lr_scheduler.StepLR(o, 20)),
+        scheduled(lambda o: lr_scheduler.LinearLR(o, 1.0, 1e-7, total_iters=50)),
         scheduled(lambda o: lr_scheduler.OneCycleLR(o, 1.0, 400, cycle_momentum=False)),
         scheduled(lambda o: lr_scheduler.ExponentialLR(o, 0.9)),
         scheduled(lambda o: lr_scheduler.LinearLR(o, start_factor=0.001), every=100),
@@ -67,14 +79,26 @@ def test_a_warm_up_or_a_decay_does_not(drive):
     assert not warnings_of(drive)
 
 
-def test_a_run_resumed_late_in_its_decay_does_not():
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda o: lr_scheduler.OneCycleLR(o, 1e-3, 100_000, cycle_momentum=False),
+        lambda o: lr_scheduler.LambdaLR(o, lambda k: 1e-3 * min(k / 10, 1)),
+    ],
+)
+def test_the_warning_does_not_wait_where_the_peak_is_plain(make):
+    assert warnings_of(scheduled(make), steps=25)
+
+
+@pytest.mark.parametrize(("steps_before", "count"), [(0, 1), (5, 0)])
+def test_a_load_silences_only_a_run_that_may_be_late_in_its_decay(steps_before, count):
     def drive(optimizer, k):
-        if not k:
+        if k == steps_before:
             saved = optimizer.state_dict()
             saved["param_groups"][0]["lr"] = 1e-3
             optimizer.load_state_dict(saved)
 
-    assert not warnings_of(drive)
+    assert len(warnings_of(drive)) == count
 
 
 def test_the_constructor_warns_at_once_at_the_callers_line():

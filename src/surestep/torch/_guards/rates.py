@@ -1,6 +1,11 @@
 """Noticing an `lr` that was meant for Adam, whoever set it."""
 
+import math
 import warnings
+from collections import defaultdict
+from dataclasses import dataclass
+
+import torch
 
 from surestep.torch._runtime.buckets import Group
 
@@ -9,36 +14,72 @@ _LARGEST_LEFTOVER = 0.01
 _PATIENCE, _SCHEDULED_PATIENCE = 10, 300
 
 
+@dataclass
+class _Peak:
+    """A group's highest rate, and whether it may still be on its way up."""
+
+    height: float = 0.0
+    last: float = 0.0
+    steps_since: int = 0
+    # The steps that the last rise took, once there has been one.
+    stride: int | None = None
+
+    def see(self, lr: float) -> None:
+        self.steps_since += 1
+        if lr > self.height:
+            self.stride = self.steps_since if self.height or self.steps_since > 1 else None
+            self.height, self.steps_since = lr, 0
+        elif self.last == self.height > 0 and lr <= _LARGEST_LEFTOVER * self.height:
+            # No decay falls so far at once: the loop sets its own rate, but only after a step.
+            self.height, self.steps_since, self.stride = lr, 0, None
+        self.last = lr
+
+    def is_final(self, scheduled: bool) -> bool:
+        if self.last < self.height:
+            return self.steps_since >= _PATIENCE
+        if self.stride is None:
+            return self.steps_since >= (_SCHEDULED_PATIENCE if scheduled else _PATIENCE)
+        return self.steps_since >= max(_PATIENCE, 2 * self.stride)
+
+
 class RateWatch:
     """Warns once of a group whose `lr` peaks at Adam's size. A warm-up from 0 has yet to peak."""
 
     def __init__(self, groups: list[Group] | None) -> None:
-        """Without the groups it stays silent: a resumed run may be at the end of its decay."""
-        self._watching = groups is not None
-        # Each group's highest rate, and the steps since it rose.
-        self._peaks: dict[int, tuple[float, int]] = {}
-        if groups and _is_leftover(lr := max(group["lr"] for group in groups)):
+        """An optimizer that was loaded or copied gives no groups."""
+        self._watching, self._loaded = True, groups is None
+        self._peaks: defaultdict[int, _Peak] = defaultdict(_Peak)
+        if groups and _is_leftover(lr := max(float(group["lr"]) for group in groups)):
             self._warn(lr)
 
     def check(self, groups: list[Group]) -> None:
+        if self._loaded:
+            # A resumed run may be at the end of its decay. But trainers also load a new
+            # optimizer's own state, as accelerate does to move it.
+            self._watching, self._loaded = _on_host(groups[0]["statistics"]["steps"]) == 0, False
         for index, group in enumerate(groups if self._watching else ()):
-            lr, (peak, since) = group["lr"], self._peaks.get(index, (0.0, 0))
-            if not isinstance(lr, float):
-                continue
-            peak, since = self._peaks[index] = (lr, 0) if lr > peak else (peak, since + 1)
-            may_rise = lr == peak and group.get("initial_lr", 0) > _LARGEST_LEFTOVER
-            if _is_leftover(peak) and since >= (_SCHEDULED_PATIENCE if may_rise else _PATIENCE):
-                self._warn(peak)
+            peak = self._peaks[index]
+            peak.see(_on_host(group["lr"]))
+            scheduled = _on_host(group.get("initial_lr", 0.0)) > _LARGEST_LEFTOVER
+            # Until the peak is known, OneCycleLR says where it will be.
+            height = peak.height if peak.is_final(scheduled) else _on_host(group.get("max_lr", 0.0))
+            if _is_leftover(height):
+                self._warn(height)
                 return
 
     def _warn(self, lr: float) -> None:
         self._watching = False
         warnings.warn(
-            f"lr={lr:g} makes every step that much smaller: lr is a multiplier. Omit it, and let "
-            "any schedule peak at 1.",
+            f"lr={lr:g} makes every step that much smaller: lr is a multiplier. Use lr=1, in place "
+            "of any trainer's default too, and let any schedule peak at 1.",
             RuntimeWarning,
             stacklevel=5,
         )
+
+
+def _on_host(value: float | torch.Tensor) -> float:
+    """Return NaN, which fails every comparison, where reading would wait for a device."""
+    return math.nan if isinstance(value, torch.Tensor) and not value.is_cpu else float(value)
 
 
 def _is_leftover(lr: float) -> bool:
