@@ -3,7 +3,9 @@
 import math
 import os
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -13,7 +15,7 @@ import transformers
 from accelerate import Accelerator
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.plugins import MixedPrecision
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, SequentialSampler
 
 from surestep.torch import SureStep
 from surestep.torch.accelerate import adapt as adapt_accelerator
@@ -21,12 +23,15 @@ from surestep.torch.lightning import SureStepCallback
 from surestep.torch.transformers import adapt as adapt_trainer
 
 BATCH, STEPS = 16, 6
+# It averages its weights, and its step depends on the loss.
+BOUNDED = partial(SureStep, lower_bound=0.0)
+assert_same = partial(torch.testing.assert_close, rtol=1e-9, atol=1e-9)
 
 
 @dataclass
 class Job:
     folder: Path
-    optimizer: type = SureStep
+    optimizer: Callable = BOUNDED
     micro_batches: int = 1
     ranks: int = 1
     scaled: bool = False
@@ -70,7 +75,7 @@ class Net(torch.nn.Module):
 
 
 class Module(lightning.LightningModule):
-    def __init__(self, optimizer=SureStep):
+    def __init__(self, optimizer=BOUNDED):
         super().__init__()
         self.net, self.optimizer, self.validated = Net(), optimizer, []
 
@@ -86,6 +91,12 @@ class Module(lightning.LightningModule):
 
 def flat(model):
     return torch.nn.utils.parameters_to_vector(model.parameters()).detach()
+
+
+def weights_in(state_dict):
+    net = Net()
+    net.load_state_dict({name.removeprefix("net."): value for name, value in state_dict.items()})
+    return flat(net)
 
 
 def reference(job, steps=None):
@@ -173,25 +184,32 @@ def in_lightning(job):
     return flat(module)
 
 
-def hugging_face_trainer(job, model=None, rows=None, **options):
+class InOrder(transformers.Trainer):
+    def _get_train_sampler(self, *args):
+        return SequentialSampler(self.train_dataset)
+
+
+def hugging_face_trainer(job, model=None, rows=None, by_class=None, callbacks=None, **options):
     model, rows = model or Net(), rows or job.rows()
     settings = {
         "use_cpu": True,
         "num_train_epochs": 1,
         "per_device_train_batch_size": job.micro_batch,
         "gradient_accumulation_steps": job.micro_batches,
-        "train_sampling_strategy": "sequential",
+        "report_to": "none",
         "lr_scheduler_type": "constant",
         "save_steps": 3,
         "disable_tqdm": True,
     }
     arguments = transformers.TrainingArguments(job.folder, **settings | options)
-    trainer = transformers.Trainer(
+    trainer = InOrder(
         model,
         arguments,
         train_dataset=rows,
         eval_dataset=rows,
-        optimizers=(job.optimizer(model.parameters()), None),
+        callbacks=callbacks,
+        optimizers=(None if by_class else job.optimizer(model.parameters()), None),
+        optimizer_cls_and_kwargs=by_class,
     )
     if job.scaled:
         trainer.accelerator.scaler = job.scaler()

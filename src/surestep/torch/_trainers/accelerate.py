@@ -1,9 +1,11 @@
-"""The adapter for accelerate. Its optimizer wrapper passes no loss, so this listens to backward."""
+"""The adapter for accelerate.
+
+It wraps public methods, since accelerate has hooks only for `save_state` and `load_state`. Those
+run before the work and not after it, so they could not put the training weights back.
+"""
 
 import math
 from collections.abc import Callable
-from contextlib import ExitStack
-from functools import wraps
 from typing import Any
 
 import torch
@@ -11,7 +13,8 @@ from accelerate import Accelerator
 from accelerate.optimizer import AcceleratedOptimizer
 
 from surestep.torch._optimizers.base import Optimizer
-from surestep.torch._optimizers.polyak import PolyakOptimizer
+from surestep.torch._trainers.optimizers import averaged, clipping_harms, ours
+from surestep.torch._trainers.patching import wrap
 
 _SEVERAL = """\
 With several optimizers, the adapter cannot tell whose loss a backward pass carries. Remove it, and
@@ -21,9 +24,9 @@ call optimizer.optimizer.record(loss / accelerator.gradient_accumulation_steps) 
 def adapt(accelerator: Accelerator) -> None:
     """Make the accelerator serve a surestep optimizer, before or after `prepare`.
 
-    `backward` records the loss. `clip_grad_norm_` and `clip_grad_value_` no longer clip a Polyak
-    optimizer's gradient. `save_state` and `save_model` write the averaged weights. Other optimizers
-    are left as they are.
+    `backward` records the loss. `clip_grad_norm_` and `clip_grad_value_` no longer clip where
+    that would harm the step. `save_state` and `save_model` write the averaged weights. Other
+    optimizers are left as they are.
     """
     if hasattr(accelerator.backward, "_surestep"):
         return
@@ -50,9 +53,7 @@ def adapt(accelerator: Accelerator) -> None:
             return result
 
     def limit(wanted: float) -> float:
-        # Clipping shrinks the gradient but not the loss, which inflates a Polyak step.
-        polyak = any(isinstance(each, PolyakOptimizer) for each in prepared(accelerator))
-        return math.inf if polyak else wanted
+        return math.inf if any(map(clipping_harms, prepared(accelerator))) else wanted
 
     @wrap(accelerator, "clip_grad_norm_")
     def clip_norm(
@@ -64,35 +65,26 @@ def adapt(accelerator: Accelerator) -> None:
     def clip_value(original: Callable[..., Any], parameters: Any, clip_value: float) -> Any:
         return original(parameters, limit(clip_value))
 
-    def averaged(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        with ExitStack() as stack:
-            for optimizer in prepared(accelerator):
-                stack.enter_context(optimizer.averaged())
+    def on_the_average(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        with averaged(prepared(accelerator)):
             return original(*args, **kwargs)
 
     # Around a load, this returns from the checkpoint's averaged weights to the caller's mode.
     for name in ("save_state", "save_model", "load_state"):
-        wrap(accelerator, name)(averaged)
+        wrap(accelerator, name)(on_the_average)
 
 
 def prepared(accelerator: Accelerator) -> list[Optimizer]:
     """Return the accelerator's surestep optimizer, unwrapped, in a list that may be empty."""
-    ours = []
-    for optimizer in accelerator._optimizers:
-        while isinstance(optimizer, AcceleratedOptimizer):
-            optimizer = optimizer.optimizer
-        if isinstance(optimizer, Optimizer):
-            ours.append(optimizer)
-    if ours and len(accelerator._optimizers) > 1:
+    # Nothing public lists them, and `prepare` may have come before `adapt`.
+    optimizers = accelerator._optimizers
+    found = ours(map(unwrapped, optimizers))
+    if found and len(optimizers) > 1:
         raise ValueError(_SEVERAL)
-    return ours
+    return found
 
 
-def wrap(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
-    """Replace one object's method by the decorated function, which gets the old method first."""
-
-    def replace(function: Callable[..., Any]) -> None:
-        original = getattr(owner, name)
-        setattr(owner, name, wraps(original)(lambda *a, **k: function(original, *a, **k)))
-
-    return replace
+def unwrapped(optimizer: Any) -> Any:
+    while isinstance(optimizer, AcceleratedOptimizer):
+        optimizer = optimizer.optimizer
+    return optimizer

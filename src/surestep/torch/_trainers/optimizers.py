@@ -8,14 +8,7 @@ from surestep.torch._optimizers.base import Optimizer
 
 
 def ours(optimizers: Iterable[Any]) -> list[Optimizer]:
-    """Return surestep's optimizers among these, out of any trainer's wrappers."""
-    found = []
-    for optimizer in optimizers:
-        while hasattr(optimizer, "optimizer"):
-            optimizer = optimizer.optimizer
-        if isinstance(optimizer, Optimizer):
-            found.append(optimizer)
-    return found
+    return [optimizer for optimizer in optimizers if isinstance(optimizer, Optimizer)]
 
 
 def clipping_harms(optimizer: Optimizer) -> bool:
