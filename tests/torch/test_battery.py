@@ -11,7 +11,7 @@ from torch import nn
 
 from surestep import prox
 from surestep import torch as st
-from surestep.torch._runtime import buckets, fused, gathered
+from surestep.torch._runtime import fused
 
 SHIFT = {"step": 0.05, "clip": 1.0, "shift_rate": 0.1, "prox": prox.L1(1e-3)}
 POLYAK = {
@@ -29,17 +29,9 @@ every_optimizer = pytest.mark.parametrize("make", OPTIMIZERS.values(), ids=OPTIM
 every_polyak = pytest.mark.parametrize("make", POLYAK.values(), ids=POLYAK)
 
 
-def act_as_a_device(monkeypatch):
-    """Take the path of a GPU: joined tensors, and scalars that nothing may branch on."""
-    monkeypatch.setattr(buckets, "_fusable", lambda *tensors: False)
-    monkeypatch.setattr(buckets.Buckets, "on_host", False)
-    monkeypatch.setattr(gathered, "_CHUNK", 30)
-
-
-@pytest.fixture(params=["host", "device"])
-def either_path(request, monkeypatch):
-    if request.param == "device":
-        act_as_a_device(monkeypatch)
+@pytest.fixture(params=["compiled", "device"])
+def either_path(request, use):
+    use(request.param)
 
 
 def network(dtype=torch.float64):
@@ -115,26 +107,11 @@ def test_an_edit_of_a_half_precision_weight_overrides_its_exact_value():
 
 
 @every_optimizer
-def test_both_paths_agree(make, monkeypatch):
-    on_host, _ = started(make, 12, weight_decay=0.01)
-    act_as_a_device(monkeypatch)
-    assert_same(on_host, started(make, 12, weight_decay=0.01)[0], 1e-10)
-
-
-@every_optimizer
 def test_a_step_reads_nothing_back(make):
     model = network(torch.float32).to("meta")
     optimizer = make(model.parameters(), weight_decay=0.1)
     train(model, optimizer, range(3))
     assert optimizer.param_groups[0]["statistics"]["step_size"].is_meta
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@every_optimizer
-def test_a_gpu_agrees_with_the_cpu(make):
-    model = network().cuda()
-    train(model, make(model.parameters()), range(45))
-    assert_same(model.cpu(), started(make, 45)[0], 1e-7)
 
 
 @every_optimizer

@@ -1,44 +1,38 @@
 """Weights that something else has changed or holds still, which their average must not move."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import torch
 
 from surestep._core import Value
-from surestep.torch._runtime.buckets import POINTS, Group, local
-from surestep.torch._runtime.gathered import fingerprints
+from surestep.torch._runtime.buckets import Buckets, Group
+from surestep.torch._runtime.fingerprints import Known, changed
+from surestep.torch._runtime.state import COPIES, State, local, restart
 
-State = dict[str, torch.Tensor]
 States = Mapping[torch.Tensor, State]
-# The buffers that a restart sets to the parameter. `eval` adds the last.
-_COPIES = (*POINTS, "training")
 
 
-def restart(param: torch.Tensor, state: State, wanted: Value = True) -> None:
-    """Make the state forget where the parameter has been. `wanted` may be on the device."""
-    if wanted is False:
-        return
-    for name in state.keys() & {*_COPIES, "lag"}:
-        old = local(state[name])
-        new = local(param).to(old) if name in _COPIES else old.new_zeros(())
-        if wanted is True:
-            old.copy_(new)
-        else:
-            torch.where(wanted.to(old.device), new, old, out=old)
-
-
-def held_in_a_step(groups: list[Group]) -> Iterator[tuple[torch.Tensor, Value]]:
-    """Yield the parameters that a step may leave out while it fits the rest, and if it does."""
-    # With every lr at 0 nothing is being fitted: a schedule has ended, and the average stands.
-    fitting = any(group["lr"] for group in groups)
-    for group in groups:
-        stopped = fitting and not group["lr"]
+def restart_held(groups: list[Group], states: States, buckets: Buckets) -> None:
+    """Restart the parameters that this step leaves out while it fits the rest."""
+    for group, stopped in zip(groups, _stopped(buckets), strict=True):
+        if isinstance(stopped, torch.Tensor):
+            buckets.restart(group, stopped)
         for param in group["params"]:
-            if stopped or (not param.requires_grad and param.grad is None):
-                yield param, True
-            elif not param.requires_grad and param.grad is not None:
+            if stopped is True or param.grad is None:
+                restart(param, states.get(param, {}), not param.requires_grad or stopped)
+            elif not param.requires_grad:
                 # zero_grad may leave zeros. Other values are a gradient that is meant to be used.
-                yield param, ~local(param.grad).to_dense().any()
+                restart(param, states.get(param, {}), ~local(param.grad).to_dense().any())
+
+
+def _stopped(buckets: Buckets) -> list[Value]:
+    """Tell for each group if its lr is 0 while another's is not: by a bool, or on the device."""
+    # With every lr at 0 nothing is being fitted: a schedule has ended, and the average stands.
+    if len(buckets.rates) == 1:
+        return [False]
+    fitting = buckets.fitting
+    stops = [fitting & (lr == 0) for lr in buckets.rates]
+    return stops if isinstance(fitting, bool) else list(buckets.scalars.concrete(*stops))
 
 
 def frozen(groups: list[Group]) -> list[torch.Tensor]:
@@ -56,35 +50,26 @@ class Edits:
     """
 
     def __init__(self) -> None:
-        self.known: dict[torch.Tensor, Value] = {}
+        self.known: Known = {}
 
     def remember(self, states: States) -> None:
-        self.known = {param: _fingerprint(param) for param, state in states.items() if state}
-
-    def restart_among(self, states: States, found: dict[torch.Tensor, Value]) -> None:
-        """Restart the parameters whose fingerprints are not the known ones."""
-        for param, fingerprint in found.items():
-            if (changed := self._differs(param, fingerprint)) is not False:
-                restart(param, states[param], changed)
-        self.known.update(found)
+        for param in (param for param, state in states.items() if state):
+            changed(self.known, param, local(param))
 
     def restart_any(self, states: States) -> None:
         """Restart every changed parameter, outside a step."""
         for param, state in states.items():
-            if not state:
-                continue
-            fingerprint = _fingerprint(param)
-            if (changed := self._differs(param, fingerprint)) is not False:
-                # A distributed checkpoint is read in place, into an earlier state_dict's tensors.
-                state.update({name: state[name].clone() for name in state.keys() & _COPIES})
-                restart(param, state, changed)
-            self.known[param] = fingerprint
+            if state:
+                restart(param, state, changed(self.known, param, local(param)))
 
-    def _differs(self, param: torch.Tensor, fingerprint: Value) -> Value:
+    def restarted(self, param: torch.Tensor, state: State) -> State:
+        """Return the state as the next step would restart it, and leave this one as it is.
+
+        A graph may hold its addresses, or a distributed checkpoint have just been read into it.
+        """
         known = self.known.get(param)
-        return known is not None and known != fingerprint
-
-
-def _fingerprint(param: torch.Tensor) -> Value:
-    [fingerprint] = fingerprints([local(param)])
-    return int(fingerprint) if fingerprint.is_cpu else fingerprint
+        if known is None or not changed({param: int(known)}, param, local(param)):
+            return state
+        state = {name: each.clone() if name in COPIES else each for name, each in state.items()}
+        restart(param, state)
+        return state

@@ -5,9 +5,10 @@ from typing import Any
 
 import torch
 
-from surestep.torch._guards.edits import Edits, frozen, restart
+from surestep.torch._guards.edits import Edits, frozen
 from surestep.torch._guards.sharding import drop_gathered_weights
 from surestep.torch._optimizers.base import Optimizer
+from surestep.torch._runtime.state import restart
 
 
 class AveragingOptimizer(Optimizer):
@@ -28,9 +29,14 @@ class AveragingOptimizer(Optimizer):
     def eval(self) -> None:
         self._switch(evaluating=True)
 
+    @torch.no_grad()
     def state_dict(self) -> dict[str, Any]:
-        self._restart_edited()
-        return super().state_dict()
+        own = dict(self.state)
+        self.state.update({p: self._edits.restarted(p, state) for p, state in own.items()})
+        try:
+            return super().state_dict()
+        finally:
+            self.state.update(own)
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         super().load_state_dict(state_dict)

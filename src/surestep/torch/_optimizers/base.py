@@ -1,6 +1,6 @@
 """What all the optimizers share: PyTorch's interface, and the frame of a step."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar, Literal
 
@@ -9,14 +9,17 @@ import torch.distributed as dist
 
 from surestep._core import Ranks, Value
 from surestep.torch._guards.alarms import Alarms
-from surestep.torch._guards.edits import held_in_a_step, restart
+from surestep.torch._guards.capture import check_capture
+from surestep.torch._guards.edits import restart_held
 from surestep.torch._guards.rates import RateWatch
 from surestep.torch._guards.recorder import NO_LOSS, Recorder, check_closure, one_number
 from surestep.torch._guards.sharding import check_sharding
-from surestep.torch._optimizers.groups import GROUP_OPTIONS, check_options
+from surestep.torch._optimizers.groups import GROUP_OPTIONS, check_options, is_stopped
 from surestep.torch._runtime import checkpoint
-from surestep.torch._runtime.buckets import Buckets, Group, state_of
-from surestep.torch._runtime.ledger import COMMON_STATISTICS, Ledger
+from surestep.torch._runtime.buckets import Buckets, Group, Needs
+from surestep.torch._runtime.graphs import capturing, uncompiled
+from surestep.torch._runtime.ledger import COMMON_STATISTICS, Ledger, opened
+from surestep.torch._runtime.state import state_of
 
 Params = Iterable[torch.Tensor] | Iterable[Group] | Iterable[tuple[str, torch.Tensor]]
 # None is the default group, if there is one. False keeps the optimizer to its own process.
@@ -158,8 +161,19 @@ class Optimizer(torch.optim.Optimizer):
                 state_of(self, param, self._buffers)
 
     def _advance(self, buckets: Buckets, loss: Value) -> None:
-        """Measure the gradient, `commit` the statistics, and move the weights."""
+        """Measure the gradient, `commit` the statistics, and move the weights.
+
+        The loss, the sums and the statistics are `buckets.scalars`, which nothing may branch on.
+        """
         raise NotImplementedError
+
+    def _label(self, group: Group, param: torch.Tensor) -> Hashable:
+        """Return the label of a parameter's cohort. Each step asks, before it creates the state."""
+        return None
+
+    def _moves_rows(self, group: Group, param: torch.Tensor) -> bool:
+        """Tell whether a sparse gradient of this parameter moves only the rows that it touches."""
+        return False
 
     @property
     def _needs_loss(self) -> bool:
@@ -172,30 +186,38 @@ class Optimizer(torch.optim.Optimizer):
     def _option(self, name: str) -> Any:
         return self.param_groups[0][name]
 
-    @torch.compiler.disable
+    @uncompiled
     @torch.no_grad()
     def _step(self, loss: Any) -> None:
-        if loss is None and not any(group["lr"] for group in self.param_groups):
+        if loss is None and all(map(is_stopped, self.param_groups)):
             # Distributed checkpointing steps like this to make an optimizer create its state.
             self._create_state()
             return
         if loss is None and self._needs_loss:
             raise RuntimeError(NO_LOSS.format(name=type(self).__name__))
+        if captured := capturing():
+            check_capture(self, self._buffers, loss)
+        else:
+            self._check_setup()
+        self.train()
+        needs = Needs(self._buffers, self._watches_weights, self._label, self._moves_rows)
+        last_device = getattr(self._statistics["steps"], "device", torch.device("cpu"))
+        buckets = Buckets(self, needs, last_device)
+        restart_held(self.param_groups, self.state, buckets)
+        with opened(self._statistics, buckets.scalars):
+            self._advance(buckets, buckets.scalars.of(0.0 if loss is None else one_number(loss)))
+        if not captured:
+            self._alarms.check(self._statistics)
+
+    def _check_setup(self) -> None:
         if not self._sharding_checked:
             ranks = Ranks.of(self._process_group)
             self._sharding_checked = check_sharding(self.param_groups, ranks)
         self._rates.check(self.param_groups)
-        self.train()
-        for param, held in held_in_a_step(self.param_groups):
-            restart(param, self.state.get(param, {}), held)
-        buckets = Buckets(self, self._buffers, self._watches_weights)
-        statistics = self._statistics
-        if isinstance(statistics["steps"], float) != buckets.on_host:
-            on_host = {"evaluating": 0.0}
-            statistics.update({k: buckets.scalar(v) for k, v in statistics.items()} | on_host)
-        self._advance(buckets, buckets.scalar(0.0 if loss is None else one_number(loss)))
-        self._alarms.check(statistics)
 
-    def _across_ranks(self, *values: Value) -> list[Value]:
-        """Return the values' means over ranks, in one all-reduce."""
-        return Ranks.of(self._process_group).mean_scalars(values)
+    def _across_ranks(self, buckets: Buckets, *values: Value) -> list[Value]:
+        """Return the scalars' means over ranks, in one all-reduce."""
+        ranks, scalars = Ranks.of(self._process_group), buckets.scalars
+        if ranks.count == 1:
+            return list(values)
+        return list(map(scalars.of, ranks.mean_scalars(scalars.concrete(*values))))

@@ -3,7 +3,7 @@
 from surestep._core import Value, check_number
 from surestep._core.checks import check_parameter
 from surestep._rules.arithmetic import at_most
-from surestep.torch._runtime.buckets import Group
+from surestep.torch._runtime.buckets import Cohort, Group
 
 # Each group has its own value of these. The other options set the one step of all groups.
 GROUP_OPTIONS = {"lr", "weight_decay", "prox", "maximize"}
@@ -11,15 +11,20 @@ GROUP_OPTIONS = {"lr", "weight_decay", "prox", "maximize"}
 _FOREIGN_OPTIONS = ("maximize", "betas", "momentum", "eps")
 
 
-def group_step(group: Group, step: Value) -> tuple[Value, Value]:
-    """Return a group's step, and the share of its weights that the decay removes."""
-    step = step * group["lr"]
-    return step, at_most(step * group["weight_decay"], 1.0)
+def cohort_step(cohort: Cohort, step: Value) -> tuple[Value, Value]:
+    """Return a cohort's step, and the share of its weights that the decay removes."""
+    step = step * cohort.lr
+    return step, at_most(step * cohort.group["weight_decay"], 1.0)
 
 
-def group_weight(group: Group, weight: Value) -> Value:
-    """Return a group's averaging weight. At an lr of 0 even the average stands still."""
-    return weight if group["lr"] else 0.0
+def cohort_weight(cohort: Cohort, weight: Value) -> Value:
+    """Return a cohort's averaging weight. At an lr of 0 even the average stands still."""
+    return weight * (cohort.lr != 0)
+
+
+def is_stopped(group: Group) -> bool:
+    """Tell whether a group's lr is 0, as far as the host knows without waiting."""
+    return getattr(group["lr"], "is_cpu", True) and not group["lr"]
 
 
 def check_options(owner: str, group: Group, defaults: Group, optional: tuple[str, ...]) -> None:

@@ -5,15 +5,17 @@ Each group's step is multiplied by its `lr`, and removes step * lr * `weight_dec
 `max_step` caps the step before that.
 """
 
+import torch
+
 from surestep._core import Value
 from surestep._rules import polyak, updates
 from surestep._rules.arithmetic import at_least, at_most
 from surestep._rules.averaging import momentum_weight
 from surestep._rules.polyak import LARGEST_STEP, Averaging, Safeguard, Sized
 from surestep.torch._optimizers.base import Optimizer, Params, ProcessGroup
-from surestep.torch._optimizers.groups import group_step, group_weight
-from surestep.torch._runtime.buckets import Buckets
-from surestep.torch._runtime.ledger import Ledger, commit, when
+from surestep.torch._optimizers.groups import cohort_step, cohort_weight
+from surestep.torch._runtime.buckets import Buckets, Group
+from surestep.torch._runtime.ledger import Ledger, commit
 
 # Norms this near are the same but for rounding.
 _SAME_NORM = 1e-5
@@ -40,18 +42,21 @@ class PolyakOptimizer(Optimizer):
         """
         old = self._statistics
         hit = (abs(norm - old["ceiling"]) < _SAME_NORM * norm) * buckets.edited
-        moved = any(group["lr"] for group in self.param_groups)
         higher = norm > (1 + _SAME_NORM) * old["ceiling"]
         return {
             "gradient_norm": norm,
             "below_bound": old["below_bound"] + (loss < self._bound),
             "ceiling": at_least(old["ceiling"], norm),
-            "ceiling_hits": (old["ceiling_hits"] + hit * moved) * (1 - 1 * higher),
+            "ceiling_hits": (old["ceiling_hits"] + hit * buckets.fitting) * (1 - 1 * higher),
         }
 
 
 class _Published(PolyakOptimizer):
     _own_statistics = ("memory",)
+
+    def _moves_rows(self, group: Group, param: torch.Tensor) -> bool:
+        # Only where that is the paper's method exactly: a decay or an average moves every row.
+        return not (self._buffers or group["weight_decay"])
 
     def _size(self, excess: Value, squared_norm: Value) -> Sized:
         old, safeguard = self._statistics, self._option("safeguard")
@@ -60,8 +65,9 @@ class _Published(PolyakOptimizer):
     def _advance(self, buckets: Buckets, loss: Value) -> None:
         old, averaged = self._statistics, bool(self._buffers)
         measure = updates.MeasureLead() if averaged else updates.MeasureGradient()
-        squared_norm, lead = buckets.run(lambda group: measure)
-        loss, squared_norm, lead = self._across_ranks(loss, squared_norm, lead if averaged else 0.0)
+        squared_norm, lead = buckets.run(lambda _: measure)
+        lead = lead if averaged else 0.0
+        loss, squared_norm, lead = self._across_ranks(buckets, loss, squared_norm, lead)
         sized = self._size(loss - self._bound + lead, squared_norm)
         step = self._capped(sized.step)
         changes = self._observations(buckets, loss, squared_norm**0.5) | {
@@ -70,16 +76,13 @@ class _Published(PolyakOptimizer):
             "memory": sized.memory,
         }
         ok = commit(old, loss + squared_norm + lead, changes)
-        if ok is False:
-            return
-        step = when(ok, step)
         if not averaged:
-            buckets.run(lambda group: updates.Descend(*group_step(group, step)), ok)
+            buckets.run(lambda cohort: updates.Descend(*cohort_step(cohort, step)), ok)
             return
         averaging = self._option("averaging")
-        lam = old["steps"] if averaging == "growing" else buckets.scalar(averaging)
-        weight, move = when(ok, momentum_weight(lam)), updates.DescendAndAverage
-        buckets.run(lambda group: move(*group_step(group, step), group_weight(group, weight)), ok)
+        weight = momentum_weight(old["steps"] if averaging == "growing" else averaging)
+        move = updates.DescendAndAverage
+        buckets.run(lambda each: move(*cohort_step(each, step), cohort_weight(each, weight)), ok)
 
 
 class SPSSafe(_Published):
@@ -87,7 +90,6 @@ class SPSSafe(_Published):
 
     `safeguard` is M, or "smooth" for a moving average of |g|^2.
 
-    >>> import torch
     >>> x = torch.zeros(1, requires_grad=True)
     >>> optimizer = SPSSafe([x], safeguard=2.0)
     >>> optimizer.backward((x - 3).abs().sum())

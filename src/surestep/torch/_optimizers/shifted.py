@@ -21,15 +21,17 @@ from surestep._rules.clipping import clip_factor, triangle_step, triangle_weight
 from surestep._rules.updates import Update
 from surestep.torch._optimizers.averaging import AveragingOptimizer
 from surestep.torch._optimizers.base import Optimizer, Params, ProcessGroup
-from surestep.torch._optimizers.groups import group_step
-from surestep.torch._runtime.buckets import Buckets, Group
-from surestep.torch._runtime.ledger import Ledger, commit, when
+from surestep.torch._optimizers.groups import cohort_step
+from surestep.torch._runtime.buckets import Buckets, Cohort
+from surestep.torch._runtime.ledger import Ledger, commit
 from surestep.torch._runtime.precision import EXACT, is_half
 from surestep.torch._runtime.proximal import apply_prox
+from surestep.torch._runtime.scalars import Scalars, select
+from surestep.torch._runtime.state import local
 
 
-def _measure(group: Group) -> Update:
-    return updates.MeasureDifference(sign=-1.0 if group["maximize"] else 1.0)
+def _measure(cohort: Cohort) -> Update:
+    return updates.MeasureDifference(sign=-1.0 if cohort.group["maximize"] else 1.0)
 
 
 class ProxClippedSGDShift(Optimizer):
@@ -68,41 +70,53 @@ class ProxClippedSGDShift(Optimizer):
 
     def _advance(self, buckets: Buckets, loss: Value) -> None:
         k = self._statistics["steps"]
-        sums = buckets.run(_measure)
-        ok, step, descend = self._clip(loss, sums, k, self._scheduled("step", k), {})
-        if ok is not False:
-            buckets.run(descend, ok)
-            self._apply_proxes(step, ok)
+        step, sums = self._scheduled("step", k, buckets.scalars), buckets.run(_measure)
+        ok, descend = self._clip(buckets, loss, sums, k, step, {})
+        buckets.run(descend, ok)
+        self._apply_proxes(buckets, step, ok)
 
-    def _scheduled(self, name: str, k: Value) -> Value:
-        return value_at(self._option(name), int(k) if isinstance(k, float) else k, name)
+    def _scheduled(self, name: str, k: Value, scalars: Scalars) -> Value:
+        schedule = self._option(name)
+        if not callable(schedule):
+            return schedule
+        [k] = scalars.concrete(k)
+        return scalars.of(value_at(schedule, int(k) if isinstance(k, float) else k, name))
 
     def _clip(
-        self, loss: Value, sums: list[Value], k: Value, step: Value, changes: Ledger
-    ) -> tuple[Value, Value, Callable[[Group], Update]]:
-        """Commit the step. Returns whether it is taken, its size and each group's update."""
-        loss, squared_difference, squared_norm = self._across_ranks(loss, *sums)
-        factor = clip_factor(squared_difference**0.5, self._scheduled("clip", k))
-        rate = self._scheduled("shift_rate", k)
+        self,
+        buckets: Buckets,
+        loss: Value,
+        sums: list[Value],
+        k: Value,
+        step: Value,
+        changes: Ledger,
+    ) -> tuple[Value, Callable[[Cohort], Update]]:
+        """Commit the step. Returns whether it is taken, and each cohort's update."""
+        loss, squared_difference, squared_norm = self._across_ranks(buckets, loss, *sums)
+        factor = clip_factor(squared_difference**0.5, self._scheduled("clip", k, buckets.scalars))
+        rate = self._scheduled("shift_rate", k, buckets.scalars)
+        step, descend = buckets.scalars.of(step), updates.ShiftedDescend
         changes = changes | {
-            "step_size": 1.0 * step,
+            "step_size": step,
             "gradient_norm": squared_norm**0.5,
             "clipped": self._statistics["clipped"] + (factor < 1),
         }
         ok = commit(self._statistics, loss + squared_difference + squared_norm, changes)
-        step, factor, descend = when(ok, step + 0 * k), when(ok, factor), updates.ShiftedDescend
-        return ok, step, lambda g: descend(*group_step(g, step), _measure(g).sign, factor, rate)
+        return ok, lambda each: descend(*cohort_step(each, step), _measure(each).sign, factor, rate)
 
-    def _apply_proxes(self, step: Value, ok: Value, buffer: str | None = None) -> None:
-        for group in self.param_groups:
-            for param in group["params"] if group["prox"] is not None and group["lr"] else ():
-                if param.grad is None:
-                    continue
+    def _apply_proxes(
+        self, buckets: Buckets, step: Value, ok: Value, buffer: str | None = None
+    ) -> None:
+        for group, lr in zip(self.param_groups, buckets.rates, strict=True):
+            if group["prox"] is None or ok is False or (moves := lr != 0) is False:
+                continue
+            size, wanted = buckets.scalars.concrete(step * lr, ok & moves)
+            for param in (param for param in group["params"] if param.grad is not None):
                 name = buffer or (EXACT if is_half(param) else None)
                 point = param if name is None else self.state[param][name]
-                apply_prox(group["prox"], point, step * group["lr"], ok)
+                apply_prox(group["prox"], point, size, wanted)
                 if name == EXACT:
-                    param.copy_(point)
+                    local(param).copy_(select(wanted, local(point), local(param)))
 
 
 class ProxClippedSSTMShift(AveragingOptimizer, ProxClippedSGDShift):
@@ -119,26 +133,25 @@ class ProxClippedSSTMShift(AveragingOptimizer, ProxClippedSGDShift):
 
     def _advance(self, buckets: Buckets, loss: Value) -> None:
         k, total = self._statistics["steps"], self._statistics["total"]
-        size, weight = self._next_step()
+        step, weight = self._next_step(buckets.scalars)
         sums = buckets.run(_measure)
-        self._edits.restart_among(self.state, buckets.fingerprints())
-        ok, step, descend = self._clip(loss, sums, k, size, {"total": total + size})
-        if ok is not False:
-            buckets.run(lambda group: updates.DescendLeader(descend(group)), ok)
-            self._apply_proxes(step, ok, "z")
-            buckets.move(updates.SimilarTriangles(when(ok, weight), self._next_step()[1]), ok)
-            self._edits.known.update(buckets.fingerprints())
+        buckets.restart_edited(self._edits.known)
+        ok, descend = self._clip(buckets, loss, sums, k, step, {"total": total + step})
+        buckets.run(lambda cohort: updates.DescendLeader(descend(cohort)), ok)
+        self._apply_proxes(buckets, step, ok, "z")
+        buckets.move(updates.SimilarTriangles(weight, self._next_step(buckets.scalars)[1]), ok)
+        buckets.remember(self._edits.known)
 
-    def _next_step(self) -> tuple[Value, Value]:
+    def _next_step(self, scalars: Scalars) -> tuple[Value, Value]:
         k = self._statistics["steps"]
-        size = triangle_step(self._scheduled("step", k), k)
+        size = triangle_step(self._scheduled("step", k, scalars), k)
         return size, triangle_weight(size, self._statistics["total"])
 
     def _evaluation_weights(self, param: torch.Tensor) -> torch.Tensor:
         return self.state[param]["y"]
 
     def _training_weights(self, param: torch.Tensor) -> torch.Tensor:
-        return blend(self.state[param]["y"], self.state[param]["z"], self._next_step()[1])
+        return blend(self.state[param]["y"], self.state[param]["z"], self._next_step(Scalars())[1])
 
 
 class ProxClippedSEGShift(ProxClippedSGDShift):
@@ -153,9 +166,8 @@ class ProxClippedSEGShift(ProxClippedSGDShift):
 
     def _advance(self, buckets: Buckets, loss: Value) -> None:
         k, second = self._statistics["steps"] // 2, self._statistics["steps"] % 2
-        sums = buckets.run(lambda group: updates.MeasureHalf(_measure(group), 1 - second, second))
-        ok, step, descend = self._clip(loss, sums, k, self._scheduled("step", k), {})
-        if ok is not False:
-            halves = when(ok, 1 - second), when(ok, second), 1 - 1.0 * ok
-            buckets.run(lambda group: updates.HalfStep(descend(group), *halves), ok)
-            self._apply_proxes(step, ok)
+        step, halves = self._scheduled("step", k, buckets.scalars), (1 - second, second)
+        sums = buckets.run(lambda cohort: updates.MeasureHalf(_measure(cohort), *halves))
+        ok, descend = self._clip(buckets, loss, sums, k, step, {})
+        buckets.run(lambda cohort: updates.HalfStep(descend(cohort), *halves, skipped=0.0), ok)
+        self._apply_proxes(buckets, step, ok)

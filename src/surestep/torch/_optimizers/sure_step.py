@@ -1,25 +1,27 @@
 """SureStep, the optimizer with nothing to tune."""
 
-from functools import partial
 from typing import Any
 
 import torch
 
-from surestep._core import Value
+from surestep._core import Ranks, Value
 from surestep._rules import updates
 from surestep._rules.arithmetic import at_most
 from surestep._rules.sure_step import Batch, Statistics, SureStepRule
-from surestep._rules.updates import Update, map_coefficients
+from surestep._rules.updates import Update
 from surestep.torch._optimizers.averaging import AveragingOptimizer
 from surestep.torch._optimizers.base import Params, ProcessGroup
-from surestep.torch._optimizers.groups import group_step, group_weight
+from surestep.torch._optimizers.groups import cohort_step, cohort_weight
 from surestep.torch._optimizers.polyak import PolyakOptimizer
-from surestep.torch._runtime.buckets import Buckets, Group
-from surestep.torch._runtime.ledger import commit, when
+from surestep.torch._runtime.buckets import Buckets, Cohort, Group
+from surestep.torch._runtime.ledger import commit
 from surestep.torch._runtime.precision import exact_value
+from surestep.torch._runtime.scalars import select
 
 _SUMS = ("power", "lead")
 _FAR_BELOW = 1e30
+# A smaller table's dense step costs little, and learns faster.
+_LARGE_TABLE = 500_000
 
 
 class SureStep(AveragingOptimizer, PolyakOptimizer):
@@ -87,18 +89,22 @@ class SureStep(AveragingOptimizer, PolyakOptimizer):
     def state_dict(self) -> dict[str, Any]:
         state_dict = super().state_dict()
         if self._sums_are_local:
-            sums = self._across_ranks(*(self._statistics[name] for name in _SUMS))
+            sums = Ranks.of(self._process_group).mean_scalars([self._statistics[n] for n in _SUMS])
             state_dict["param_groups"][0]["statistics"].update(
                 zip(_SUMS, map(float, sums), strict=True)
             )
         return state_dict
 
+    def _moves_rows(self, group: Group, param: torch.Tensor) -> bool:
+        return param.numel() >= _LARGE_TABLE
+
     def _advance(self, buckets: Buckets, loss: Value) -> None:
         old, robust = self._statistics, bool(self._option("robust"))
-        sums = buckets.run(lambda group: updates.MeasureGradient())
+        sums = buckets.run(lambda _: updates.MeasureGradient())
         # The other sums are the last step's: that saves a pass, and keeps this batch's noise out.
-        loss, squared_norm, *others = self._across_ranks(loss, *sums, old["power"], old["lead"])
-        self._edits.restart_among(self.state, buckets.fingerprints())
+        sums += old["power"], old["lead"]
+        loss, squared_norm, *others = self._across_ranks(buckets, loss, *sums)
+        buckets.restart_edited(self._edits.known)
         means, norm = Statistics(*(old[name] for name in Statistics._fields)), squared_norm**0.5
         batch = Batch(self._rule.heard(means, loss * self._needs_loss, norm), norm, *others)
         changes = self._observations(buckets, batch.loss, norm)
@@ -108,21 +114,15 @@ class SureStep(AveragingOptimizer, PolyakOptimizer):
         step, clipped = self._capped(plan.step), old["clipped"] + robust * outlier
         changes |= means._asdict() | {"step_size": step, "clipped": clipped}
         ok = commit(old, loss + squared_norm, changes)
-        if ok is False:
-            return
 
-        if ok is not True:
-            step = when(ok, step)
-            plan = map_coefficients(partial(when, ok), plan)._replace(floor=plan.floor)
-
-        def move(group: Group) -> Update:
-            own, decay = group_step(group, step)
-            weight = group_weight(group, plan.mean_weight)
+        def move(cohort: Cohort) -> Update:
+            own, decay = cohort_step(cohort, step)
+            weight = cohort_weight(cohort, plan.mean_weight)
             return plan._replace(step=own, decay=decay, mean_weight=weight)
 
         for name, value in zip(_SUMS, buckets.run(move, ok), strict=True):
-            old[name] = value if ok is True else torch.where(ok, value, old[name])
-        self._edits.known.update(buckets.fingerprints())
+            old[name] = select(ok, value, old[name])
+        buckets.remember(self._edits.known)
         self._sums_are_local = buckets.sharded
 
     def _evaluation_weights(self, param: torch.Tensor) -> torch.Tensor:

@@ -20,7 +20,7 @@ def format_of(owner: object) -> str:
 def plain(state_dict: dict[str, Any]) -> dict[str, Any]:
     """Return a checkpoint that `torch.load(weights_only=True)` accepts."""
     groups = [
-        {name: _plain(value) for name, value in group.items()}
+        {name: _plain(name, value) for name, value in group.items()}
         for group in state_dict["param_groups"]
     ]
     groups[0]["statistics"] = {name: float(v) for name, v in groups[0]["statistics"].items()}
@@ -29,7 +29,10 @@ def plain(state_dict: dict[str, Any]) -> dict[str, Any]:
     return state_dict | {"state": state, "param_groups": groups}
 
 
-def _plain(value: Any) -> Any:
+def _plain(name: str, value: Any) -> Any:
+    # As a float, a run with either kind of lr can load it.
+    if name.endswith("lr") and isinstance(value, torch.Tensor):
+        return float(value)
     if callable(value):
         return _FUNCTION
     # NumPy's numbers, which a sweep or a scheduler may have put here, do not load.
@@ -60,11 +63,23 @@ def load(
             )
 
     load_as_torch_does(state_dict | {"param_groups": groups})
+    _keep_tensor_rates(own_groups, optimizer.param_groups)
     # That rounded the state to the parameters' precision, and may share memory with the checkpoint.
     for param, buffers in saved.items():
         for name, buffer in buffers.items():
             fresh = torch.empty_like(param, dtype=working_dtype(param))
             optimizer.state[param][name] = fresh.copy_(buffer.detach())
+
+
+def _keep_tensor_rates(before: list[dict[str, Any]], loaded: list[dict[str, Any]]) -> None:
+    """Load an lr into the tensor that held it, which its owner may go on setting."""
+    filled: dict[torch.Tensor, float] = {}
+    for old, group in zip(before, loaded, strict=True):
+        if isinstance(tensor := old["lr"], torch.Tensor):
+            lr = float(group["lr"])
+            # Groups that share a tensor may have been saved with different rates.
+            home = tensor if filled.setdefault(tensor, lr) == lr else tensor.clone()
+            group["lr"] = home.fill_(lr)
 
 
 def check_format(found: Any, wanted: str) -> None:

@@ -1,7 +1,7 @@
 """Running an update on the CPU, as one compiled loop over all tensors' memory."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -10,10 +10,13 @@ import torch
 
 from surestep._compiler import inline, inline_all, summing_kernel
 from surestep._rules import updates
-from surestep._rules.updates import Update, buffers_of, map_coefficients
-from surestep.torch._runtime.gathered import Tensors, scramble
+from surestep._rules.updates import Update, buffers_of
+from surestep.torch._runtime.bucket import Bucket
+from surestep.torch._runtime.fingerprints import scramble
 from surestep.torch._runtime.intrinsics import bits, narrowed, pointer, widened
-from surestep.torch._runtime.precision import EXACT, is_half
+from surestep.torch._runtime.joining import Tensors
+from surestep.torch._runtime.precision import is_half
+from surestep.torch._runtime.tracing import formula_of, with_coefficients
 
 # The type of a tensor's values in memory, and of the arithmetic.
 DTYPES: dict[torch.dtype, Any] = {
@@ -27,32 +30,30 @@ _BLOCK = 8192
 _SEGMENT = 2**18
 _VALUES_PER_THREAD = 2**20
 
-_MOST_BUFFERS = 3
-
 inline(scramble)
 inline_all(updates)
 
 
 @functools.cache
-def _loop(operands: int, watched: bool, half: bool) -> Callable[..., bool]:
+def _loop(operands: int, watched: bool, half: bool) -> Callable[..., None]:
     def loop(
         segments: Any, update: Update, stored: Any, zero: float, out: Any, prints: Any
-    ) -> bool:
-        """A segment is a start, a stop, and the addresses of g, x, exact x and three buffers."""
-        written = 0
+    ) -> None:
+        """A segment is a start, a stop, and the addresses of g, x, exact x and four buffers."""
         for row in range(len(segments)):
-            start, stop, at_g, at_x, at_exact, at_a, at_b, at_c = segments[row]
+            start, stop, at_g, at_x, at_exact, at_a, at_b, at_c, at_d = segments[row]
             for first in range(start, stop, _BLOCK):
                 g, x = pointer(at_g, first, stored), pointer(at_x, first, stored)
                 a, b = pointer(at_a, first, zero), pointer(at_b, first, zero)
-                c, exact = pointer(at_c, first, zero), pointer(at_exact, first, zero)
+                c, d = pointer(at_c, first, zero), pointer(at_d, first, zero)
+                exact = pointer(at_exact, first, zero)
                 first_sum = second_sum = zero
                 fingerprint = 0
                 for i in range(min(_BLOCK, stop - first)):
                     shown = x[i]
                     kept = exact[i] if half else widened(shown)
                     value = kept if not half or narrowed(kept, stored) == shown else widened(shown)
-                    old = value, a[i], b[i], c[i]
+                    old = value, a[i], b[i], c[i], d[i]
                     new, terms = update.apply(widened(g[i]), *old[:operands])
                     # The lengths are known when this compiles, so the padding and tests vanish.
                     written, new, terms = len(new), new + old, terms + (zero, zero)  # noqa: RUF005
@@ -66,6 +67,8 @@ def _loop(operands: int, watched: bool, half: bool) -> Callable[..., bool]:
                         b[i] = new[2]
                     if written > 3:
                         c[i] = new[3]
+                    if written > 4:
+                        d[i] = new[4]
                     first_sum += terms[0]
                     second_sum += terms[1]
                     if watched:
@@ -73,7 +76,6 @@ def _loop(operands: int, watched: bool, half: bool) -> Callable[..., bool]:
                 out[row, 0] += first_sum
                 out[row, 1] += second_sum
                 prints[row] += fingerprint
-        return written > 0
 
     loop.__qualname__ = f"update_{operands}" + "_watched" * watched + "_half" * half
     return summing_kernel(loop)
@@ -84,49 +86,41 @@ def _pool(threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads)
 
 
-class FusedBucket:
-    """CPU tensors of one type, whose gradients and state have the parameter's dense layout.
+class FusedBucket(Bucket):
+    """CPU tensors that are `addressable`."""
 
-    If `watched`, each update also takes the parameters' fingerprints, while it has them at hand.
-    """
-
-    def __init__(self, params: Tensors, grads: Tensors, states: list[Any], watched: bool) -> None:
-        self.params, self._grads, self._states = params, grads, states
+    def __init__(self, params: Tensors, columns: dict[str, Tensors], watched: bool) -> None:
+        super().__init__(params, columns, watched)
         (self._stored, self._type), self._half = DTYPES[params[0].dtype], is_half(params[0])
-        self._addresses = {"g": [g.data_ptr() for g in grads], "x": [p.data_ptr() for p in params]}
-        sizes = np.array([p.numel() for p in params])
+        sizes = np.array([x.numel() for x in columns["x"]])
         self._threads = min(torch.get_num_threads(), int(sizes.sum()) // _VALUES_PER_THREAD)
         self._owners, self._spans = _segments(sizes.tobytes())
-        self._watched = watched
-        self._prints = np.zeros(len(self._owners), f"i{self._type().itemsize}")
 
-    def run(self, update: Update, ok: bool = True) -> list[float]:
-        """Return the update's two sums."""
-        buffers = buffers_of(update)
-        exact = EXACT if self._half else "g"
-        for name in (exact, *buffers):
-            if name not in self._addresses:
-                self._addresses[name] = [state[name].data_ptr() for state in self._states]
-        # An unused slot points at the gradient.
-        columns = ("g", "x", exact, *buffers, *("g",) * (_MOST_BUFFERS - len(buffers)))
-        addresses = np.array([self._addresses[name] for name in columns], np.int64)
+    def run(self, update: Update, values: Any) -> Sequence[float]:
+        ok, *coefficients = values if isinstance(values, list) else values.tolist()
+        if not ok:
+            return ()
+        formula, names = formula_of(update), self._slots(update)
+        found = {name: list(map(torch.Tensor.data_ptr, self.columns[name])) for name in set(names)}
+        addresses = np.array([found[name] for name in names], np.int64)
         segments = np.ascontiguousarray(np.hstack([self._spans, addresses.T[self._owners]]))
-        loop, out = _loop(1 + len(buffers), self._watched, self._half), np.zeros((len(segments), 2))
-        self._prints.fill(0)
-        constants = map_coefficients(self._type, update), self._stored(), self._type()
+        loop = _loop(1 + len(buffers_of(update)), self.watched, self._half)
+        out = np.zeros((len(segments), 2))
+        self._prints = np.zeros(len(segments), f"i{self._type().itemsize}")
+        update = with_coefficients(update, map(self._type, coefficients))
+        constants = update, self._stored(), self._type()
         if self._threads > 1:
             arrays = segments, out, self._prints
             parts = (np.array_split(array, 4 * self._threads) for array in arrays)
             pool = _pool(self._threads)
-            wrote = max(pool.map(lambda rows, *to: loop(rows, *constants, *to), *parts))
+            list(pool.map(lambda rows, *to: loop(rows, *constants, *to), *parts))
         else:
-            wrote = loop(segments, *constants, out, self._prints)
-        if wrote:
-            torch.autograd.graph.increment_version(self.params)
+            loop(segments, *constants, out, self._prints)
+        if "x" in formula.writes:
+            torch.autograd.graph.increment_version(self.columns["x"])
         return out.sum(axis=0).tolist()
 
     def fingerprints(self) -> list[int]:
-        """Return those of the parameters as the last update left them."""
         totals = np.zeros(len(self.params), self._prints.dtype)
         np.add.at(totals, self._owners, self._prints)
         return totals.tolist()

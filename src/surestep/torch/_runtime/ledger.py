@@ -1,14 +1,11 @@
-"""An optimizer's running numbers, and how a bad batch leaves them alone.
-
-They are floats on the CPU. On another device they are tensors that stay there, so nothing
-branches on them: a bad batch makes every coefficient zero instead.
-"""
+"""An optimizer's running numbers, and how a bad batch leaves them alone."""
 
 import math
-
-import torch
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from surestep._core import Value
+from surestep.torch._runtime.scalars import Scalars, select
 
 COMMON_STATISTICS = (
     *("steps", "step_size", "gradient_norm", "clipped", "skipped", "skipped_in_a_row"),
@@ -17,19 +14,24 @@ COMMON_STATISTICS = (
 Ledger = dict[str, Value]
 
 
-def when(ok: Value, value: Value) -> Value:
-    """Return the value, or 0 for a step that is skipped."""
-    return torch.where(ok, value, 0.0) if isinstance(ok, torch.Tensor) else value
+@contextmanager
+def opened(ledger: Ledger, scalars: Scalars) -> Iterator[None]:
+    """Let a step read and replace the ledger's values as scalars of this kind, then keep them."""
+    # Only the host reads and sets the mode.
+    names = [name for name in ledger if name != "evaluating"]
+    homes = [scalars.home(ledger[name]) for name in names]
+    ledger.update(zip(names, map(scalars.of, homes), strict=True))
+    try:
+        yield
+        scalars.store(homes, [ledger[name] for name in names])
+    finally:
+        ledger.update(zip(names, homes, strict=True))
 
 
 def commit(old: Ledger, total: Value, changes: Ledger) -> Value:
     """Store the changes if `total` is finite, and count the step. Returns whether it is."""
     changes = changes | {"steps": old["steps"] + 1, "skipped_in_a_row": 0.0}
     skip = {name: old[name] + 1 for name in ("skipped", "skipped_in_a_row")}
-    if not isinstance(total, torch.Tensor):
-        old.update(changes if math.isfinite(total) else skip)
-        return math.isfinite(total)
-    ok = total.isfinite()
-    for name in (*changes, "skipped"):
-        old[name] = torch.where(ok, (old | changes)[name], (old | skip)[name])
+    ok, taken, skipped = abs(total) < math.inf, old | changes, old | skip
+    old.update({name: select(ok, taken[name], skipped[name]) for name in (*changes, "skipped")})
     return ok

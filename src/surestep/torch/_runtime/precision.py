@@ -8,7 +8,7 @@ EXACT = "exact"
 
 def working_dtype(param: torch.Tensor) -> torch.dtype:
     """Return the type of a parameter's state and arithmetic: at least single precision."""
-    return torch.promote_types(param.dtype, torch.float32)
+    return torch.float32 if is_half(param) else param.dtype
 
 
 def is_half(param: torch.Tensor) -> bool:

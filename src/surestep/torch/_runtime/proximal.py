@@ -9,8 +9,9 @@ from torch.distributed.tensor import DTensor
 
 from surestep._core import Value
 from surestep.prox import Box, ElasticNet, L2Ball
-from surestep.torch._runtime.buckets import local
 from surestep.torch._runtime.precision import working_dtype
+from surestep.torch._runtime.scalars import select
+from surestep.torch._runtime.state import local
 
 
 def apply_prox(
@@ -30,4 +31,4 @@ def apply_prox(
         moved = prox(x, step)
     if moved.shape != point.shape:
         raise ValueError(f"The prox returned shape {tuple(moved.shape)} for {tuple(point.shape)}.")
-    point.copy_(torch.where(ok, moved, x) if isinstance(ok, torch.Tensor) else moved)
+    point.copy_(select(ok, moved, x))
