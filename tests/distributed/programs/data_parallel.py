@@ -9,7 +9,7 @@ import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
 from torch import nn
-from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
+from torch.distributed.checkpoint.state_dict import StateDictOptions, get_state_dict, set_state_dict
 from torch.distributed.fsdp import FullyShardedDataParallel as FSDP
 from torch.distributed.fsdp import fully_shard
 from torch.distributed.optim import ZeroRedundancyOptimizer
@@ -151,6 +151,32 @@ def distributed_checkpoint():
             )
             set_state_dict(*second, model_state_dict=state["m"], optim_state_dict=state["o"])
             assert torch.equal(*(weights(train(*each, range(4, 8))) for each in (first, second)))
+
+
+def another_world_size():
+    """Two ranks hand the run to one, and that hands it back."""
+    solo = [dist.new_group([rank]) for rank in range(2)][RANK]
+    legs = [(sharded, None, OWN), (lambda model: model, solo, slice(None)), (sharded, None, OWN)]
+    for index, make in enumerate([st.SureStep, *OPTIMIZERS[-2:]]):
+        for whole in (False, True):
+            options, folder = StateDictOptions(full_state_dict=whole), f"{sys.argv[1]}/{index}"
+            state = None
+            for leg, (wrap, group, rows) in enumerate(legs):
+                pair = (model := wrap(network())), make(model.parameters(), process_group=group)
+                if leg and not whole:
+                    state = dict(zip("mo", get_state_dict(*pair), strict=True))
+                    dcp.load(state, checkpoint_id=f"{folder}/{leg - 1}-0", process_group=group)
+                if leg:
+                    saved = {"model_state_dict": state["m"], "optim_state_dict": state["o"]}
+                    set_state_dict(*pair, **saved, options=options)
+                train(*pair, range(3 * leg, 3 * leg + 3), rows)
+                state = dict(zip("mo", get_state_dict(*pair, options=options), strict=True))
+                if not whole:
+                    path = f"{folder}/{leg}-{0 if group is None else RANK}"
+                    dcp.save(state, checkpoint_id=path, process_group=group)
+                    dist.barrier()
+            pair[1].eval()
+            assert_matches(model, alone(make, range(9)))
 
 
 def split_by_columns_and_rows(model):
