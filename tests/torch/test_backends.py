@@ -162,10 +162,10 @@ def test_without_triton_temporaries_are_bounded_even_for_one_huge_row(dtype):
 
 def test_a_buffer_in_another_layout_is_not_addressed():
     x = torch.zeros(2, 3, 4, 5).to(memory_format=torch.channels_last)
-    assert backends.addressable(x, x.clone(), [x.clone()])
+    assert backends.addressable([x], [x.clone()], [x.clone()])
     for other in (x.contiguous(), x.double(), x[:1], x.to("meta")):
-        assert not backends.addressable(x, other, [])
-        assert not backends.addressable(x, x, [other])
+        assert not backends.addressable([x], [other])
+        assert not backends.addressable([x], [x], [other])
 
 
 @pytest.mark.skipif("TRITON_INTERPRET" in os.environ, reason="this is the process that it starts")

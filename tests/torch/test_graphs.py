@@ -63,11 +63,9 @@ def captured(backend):
         patch.setattr(torch.cuda, "is_initialized", lambda: True)
         patch.setattr(torch.cuda, "is_current_stream_capturing", lambda: True)
         if backend == "interpreted":
-            kind = importlib.import_module("triton.runtime.interpreter").InterpretedFunction
-            run = kind.run
-            patch.setattr(
-                kind, "run", lambda *a, **k: graph.operations.append(partial(run, *a, **k))
-            )
+            kind = importlib.import_module("triton.runtime.interpreter").GridExecutor
+            run, later = kind.__call__, graph.operations.append
+            patch.setattr(kind, "__call__", lambda *a, **k: later(partial(run, *a, **k)))
         yield graph
 
 
@@ -168,7 +166,6 @@ def test_a_compiled_training_step_is_the_eager_one(backend, use):
     torch.testing.assert_close(trained(device, partial(compiled, fullgraph=True)), expected)
 
 
-@pytest.mark.skipif(torch.__version__ < "2.8", reason="an older one shows no reason")
 def test_fullgraph_says_to_leave_the_step_out():
     x = torch.ones(3, requires_grad=True)
     optimizer, x.grad = st.SureStep([x]), torch.ones(3)

@@ -71,7 +71,7 @@ def test_offsets_have_64_bits(backend, use, monkeypatch):
     tables = [launching.upload(device, (n,)) for n in (-before // bucket._BLOCK, before + 3)]
     monkeypatch.setattr(bucket, "_blocks", lambda *_: (owners, *tables))
     last = bucket.TritonBucket([x], {"x": [x], "g": [g]}, False)
-    last._addresses = lambda column: launching.upload(device, (column[0].data_ptr() - 4 * before,))
+    last._addresses = lambda name: (last.columns[name][0].data_ptr() - 4 * before,)
     last.run(updates.Descend(0.5, 0.0), torch.tensor([1, 0.5, 0]))
     assert x.tolist() == [1, 0.5, 0]
 
@@ -110,7 +110,9 @@ def test_the_kernels_build_for_an_h100_and_a_changing_lr_builds_no_more(monkeypa
         kernel = run(self, *arguments, warmup=True, **options)
         built[kernel.hash] = kernel
 
-    monkeypatch.setattr(triton.runtime.driver, "_active", driver)
+    # Older releases keep it under the public name.
+    name = "_active" if "_active" in vars(triton.runtime.driver) else "active"
+    monkeypatch.setattr(triton.runtime.driver, name, driver)
     monkeypatch.setattr(triton.JITFunction, "run", build)
     monkeypatch.setattr(backends, "runs_triton", lambda device: True)
     # Nothing runs, so the tables and statistics are whatever the memory held.

@@ -16,9 +16,10 @@ from surestep.torch._guards.recorder import NO_LOSS, Recorder, check_closure, on
 from surestep.torch._guards.sharding import check_sharding
 from surestep.torch._optimizers.groups import GROUP_OPTIONS, check_options, is_stopped
 from surestep.torch._runtime import checkpoint
-from surestep.torch._runtime.buckets import Buckets, Group, Needs
+from surestep.torch._runtime.buckets import Buckets, Group
 from surestep.torch._runtime.graphs import capturing, uncompiled
 from surestep.torch._runtime.ledger import COMMON_STATISTICS, Ledger, opened
+from surestep.torch._runtime.sorting import Needs
 from surestep.torch._runtime.state import state_of
 
 Params = Iterable[torch.Tensor] | Iterable[Group] | Iterable[tuple[str, torch.Tensor]]
@@ -98,7 +99,7 @@ class Optimizer(torch.optim.Optimizer):
         self, closure: Callable[[], Any] | None = None, *, loss: torch.Tensor | float | None = None
     ) -> Any:
         """Take a step. Its loss is `loss`, or else the recorded one, or else the closure's."""
-        if isinstance(closure, torch.Tensor | float):
+        if isinstance(closure, (torch.Tensor, float)):
             closure, loss = None, closure
         returned = loss
         if closure is not None:
@@ -108,7 +109,7 @@ class Optimizer(torch.optim.Optimizer):
         recorded = self._recorder.take()
         if loss is None and recorded is None and self._needs_loss:
             check_closure(closure)
-        self._step(next((each for each in (loss, recorded, returned) if each is not None), None))
+        self._step(loss, recorded, returned)
         return returned
 
     def train(self) -> None:
@@ -188,7 +189,8 @@ class Optimizer(torch.optim.Optimizer):
 
     @uncompiled
     @torch.no_grad()
-    def _step(self, loss: Any) -> None:
+    def _step(self, *losses: Any) -> None:
+        loss = next((each for each in losses if each is not None), None)
         if loss is None and all(map(is_stopped, self.param_groups)):
             # Distributed checkpointing steps like this to make an optimizer create its state.
             self._create_state()

@@ -3,7 +3,8 @@
 import functools
 import importlib.util
 import warnings
-from collections.abc import Sequence
+from itertools import chain
+from operator import attrgetter
 
 import torch
 
@@ -11,10 +12,12 @@ from surestep._compiler import COMPILES
 from surestep.torch._runtime.bucket import Bucket
 from surestep.torch._runtime.foreach import ForeachBucket
 from surestep.torch._runtime.fused import DTYPES, FusedBucket
+from surestep.torch._runtime.joining import Tensors
 from surestep.torch._runtime.precision import working_dtype
 from surestep.torch._runtime.scalars import Scalars, TensorScalars
 
-_PLAIN = (torch.nn.Parameter, torch.Tensor)
+_PLAIN = {torch.nn.Parameter, torch.Tensor}
+_DTYPE, _DEVICE = attrgetter("dtype"), attrgetter("device")
 _TRITON_DTYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 # The oldest that Triton supports.
 _CAPABILITY = (8, 0)
@@ -37,27 +40,30 @@ def compiled_bucket(device: torch.device, dtype: torch.dtype) -> type[Bucket]:
     return FusedBucket if COMPILES and device.type == "cpu" and dtype in DTYPES else ForeachBucket
 
 
-def addressable(x: torch.Tensor, g: torch.Tensor, buffers: Sequence[torch.Tensor]) -> bool:
+def addressable(x: Tensors, g: Tensors, *buffers: Tensors) -> bool:
     """Tell whether all are plain, dense memory, laid out alike. Compiled loops check nothing."""
-    if type(x) not in _PLAIN or g.dtype is not x.dtype or g.is_neg():
-        return False
-    shape, device, working = x.shape, x.device, working_dtype(x)
-    for buffer in buffers:
-        if buffer.dtype is not working:
-            return False
-    # Strides would not do, as those of an axis of length 1 are arbitrary.
-    dense = torch.Tensor.is_contiguous if x.is_contiguous() else _is_channels_last
-    for each in (g, *buffers):
-        if type(each) not in _PLAIN or each.shape != shape or each.device != device:
-            return False
-        if not dense(each):
-            return False
-    return dense(x)
+    given, held = [*x, *g], list(chain.from_iterable(buffers))
+    every, copies = given + held, 2 + len(buffers)
+    return (
+        set(map(type, every)) <= _PLAIN
+        and set(map(_DTYPE, given)) == {x[0].dtype}
+        and set(map(_DTYPE, held)) <= {working_dtype(x[0])}
+        and set(map(_DEVICE, every)) == {x[0].device}
+        and not any(map(torch.Tensor.is_neg, g))
+        and (sizes := list(map(torch.Tensor.numel, every))) == sizes[: len(x)] * copies
+        and (
+            all(map(torch.Tensor.is_contiguous, every))
+            or all(map(_alike, zip(x, g, *buffers, strict=True)))
+        )
+    )
 
 
-def _is_channels_last(tensor: torch.Tensor) -> bool:
-    layout = torch.channels_last_3d if tensor.ndim == 5 else torch.channels_last
-    return tensor.is_contiguous(memory_format=layout)
+def _alike(tensors: Tensors) -> bool:
+    """Tell whether all are dense in one order. Strides differ freely on an axis of length 1."""
+    first = tensors[0]
+    last = torch.channels_last_3d if first.ndim == 5 else torch.channels_last
+    order = torch.contiguous_format if first.is_contiguous() else last
+    return all(t.shape == first.shape and t.is_contiguous(memory_format=order) for t in tensors)
 
 
 @functools.cache

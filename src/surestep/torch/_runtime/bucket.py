@@ -22,6 +22,11 @@ class Bucket:
 
     def __init__(self, params: Tensors, columns: dict[str, Tensors], watched: bool) -> None:
         self.params, self.columns, self.watched = params, columns, watched
+        self._found_at: dict[str, tuple[int, ...]] = {}
+
+    def add(self, name: str, column: Tensors) -> None:
+        self.columns[name] = column
+        self._found_at.pop(name, None)
 
     def run(self, update: Update, values: Any) -> Sequence[Value]:
         """Run an update of this type, and return its sums.
@@ -38,12 +43,20 @@ class Bucket:
         """Store the fingerprints. Returns whether each has changed."""
         return exchange(known, self.params, self.fingerprints())
 
+    def remember(self, known: Known) -> None:
+        self.exchange(known)
+
     def restart(self, wanted: Value) -> None:
         """Restart the parameters for which a list or a vector is not 0."""
         for k, each in enumerate(wanted):
             if each is not False:
                 state = {name: column[k] for name, column in self.columns.items()}
                 restart(state["x"], state, each)
+
+    def _addresses(self, name: str) -> tuple[int, ...]:
+        if name not in self._found_at:
+            self._found_at[name] = tuple(map(torch.Tensor.data_ptr, self.columns[name]))
+        return self._found_at[name]
 
     def _slots(self, update: Update) -> tuple[str, ...]:
         """Return the columns for a compiled loop. A slot that it does not use gets the gradient."""

@@ -40,10 +40,11 @@ def fingerprints(tensors: Tensors) -> torch.Tensor:
 def exchange(known: Known, params: Tensors, found: list[int] | torch.Tensor) -> Value:
     """Store the parameters' fingerprints. Returns whether each differs from one that was known."""
     if isinstance(found, list):
-        pairs = list(zip(params, found, strict=True))
-        changed = [int(known.get(param, new)) != new for param, new in pairs]
-        known.update(pairs)
-        return changed
+        olds = list(map(known.get, params))
+        if olds == found:
+            return [False] * len(found)
+        known.update(zip(params, found, strict=True))
+        return [old is not None and int(old) != new for old, new in zip(olds, found, strict=True)]
     homes = homes_of(known, params, found)
     differs = torch.stack(homes) != found
     torch._foreach_copy_(homes, found.unbind())

@@ -12,7 +12,7 @@ from surestep._compiler import inline, inline_all, summing_kernel
 from surestep._rules import updates
 from surestep._rules.updates import Update, buffers_of
 from surestep.torch._runtime.bucket import Bucket
-from surestep.torch._runtime.fingerprints import scramble
+from surestep.torch._runtime.fingerprints import Known, scramble
 from surestep.torch._runtime.intrinsics import bits, narrowed, pointer, widened
 from surestep.torch._runtime.joining import Tensors
 from surestep.torch._runtime.precision import is_half
@@ -92,18 +92,15 @@ class FusedBucket(Bucket):
     def __init__(self, params: Tensors, columns: dict[str, Tensors], watched: bool) -> None:
         super().__init__(params, columns, watched)
         (self._stored, self._type), self._half = DTYPES[params[0].dtype], is_half(params[0])
-        sizes = np.array([x.numel() for x in columns["x"]])
-        self._threads = min(torch.get_num_threads(), int(sizes.sum()) // _VALUES_PER_THREAD)
-        self._owners, self._spans = _segments(sizes.tobytes())
+        self._sizes = tuple(map(torch.Tensor.numel, columns["x"]))
+        self._threads = min(torch.get_num_threads(), sum(self._sizes) // _VALUES_PER_THREAD)
 
     def run(self, update: Update, values: Any) -> Sequence[float]:
         ok, *coefficients = values if isinstance(values, list) else values.tolist()
         if not ok:
             return ()
         formula, names = formula_of(update), self._slots(update)
-        found = {name: list(map(torch.Tensor.data_ptr, self.columns[name])) for name in set(names)}
-        addresses = np.array([found[name] for name in names], np.int64)
-        segments = np.ascontiguousarray(np.hstack([self._spans, addresses.T[self._owners]]))
+        segments = _table(self._sizes, tuple(map(self._addresses, names)))
         loop = _loop(1 + len(buffers_of(update)), self.watched, self._half)
         out = np.zeros((len(segments), 2))
         self._prints = np.zeros(len(segments), f"i{self._type().itemsize}")
@@ -122,14 +119,23 @@ class FusedBucket(Bucket):
 
     def fingerprints(self) -> list[int]:
         totals = np.zeros(len(self.params), self._prints.dtype)
-        np.add.at(totals, self._owners, self._prints)
+        np.add.at(totals, _segments(self._sizes)[0], self._prints)
         return totals.tolist()
+
+    def remember(self, known: Known) -> None:
+        known.update(zip(self.params, self.fingerprints(), strict=True))
+
+
+@functools.lru_cache(maxsize=32)
+def _table(sizes: tuple[int, ...], columns: tuple[tuple[int, ...], ...]) -> Any:
+    """Return the loop's segments. The allocator often gives gradients their last addresses."""
+    owners, spans = _segments(sizes)
+    return np.ascontiguousarray(np.hstack([spans, np.array(columns, np.int64).T[owners]]))
 
 
 @functools.lru_cache(maxsize=256)
-def _segments(packed_sizes: bytes) -> tuple[Any, Any]:
+def _segments(sizes: tuple[int, ...]) -> tuple[Any, Any]:
     """Return each segment's tensor, and its start and stop there."""
-    sizes = np.frombuffer(packed_sizes, np.int64)
     pieces = [
         (owner, start, min(start + _SEGMENT, size))
         for owner, size in enumerate(sizes)

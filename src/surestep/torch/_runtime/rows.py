@@ -1,5 +1,7 @@
 """The rows of a table that a sparse gradient touches, as dense tensors that any backend can run."""
 
+from typing import Any
+
 import torch
 
 from surestep.torch._runtime.precision import EXACT, exact_value
@@ -13,23 +15,16 @@ class Rows:
     whatever next needs z takes the table for edited, and restarts it.
     """
 
-    def __init__(self, table: torch.Tensor, grad: torch.Tensor, state: State) -> None:
-        grad = grad.coalesce()
+    def __init__(self, table: Any, state: State) -> None:
+        grad = table.grad.coalesce()
         self.table, self._at = table, tuple(grad.indices())
-        self._whole = {name: buffer for name, buffer in state.items() if name != "z"}
-        self.x, self.g = self._read(table), grad.values()
-        self.state = {name: self._read(buffer) for name, buffer in self._whole.items()}
+        self._whole = {"x": table} | {name: each for name, each in state.items() if name != "z"}
+        rows = {name: each[self._at].contiguous() for name, each in self._whole.items()}
+        self.dense: dict[str, torch.Tensor] = {"x": rows["x"], "g": grad.values()} | rows
         if "z" in state:
-            self.state["z"] = exact_value(self.x, self.state).to(state["z"].dtype, copy=True)
+            self.dense["z"] = exact_value(rows["x"], rows).to(state["z"].dtype, copy=True)
 
     def put_back(self) -> None:
-        if "z" in self.state:
-            self.x.copy_(self.state["z"])
-            if EXACT in self.state:
-                self.state[EXACT].copy_(self.state["z"])
-        self.table[self._at] = self.x
-        for name, buffer in self._whole.items():
-            buffer[self._at] = self.state[name]
-
-    def _read(self, tensor: torch.Tensor) -> torch.Tensor:
-        return tensor[self._at].contiguous()
+        for name, whole in self._whole.items():
+            source = "z" if name in ("x", EXACT) and "z" in self.dense else name
+            whole[self._at] = self.dense[source].to(whole.dtype)

@@ -38,13 +38,13 @@ class TritonBucket(Bucket):
         like = columns["x"][0]
         self._device, self._integer = like.device, integer_dtype(like)
         self._types = {"STORED": _TYPES[like.dtype], "KIND": _TYPES[working_dtype(like)]}
-        self._blocks = _blocks(self._device, tuple(x.numel() for x in columns["x"]), _BLOCK)
+        self._blocks = _blocks(self._device, tuple(map(torch.Tensor.numel, columns["x"])), _BLOCK)
         self._known: torch.Tensor | None = None
 
     def run(self, update: Update, values: Any) -> Sequence[Value]:
         formula, buffers = formula_of(update), buffers_of(update)
         names = self._slots(update)
-        tables = {name: self._addresses(self.columns[name]) for name in dict.fromkeys(names)}
+        tables = {name: self._table(name) for name in dict.fromkeys(names)}
         columns = [tables[name] for name in names]
         sums = torch.empty(2, len(self._blocks[0]), dtype=torch.float64, device=self._device)
         self._found = torch.zeros(len(self.params), dtype=self._integer, device=self._device)
@@ -66,7 +66,8 @@ class TritonBucket(Bucket):
 
     def exchange(self, known: Known) -> Value:
         if self._known is None:
-            self._known = self._addresses(homes_of(known, self.params, self._found))
+            homes = homes_of(known, self.params, self._found)
+            self._known = upload(self._device, tuple(map(torch.Tensor.data_ptr, homes)))
         changed = torch.empty(len(self.params), dtype=torch.float64, device=self._device)
         arguments = self._known, self._found, changed
         launch(kernels.exchange, self._device, len(self.params), *arguments, num_warps=1)
@@ -75,15 +76,15 @@ class TritonBucket(Bucket):
     def restart(self, wanted: Value) -> None:
         wanted = wanted.to(self._device, torch.float64).contiguous()
         for name in (name for name in (*COPIES, *LAGS) if name in self.columns):
-            columns = self._addresses(self.columns["x"]), self._addresses(self.columns[name])
+            columns = self._table("x"), self._table(name)
             self._launch(kernels.restart, *columns, wanted, COPY=name in COPIES)
 
     def _launch(self, kernel: Any, *arguments: Any, **options: Any) -> None:
         options |= self._types | {"BLOCK": _BLOCK, "num_warps": _WARPS}
         launch(kernel, self._device, len(self._blocks[0]), *self._blocks, *arguments, **options)
 
-    def _addresses(self, tensors: Tensors) -> torch.Tensor:
-        return upload(self._device, tuple(map(torch.Tensor.data_ptr, tensors)))
+    def _table(self, name: str) -> torch.Tensor:
+        return upload(self._device, self._addresses(name))
 
 
 @reused

@@ -90,7 +90,8 @@ def _update_block(
     tl.store(sums + tl.num_programs(0), tl.sum(tl.where(mask, second, 0.0)).to(tl.float64))
     if WATCHED:
         bits = shown.to(found.dtype.element_ty, bitcast=True)
-        tl.atomic_add(found, tl.sum(tl.where(mask, bits ^ (bits >> _FOLD), 0)), sem="relaxed")
+        total = tl.sum(tl.where(mask, bits ^ (bits >> _FOLD), 0).to(tl.int64))
+        tl.atomic_add(found, total.to(bits.dtype), sem="relaxed")
 
 
 @triton.jit(do_not_specialize=["values"])
