@@ -6,7 +6,6 @@ import subprocess
 import sys
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -17,7 +16,6 @@ from torch.utils._pytree import tree_leaves
 
 from surestep import methods, minimize, prox
 from surestep import torch as st
-from surestep._compiler import inline_methods
 from surestep._rules import updates
 from surestep.torch._optimizers.base import Optimizer
 from surestep.torch._runtime import backends
@@ -103,16 +101,6 @@ def test_an_eventful_run_with_tensor_rates_ends_as_the_compiled_loops_does(make,
     torch.testing.assert_close(found, expected, rtol=1e-5, atol=1e-7, check_device=False)
 
 
-class Along(NamedTuple):
-    step: float
-
-    def apply(self, g, x, direction):
-        return (x - self.step * direction,), (g * direction, g * g)
-
-
-inline_methods(Along)
-
-
 class Turning(Optimizer):
     """Moves matrices along a direction that is computed beforehand, and the rest along g."""
 
@@ -120,10 +108,11 @@ class Turning(Optimizer):
         return param.ndim == 2
 
     def _advance(self, buckets, loss):
-        buckets.supply("direction", lambda cohort, param: param.grad.T if cohort.label else None)
-        ok = commit(self._statistics, loss, {})
-        sums = buckets.run(lambda each: Along(0.5) if each.label else updates.Descend(2.0, 0.0), ok)
-        self._statistics["step_size"] = sums[0]
+        buckets.supply("lag", lambda cohort, param: param.grad.T if cohort.label else None)
+        _, lead = buckets.run(lambda cohort: updates.MeasureLead() if cohort.label else None)
+        ok = commit(self._statistics, loss, {"step_size": lead})
+        along_lag, along_g = updates.DescendAndAverage(0.0, 0.0, -0.5), updates.Descend(2.0, 0.0)
+        buckets.run(lambda cohort: along_lag if cohort.label else along_g, ok)
 
 
 def test_cohorts_have_their_own_updates_which_may_read_a_direction(device):
