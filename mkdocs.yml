@@ -15,6 +15,7 @@ nav:
       - linear-benchmarks.md
   - Networks:
       - pytorch.md
+      - devices.md
       - trainers.md
       - network-benchmarks.md
   - Oracles:
