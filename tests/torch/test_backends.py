@@ -78,6 +78,8 @@ def eventful_run(make, device, rate):
     generator = torch.Generator().manual_seed(0)
     kinds = torch.float32, torch.float32, torch.bfloat16, torch.float16
     params = [torch.linspace(1, 2, 5).to(device, kind).requires_grad_() for kind in kinds]
+    # No compiled loop takes this layout, so the backends work side by side.
+    params.append(torch.linspace(1, 2, 10, device=device)[::2].requires_grad_())
     groups = [{"params": params[:3], "weight_decay": 0.1}, {"params": params[3:]}]
     optimizer = make([group | {"lr": rate(0.7)} for group in groups])
     for k in range(4):

@@ -129,6 +129,19 @@ def test_a_step_that_would_replay_wrongly_is_refused(change, message, use):
         optimizer.step(loss=loss)
 
 
+def test_a_replay_without_train_is_noticed(use):
+    use("device")
+    x, loss = torch.ones(2, requires_grad=True), torch.ones(())
+    optimizer, x.grad = st.SureStep([x]), torch.ones(2)
+    optimizer.step(loss=loss)
+    with captured("device") as graph:
+        optimizer.step(loss=loss)
+    optimizer.eval()
+    graph.replay()
+    with pytest.raises(RuntimeError, match=r"train\(\) before a replay"):
+        optimizer.eval()
+
+
 def test_a_tensor_lr_is_saved_as_a_number_and_loaded_in_place():
     x, lr = [torch.ones(1, requires_grad=True) for _ in range(2)], torch.tensor(1.0)
     saved = st.SPSSafe([{"params": x[0], "lr": torch.tensor(0.5)}, {"params": x[1]}]).state_dict()

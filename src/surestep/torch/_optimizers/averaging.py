@@ -15,6 +15,8 @@ class AveragingOptimizer(Optimizer):
     """Its state has copies of the weights, which an outside edit of the model must restart."""
 
     _watches_weights = True
+    # The count of steps when `eval` was called, if a graph can take steps unseen.
+    _evaluated_at: float | None = None
 
     @cached_property
     def _edits(self) -> Edits:
@@ -41,7 +43,7 @@ class AveragingOptimizer(Optimizer):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         super().load_state_dict(state_dict)
         # The model may be loaded next, so its weights count from their next use.
-        self._edits = Edits()
+        self._edits, self._evaluated_at = Edits(), None
 
     def _evaluation_weights(self, param: torch.Tensor) -> torch.Tensor:
         raise NotImplementedError
@@ -56,6 +58,7 @@ class AveragingOptimizer(Optimizer):
 
     @torch.no_grad()
     def _switch(self, evaluating: bool) -> None:
+        self._check_replays(evaluating)
         if evaluating == bool(self._statistics["evaluating"]):
             if not self._edits.known:
                 self._edits.remember(self.state)
@@ -76,6 +79,17 @@ class AveragingOptimizer(Optimizer):
         drop_gathered_weights(list(self.state))
         self._statistics["evaluating"] = float(evaluating and any(self.state.values()))
         self._edits.remember(self.state)
+
+    def _check_replays(self, evaluating: bool) -> None:
+        """A replayed step cannot call `train`, so it would have stepped from the average."""
+        if not self._in_a_graph or not (evaluating or self._statistics["evaluating"]):
+            return
+        steps = float(self._statistics["steps"])
+        before, self._evaluated_at = self._evaluated_at, steps if evaluating else None
+        if before not in (None, steps):
+            raise RuntimeError(
+                "A CUDA graph took steps after eval(): call train() before a replay."
+            )
 
     # State that was made in inference mode could not be updated later.
     @torch.inference_mode(False)

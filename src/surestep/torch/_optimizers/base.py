@@ -35,7 +35,7 @@ class Optimizer(torch.optim.Optimizer):
     _watches_weights: ClassVar[bool] = False
     # Options that may be None here, though not in other methods.
     _optional: ClassVar[tuple[str, ...]] = ()
-    _sharding_checked = False
+    _sharding_checked = _in_a_graph = False
 
     def __init__(
         self, params: Params, group: ProcessGroup, lr: float, weight_decay: float, **options: Any
@@ -199,6 +199,7 @@ class Optimizer(torch.optim.Optimizer):
             raise RuntimeError(NO_LOSS.format(name=type(self).__name__))
         if captured := capturing():
             check_capture(self, self._buffers, loss)
+            self._in_a_graph = True
         else:
             self._check_setup()
         self.train()

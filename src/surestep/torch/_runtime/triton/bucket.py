@@ -16,7 +16,7 @@ from surestep.torch._runtime.precision import working_dtype
 from surestep.torch._runtime.state import COPIES, LAGS
 from surestep.torch._runtime.tracing import Formula, formula_of, statements
 from surestep.torch._runtime.triton import kernels
-from surestep.torch._runtime.triton.launching import define, launch, reused, upload
+from surestep.torch._runtime.triton.launching import define, launch, upload
 
 # Each thread loads 16 bytes of an array once. Twice as many would take over 64 registers.
 _BLOCK, _WARPS = 1024, 8
@@ -38,7 +38,7 @@ class TritonBucket(Bucket):
         like = columns["x"][0]
         self._device, self._integer = like.device, integer_dtype(like)
         self._types = {"STORED": _TYPES[like.dtype], "KIND": _TYPES[working_dtype(like)]}
-        self._blocks = _blocks(self._device, tuple(map(torch.Tensor.numel, columns["x"])), _BLOCK)
+        self._blocks = _blocks(self._device, tuple(map(torch.Tensor.numel, columns["x"])))
         self._known: torch.Tensor | None = None
 
     def run(self, update: Update, values: Any) -> Sequence[Value]:
@@ -87,10 +87,9 @@ class TritonBucket(Bucket):
         return upload(self._device, self._addresses(name))
 
 
-@reused
-def _blocks(device: torch.device, sizes: tuple[int, ...], block: int) -> Tensors:
+def _blocks(device: torch.device, sizes: tuple[int, ...]) -> Tensors:
     """Return each block's tensor, each tensor's first block, and the sizes."""
-    starts = tuple(accumulate((-(-size // block) for size in sizes), initial=0))
+    starts = tuple(accumulate((-(-size // _BLOCK) for size in sizes), initial=0))
     firsts, programs = upload(device, starts), torch.arange(starts[-1], device=device)
     owners = torch.searchsorted(firsts[1 : len(starts)], programs, right=True, out_int32=True)
     return owners, firsts, upload(device, sizes)

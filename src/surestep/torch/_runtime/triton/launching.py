@@ -3,9 +3,9 @@
 import functools
 import hashlib
 import linecache
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import triton
@@ -13,7 +13,6 @@ import triton
 from surestep.torch._runtime.graphs import capturing
 from surestep.torch._runtime.triton import kernels
 
-Made = TypeVar("Made")
 _WORDS = 64
 
 
@@ -37,27 +36,26 @@ def launch(kernel: Any, device: torch.device, programs: int, *values: Any, **opt
             kernel[(programs,)](*values, **options, enable_fp_fusion=False)
 
 
-def reused(make: Callable[..., Made]) -> Callable[..., Made]:
-    """Cache a function of a device and other values, which returns tensors that nothing changes."""
-    cached = functools.lru_cache(maxsize=1024)(lambda _stream, *values: make(*values))
-
-    def get(device: torch.device, *values: Any) -> Made:
-        # A graph must own what it reads, and what it makes has no values until it is replayed.
-        if capturing():
-            return make(device, *values)
-        stream = torch.cuda.current_stream(device).cuda_stream if device.type == "cuda" else None
-        return cached(stream, device, *values)
-
-    return get
-
-
-@reused
 def upload(device: torch.device, words: tuple[int, ...]) -> torch.Tensor:
-    """Return a vector that starts with these 64-bit integers.
+    """Return a vector that starts with these 64-bit integers, and which nothing may change.
 
     They travel as a kernel's arguments. A copy would either wait for the device, or need pinned
     memory, which a graph reads again at each replay.
     """
+    # A graph must own what it reads, and what it makes has no values until it is replayed.
+    if capturing():
+        return _written(device, words)
+    stream = torch.cuda.current_stream(device).cuda_stream if device.type == "cuda" else None
+    return _kept(stream, device, words)
+
+
+@functools.lru_cache(maxsize=1024)
+def _kept(_stream: int | None, device: torch.device, words: tuple[int, ...]) -> torch.Tensor:
+    """Most addresses and numbers are the last step's. Another stream could read them too soon."""
+    return _written(device, words)
+
+
+def _written(device: torch.device, words: tuple[int, ...]) -> torch.Tensor:
     words += (0,) * (-len(words) % _WORDS)
     vector = torch.empty(len(words), dtype=torch.int64, device=device)
     for start in range(0, len(words), _WORDS):
