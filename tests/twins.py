@@ -18,39 +18,51 @@ def moving_mean(samples):
 
 
 class SureStep:
-    """docs/pytorch.md, "How SureStep works"."""
+    """docs/pytorch.md, "How SureStep works". With a `shape`, the weights are a hidden matrix."""
 
-    def __init__(self, y, lower_bound=0.0, robust=True, lr=1.0, weight_decay=0.0, max_step=1e30):
+    def __init__(
+        self, y, lower_bound=None, robust=True, lr=1.0, weight_decay=0.0, max_step=1e30, shape=None
+    ):
         self.bound, self.robust, self.max_step = lower_bound, robust, max_step
-        self.lr, self.weight_decay = lr, weight_decay
+        self.lr, self.weight_decay, self.shape = lr, weight_decay, shape
         self.x, self.y, self.z, self.square = y, y, y, np.zeros_like(y)
-        self.mean_norm = self.peak = self.mean_power = self.power = self.lead = 0.0
-        self.raw_losses, self.losses, self.leads, self.outliers = [], [], [], 0
+        self.mean_norm = self.peak = self.mean_count = 0.0
+        self.norms, self.losses, self.powers, self.leads, self.outliers = [0.0], [], [0.0], [0.0], 0
 
     def step(self, loss, g):
-        t = len(self.losses) + 1
+        self.losses.append(loss)
+        self.norms.append(norm(g))
+        t = len(self.losses)
         weight = 0.01 / (1 - 0.99**t)
-        if self.bound is None or not (
-            any(self.losses) or abs(loss) > 1e-4 * max(self.peak, norm(g))
-        ):
-            loss = 0.0
         level = self._clip_level(norm(g), t, weight)
         divisor = max(norm(g), level) if self.robust else level
         u = g / divisor if g.any() else g
-        if not self.mean_power and not self.power and g.any():
-            self.power = abs(g).sum() / norm(g)
-        self.mean_power = toward(self.mean_power or self.power, self.power, weight)
-        self.leads.append(self.lead)
-        self._record(loss, t)
-        self.step_size = min(self._size(level, t), self.max_step)
+        changes = [abs(a - b) / (a + b) if a + b else 1 for a, b in itertools.pairwise(self.norms)]
+        noise = (0.08**2 + moving_mean(changes) ** 2 * (1 + t / 1000)) ** 0.5
+        count = max(np.count_nonzero(g), np.count_nonzero(self.square))
+        size = min(self._size(count, noise, t), self._polyak_cap(level, count))
+        self.step_size = min(size, self.max_step)
 
-        self.square = toward(np.where(self.square == 0, u**2, self.square), u**2, weight)
-        direction = u / (np.sqrt(self.square) + 1e-8)
-        self.power, self.lead = u @ direction, u @ (self.z - self.y)
-        step = self.lr * self.step_size
+        direction = self._orthogonalized(u) if self.shape else self._scaled(u, weight)
+        self.powers.append(u @ direction)
+        self.leads.append(u @ (self.z - self.y))
+        step, recency = self.lr * self.step_size, 2 + 0.5 / noise
         self.z = self.z - step * direction - min(step * self.weight_decay, 1) * self.y
-        self.x = toward(self.x, self.z, 2 / (t + 1))
+        self.x = toward(self.x, self.z, recency / (t - 1 + recency))
         self.y = 0.8 * self.x + 0.2 * self.z
+
+    def _scaled(self, u, weight):
+        self.square = toward(np.where(self.square == 0, u**2, self.square), u**2, weight)
+        return u / (np.sqrt(self.square) + 1e-8)
+
+    def _orthogonalized(self, u):
+        """Newton-Schulz acts on each singular value alone."""
+        self.square = toward(self.square, u, 0.4)
+        left, values, right = np.linalg.svd(self.square.reshape(self.shape), full_matrices=False)
+        values = values / (norm(values) or 1)
+        for _ in range(5):
+            values = 3.4445 * values - 4.7750 * values**3 + 2.0315 * values**5
+        return 0.6 * max(self.shape) ** 0.5 * (left * values @ right).ravel()
 
     def _clip_level(self, length, t, weight):
         typical, peak = self.mean_norm or length, self.peak if t > 5 else 0.0
@@ -62,26 +74,20 @@ class SureStep:
         self.peak = min(max(peak, self.mean_norm), 1000 * self.mean_norm)
         return self.peak / 2
 
-    def _jitter(self):
-        return moving_mean(abs(np.diff(self.losses))) if len(self.losses) > 1 else 0.0
+    def _size(self, count, noise, t):
+        self.mean_count = toward(self.mean_count, count, 0.1)
+        count = max(count, self.mean_count, 1)
+        usual = 0.27 / noise / (count + 40_000) ** 0.5
+        earned = 3 * max(-moving_mean(self.leads), 0) / (moving_mean(self.powers) or 1)
+        return min(usual + earned, 0.3 * norm(self.y) + usual / t**2) * self.mean_count / count
 
-    def _record(self, loss, t):
-        ceiling = np.inf
-        if t > 4:
-            ceiling = max(moving_mean(self.losses) + 4 * self._jitter(), self.raw_losses[-1])
-        self.losses.append(min(loss, ceiling))
-        self.raw_losses.append(loss)
-
-    def _size(self, level, t):
-        power, mean_power = level * self.power, level * self.mean_power
-        if not max(power, mean_power):
-            return 0.0
-        excess, gain = np.inf, 10 * self._jitter() if any(self.losses) else level
-        if any(self.losses) and min(self.raw_losses) >= self.bound:
-            excess = 0.6 * (moving_mean(self.losses) - self.bound) + level * self.lead
-        limit = min(gain + 1e-4 * mean_power, 0.025 * mean_power / (1 + t / 100) ** 0.5)
-        limit += 3 * level * max(-moving_mean(self.leads), 0)
-        return t / (t + 49) * max(min(excess, limit), 0) / max(power, mean_power)
+    def _polyak_cap(self, level, count):
+        if self.bound is None or min(self.losses) < self.bound or self.losses[0] == self.bound:
+            return np.inf
+        power = self.powers[-1] or max(count, self.mean_count, 1) ** 0.5
+        divisor = level * max(power, moving_mean(self.powers))
+        excess = moving_mean(self.losses) - self.bound + level * self.leads[-1]
+        return max(excess, 0) / divisor if divisor else 0.0
 
 
 def trust(square, error):
@@ -224,17 +230,12 @@ def batches(name):
                 "noisy": (g @ g / 2, g),
                 "near its bound": (1e-4 * abs(noise[0]), g),
                 "steady descent": (1e3 + loss, residual),
-                "constant loss": (1.0, noise),
-                "jittering loss": (1 + 1e-4 * noise[0], noise),
                 "freak opening": (g @ g * 100.0 ** (k % 6 in (0, 3, 4)), g * 30.0 ** -min(k, 6)),
                 "rare class": (g @ g, g * 0.9**k * (100 if k % 40 == 39 else 1)),
                 "wild spell": (g @ g, g * (1e6 if k < 8 else 1)),
                 "zeros": (loss, g * (k > 2) * (k % 7 != 0) * [1, 1e-8, k > 20]),
-                "silent": (9.5e-5 * norm(g) * (-1) ** k, g),
-                "silent at first": (
-                    1.05e-4 * (k in (19, 20)) or 5e-5,
-                    g * (1 if k < 21 else 0.1) / norm(g),
-                ),
+                "zero loss": (0.0, g),
+                "tiny weights": (loss, y + 1e-4 * noise),
                 "tiny units": (1e-12 * g @ g, 1e-12 * g),
             }[name]
 
@@ -242,7 +243,6 @@ def batches(name):
 
 
 STRESSES = [
-    *("noisy", "near its bound", "steady descent", "constant loss", "jittering loss"),
-    *("freak opening", "rare class", "wild spell", "zeros", "tiny units"),
-    *("silent", "silent at first"),
+    *("noisy", "near its bound", "steady descent", "freak opening", "rare class", "wild spell"),
+    *("zeros", "zero loss", "tiny weights", "tiny units"),
 ]

@@ -4,44 +4,48 @@ import numpy as np
 import pytest
 import twins
 
+from surestep._rules import muon
 from surestep._rules.sure_step import Batch, Statistics, SureStepRule
-from surestep._rules.updates import MeasureGradient
+from surestep._rules.updates import MeasureSizes
 
 
 @pytest.mark.parametrize(
     ("stress", "robust", "bound"),
     [
-        *((each, True, 0.0) for each in twins.STRESSES),
-        ("noisy", False, 0.0),
-        ("near its bound", True, -1e-4),
+        *((each, True, None) for each in twins.STRESSES),
+        ("noisy", False, None),
+        *((each, True, 0.0) for each in ("near its bound", "zeros", "zero loss")),
+        ("near its bound", True, 1e-5),
     ],
 )
 def test_the_rule_follows_its_twin(stress, robust, bound):
-    rule, means, sums, outliers = SureStepRule(), Statistics(*[0.0] * 8), (0.0, 0.0), 0
-    y, z, square = np.ones(3), np.ones(3), np.zeros(3)
-    twin = twins.SureStep(y, bound, robust)
+    rule, means, sums, outliers = SureStepRule(), Statistics(), (0.0, 0.0, 0.0), 0
+    y = z = np.ones(3) * (stress != "tiny weights")
+    square, twin = np.zeros(3), twins.SureStep(y, bound, robust)
     for k, batch in enumerate(twins.batches(stress)):
         loss, g = batch(twin.y)
         twin.step(loss, g)
-        squared_norm, l1_norm = map(sum, MeasureGradient().apply(g, y)[1])
-        seen = Batch(rule.heard(means, loss, squared_norm**0.5), squared_norm**0.5, l1_norm, *sums)
-        means, update, outlier = rule.plan(means, k, seen, bound, robust)
-        (y, z, square), terms = update.apply(g, y, z, square)
-        sums, outliers = map(sum, terms), outliers + robust * outlier
-        assert update.step == pytest.approx(twin.step_size, rel=1e-6, abs=1e-11)
-    np.testing.assert_allclose([y, z, rule.x_from(y, z)], [twin.y, twin.z, twin.x], rtol=1e-8)
+        sizes = map(sum, MeasureSizes(1.0).apply(g, y)[1])
+        plan = rule.plan(means, k, Batch(loss, *sizes, *sums), bound, robust)
+        (y, z, square), terms = rule.move(plan, plan.step, 0.0, 1.0).apply(g, y, z, square)
+        means, sums, outliers = plan.statistics, map(sum, terms), outliers + plan.outlier
+        assert plan.step == pytest.approx(twin.step_size, rel=1e-6, abs=1e-14)
+    np.testing.assert_allclose([y, z, rule.x_from(y, z)], [twin.y, twin.z, twin.x], rtol=1e-7)
     np.testing.assert_allclose(rule.y_from(twin.x, twin.z), twin.y)
     assert outliers == twin.outliers
 
 
-def test_without_a_loss_a_step_along_a_new_gradient_has_length_one():
-    values, norm = 40_000, 3.0
-    batch = Batch(0.0, norm, norm * values**0.5, power=0.0, lead=0.0)
-    _, update, _ = SureStepRule().plan(Statistics(*[0.0] * 8), 0, batch, 0.0, True)
-    # The first step is a fiftieth, and the smallest step comes on top.
-    assert 50 * update.step == pytest.approx(values**-0.5 + 1e-4)
+def test_the_first_step_by_hand():
+    batch = Batch(0.0, 9.0, 100.0, count=50_000, power=0.0, lead=0.0, last_count=0.0)
+    # The jitter starts at 1, and a tenth of the warm-up has passed.
+    step = 0.27 / (0.08**2 + 1.001) ** 0.5 / 300 / 10
+    assert SureStepRule().plan(Statistics(), 0, batch, None, True).step == pytest.approx(step)
 
 
-@pytest.mark.parametrize(("loss", "heard"), [(1.9e-4, 0), (2.1e-4, 2.1e-4), (-2.1e-4, -2.1e-4)])
-def test_a_first_loss_counts_unless_it_is_rounding_beside_the_gradient(loss, heard):
-    assert SureStepRule().heard(Statistics(*[0.0] * 8), loss, norm=2.0) == heard
+@pytest.mark.parametrize("shape", [(8, 32), (32, 8)])
+def test_muons_direction_is_near_the_polar_factor(shape):
+    mean = 1e-6 * np.random.default_rng(0).normal(size=shape)
+    left, _, right = np.linalg.svd(mean, full_matrices=False)
+    inner = left.T @ muon.direction(mean) @ right.T / (0.6 * 32**0.5)
+    np.testing.assert_allclose(inner, np.eye(8), atol=0.33)
+    np.testing.assert_allclose(inner, np.diag(np.diag(inner)), atol=1e-12)

@@ -21,7 +21,10 @@ def averaged():
 
 
 CASES = [
-    (u.MeasureGradient(), {}, (), (9, 3)),
+    (u.MeasureGradient(), {}, (), (9,)),
+    (u.MeasureSizes(1.0), {}, (), (9, X * X, 1)),
+    (u.MeasureSizes(0.0), {}, (), (9, X * X, 0)),
+    (u.Gather(2.0, 0.25), {"square": H}, (X, 0.75 * H + G / 2), ()),
     (u.Descend(0.3, 0.2), {}, (0.8 * X - 0.3 * G,), ()),
     (u.MeasureLead(), {"lag": H}, (), (9, -21)),
     (u.DescendAndAverage(0.3, 0.2, 0.1), {"lag": H}, averaged(), ()),
@@ -35,9 +38,8 @@ CASES = [
     *(
         (update, {"shift": H, "second_shift": K, "anchor": Z}, new, ())
         for update, new in [
-            (u.HalfStep(DESCEND, 1, 0, 0), (*descended(X, H), K, X)),
-            (u.HalfStep(DESCEND, 0, 1, 0), (descended(Z, K)[0], H, descended(Z, K)[1], Z)),
-            (u.HalfStep(DESCEND._replace(step=0, decay=0), 0, 0, 1), (X, H, K, Z)),
+            (u.HalfStep(DESCEND, 1, 0), (*descended(X, H), K, X)),
+            (u.HalfStep(DESCEND, 0, 1), (descended(Z, K)[0], H, descended(Z, K)[1], Z)),
         ]
     ),
 ]

@@ -111,7 +111,7 @@ class Turning(Optimizer):
 
     def _advance(self, buckets, loss):
         buckets.supply("lag", lambda cohort, param: param.grad.T if cohort.label else None)
-        _, lead = buckets.run(lambda cohort: updates.MeasureLead() if cohort.label else None)
+        _, lead, _ = buckets.run(lambda cohort: updates.MeasureLead() if cohort.label else None)
         ok = commit(self._statistics, loss, {"step_size": lead})
         along_lag, along_g = updates.DescendAndAverage(0.0, 0.0, -0.5), updates.Descend(2.0, 0.0)
         buckets.run(lambda cohort: along_lag if cohort.label else along_g, ok)

@@ -43,6 +43,10 @@ def loaded(name):
 def test_format_1_loads_whole(name):
     saved, x, optimizer = loaded(name)
     found, stored = optimizer.state_dict(), saved["optimizer"]
+    if name == "SureStep":
+        [group] = stored["param_groups"]
+        group["format"] = "SureStep/2"
+        group["statistics"] |= {"mean_jitter": 0.2, "last_loss": 0, "last_raw_loss": 0}
     assert found["param_groups"] == stored["param_groups"]
     torch.testing.assert_close(found["state"], stored["state"], rtol=0, atol=0)
     optimizer.train()
@@ -58,6 +62,26 @@ def test_the_papers_methods_resume_from_format_1(name):
     optimizer.train()
     take_steps(x, optimizer, 3)
     torch.testing.assert_close(x.detach(), saved["later"])
+
+
+def test_surestep_goes_on_from_format_1_to_the_minimum():
+    saved, x, optimizer = loaded("SureStep")
+    take_steps(x, optimizer, 1)
+    optimizer.eval()
+    torch.testing.assert_close(x, saved["x"], rtol=0, atol=0.01)
+    optimizer.train()
+    take_steps(x, optimizer, 300)
+    optimizer.eval()
+    assert x.tolist() == pytest.approx([0, 1, 2], abs=0.1)
+
+
+def test_a_new_surestep_asks_a_distributed_checkpoint_for_the_keys_of_format_1():
+    [stored] = loaded("SureStep")[0]["optimizer"]["param_groups"]
+    [fresh] = st.SureStep([torch.ones(1, requires_grad=True)]).state_dict()["param_groups"]
+    assert (fresh.keys(), fresh["statistics"].keys()) == (
+        stored.keys(),
+        stored["statistics"].keys(),
+    )
 
 
 def test_whole_objects_pickled_under_their_first_module_names_open():
@@ -88,7 +112,7 @@ def test_the_wrong_checkpoint_is_refused_and_changes_nothing():
     optimizer = st.SureStep([x])
     take_steps(x, optimizer, 2)
     before, newer = optimizer.state_dict(), optimizer.state_dict()
-    newer["param_groups"][0]["format"] = "SureStep/2"
+    newer["param_groups"][0]["format"] = "SureStep/3"
     for target, checkpoint, message in [
         (optimizer, newer, "upgrade surestep"),
         (optimizer, st.SPSSafe([x]).state_dict(), "from SPSSafe"),

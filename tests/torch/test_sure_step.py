@@ -23,7 +23,7 @@ def fit(change=lambda loss, k: loss, scale=1.0, steps=400, **options):
     return ((w - truth).norm() / truth.norm()).item()
 
 
-@pytest.mark.parametrize("scale", [1e-3, 1.0, 1e3])
+@pytest.mark.parametrize("scale", [1e-6, 1e-3, 1.0, 1e3])
 def test_weights_of_any_size_are_found(scale):
     assert fit(scale=scale, steps=1000) < 0.03
 
@@ -33,11 +33,21 @@ def test_the_losss_units_do_not_matter(factor):
     assert fit(lambda loss, k: factor * loss, steps=60) == pytest.approx(fit(steps=60), rel=1e-6)
 
 
-def test_a_constant_added_to_the_loss_hardly_matters():
-    assert fit(lambda loss, k: loss + 1e4) < 0.03
-    assert fit(lambda loss, k: loss - 1e4, lower_bound=-1e9) < 0.03
+@pytest.mark.parametrize("change", [lambda f, k: f - 1e4, lambda f, k: f - f.detach()])
+def test_the_losss_value_does_not_matter_and_a_wrong_bound_warns(change):
+    assert fit(change) == fit() < 0.03
     with pytest.warns(RuntimeWarning, match="lower_bound"):
-        assert fit(lambda loss, k: loss - 1e4) < 0.03
+        assert fit(change, lower_bound=0.0) == fit()
+
+
+def test_a_lower_bound_caps_the_step_at_polyaks():
+    x = torch.ones(4, requires_grad=True)
+    optimizer, x.grad = SureStep([x], lower_bound=2.0), torch.full((4,), 8.0)
+    optimizer.step(loss=2 + 2**-16)
+    # The clipped gradient is 4 in each value, and the direction is 1.
+    assert optimizer.step_size == pytest.approx(2**-16 / 16)
+    with pytest.raises(RuntimeError, match="needs the loss"):
+        optimizer.step()
 
 
 @pytest.mark.parametrize("when", [0, 1, 5, 200, 399])
@@ -79,7 +89,6 @@ def test_without_clipping_it_finds_the_mean_of_rare_large_claims():
         ("noisy", {"robust": False, "lr": 0.5, "weight_decay": 0.3, "max_step": 0.02}),
         ("near its bound", {"lower_bound": -1e-4}),
         ("near its bound", {"lower_bound": 1e-5}),
-        ("noisy", {"lower_bound": None}),
     ],
 )
 def test_it_follows_its_twin(stress, options):
@@ -97,12 +106,31 @@ def test_it_follows_its_twin(stress, options):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize(("options", "loss"), [({}, -1e-9), ({"lower_bound": None}, None)])
-def test_it_learns_from_the_gradients_alone(options, loss):
+def test_it_learns_from_the_gradients_alone():
     x = torch.zeros(5, requires_grad=True)
-    optimizer = SureStep([x], **options)
+    optimizer = SureStep([x])
     for _ in range(500):
         x.grad = x.detach() - 2
-        optimizer.step(loss=loss)
+        optimizer.step()
     optimizer.eval()
-    assert x.tolist() == pytest.approx([2] * 5, abs=0.1)
+    assert x.tolist() == pytest.approx([2] * 5, abs=0.01)
+
+
+@pytest.mark.parametrize("held_by", ["no gradient", "zero gradient", "lr of 0", "a later group"])
+def test_a_layer_that_joins_late_warms_up_to_a_step_that_suits_its_size(held_by):
+    torch.manual_seed(0)
+    head, body = (torch.randn(size).requires_grad_() for size in (100, 400_000))
+    groups = [{"params": [head]}, {"params": [body], "lr": float(held_by != "lr of 0")}]
+    optimizer, steps = SureStep(groups[: 2 - (held_by == "a later group")]), []
+    for k in range(140):
+        if k == 100 and held_by == "a later group":
+            optimizer.add_param_group(groups[1])
+        optimizer.param_groups[-1]["lr"] = max(optimizer.param_groups[-1]["lr"], float(k >= 100))
+        head.grad = torch.randn(100)
+        if k >= 100 or held_by != "no gradient":
+            body.grad = torch.randn(400_000) / 100 * (k >= 100 or held_by != "zero gradient")
+        optimizer.step()
+        steps.append(optimizer.step_size)
+    # The step goes like 1 / sqrt(count + 40,000), and the warm-up starts at a tenth.
+    assert steps[-1] == pytest.approx(steps[99] / 11**0.5, rel=0.25)
+    assert steps[100] == pytest.approx(steps[-1] / 10, rel=0.25)

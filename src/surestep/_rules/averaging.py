@@ -14,7 +14,7 @@ def momentum_weight(averaging: Value) -> Value:
     return 1 / (averaging + 1)
 
 
-def recent_weight(earlier: Value, recency: float) -> Value:
+def recent_weight(earlier: Value, recency: Value) -> Value:
     """Return the share of a new sample in a mean that weights the t-th like t^(recency - 1)."""
     return recency / (earlier + recency)
 

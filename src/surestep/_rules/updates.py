@@ -2,9 +2,9 @@
 
 An update is a named tuple of coefficients. Its `apply` takes a value of the gradient g, of the
 parameter and of some buffers, by their names in the optimizer's state. It returns the new parameter
-and buffers, or none if it only measures, and then two terms for the backend to sum, or none. It
-runs on floats in a compiled loop and on whole arrays. It has no literal numbers, which would
-promote single precision.
+and buffers, or none if it only measures, and then up to three terms for the backend to sum. It
+runs on floats in a compiled loop and on whole arrays. Its arithmetic has no literal numbers,
+which would promote single precision.
 """
 
 from collections.abc import Callable
@@ -27,10 +27,10 @@ def descent(x: Value, direction: Value, step: Value, decay: Value) -> Value:
 
 
 class MeasureGradient(NamedTuple):
-    """Sums |g|^2 and |g|_1."""
+    """Sums |g|^2."""
 
     def apply(self, g: Value, x: Value) -> Outcome:
-        return (), (g * g, abs(g))
+        return (), (g * g,)
 
 
 class Descend(NamedTuple):
@@ -120,7 +120,7 @@ class MeasureHalf(NamedTuple):
 
 
 class HalfStep(NamedTuple):
-    """Half a step of Prox-clipped-SEG-shift. One of `first`, `second` and `skipped` is 1.
+    """Half a step of Prox-clipped-SEG-shift. One of `first` and `second` is 1.
 
     Both halves start from the anchor, which is x as the first one finds it.
     """
@@ -128,41 +128,68 @@ class HalfStep(NamedTuple):
     descend: ShiftedDescend
     first: Value
     second: Value
-    skipped: Value
 
     def apply(
         self, g: Value, x: Value, shift: Value, second_shift: Value, anchor: Value
     ) -> Outcome:
-        first, second, skipped = self.first, self.second, self.skipped
-        start = (first + skipped) * x + second * anchor
+        first, second = self.first, self.second
+        start = first * x + second * anchor
         x, h = self.descend.apply(g, start, first * shift + second * second_shift)[0]
-        shift = first * h + (second + skipped) * shift
-        second_shift = second * h + (first + skipped) * second_shift
-        return (x, shift, second_shift, (first + second) * start + skipped * anchor), ()
+        return (x, first * h + second * shift, second * h + first * second_shift, start), ()
 
 
-class ScheduleFree(NamedTuple):
-    """SureStep's move of z and of y, which mixes z with its mean x. See `sure_step`.
+class MeasureSizes(NamedTuple):
+    """Sums |g|^2 and |y|^2, and counts the values that have a gradient, if they are `moving`."""
 
-    It sums the next step's power <u, u / D> and lead <u, z - y>, where u = scale * g.
+    moving: Value
+
+    def apply(self, g: Value, y: Value) -> Outcome:
+        return (), (g * g, y * y, self.moving * (g != 0))
+
+
+class Follow(NamedTuple):
+    """SureStep's move of z along a direction, and of y, which mixes z with its mean x.
+
+    It sums the next step's power, lead and count: see `sure_step`.
     """
 
     step: Value
     decay: Value
     scale: Value
-    square_weight: Value
-    floor: Value
     mean_weight: Value
     z_share: Value
 
-    def apply(self, g: Value, y: Value, z: Value, square: Value) -> Outcome:
-        u = self.scale * g
-        # A value's first gradient starts its mean square, however late it comes.
-        square = blend(or_else(square, u * u), u * u, self.square_weight)
-        direction, lag = u / (root(square) + self.floor), z - y
+    def apply(self, g: Value, y: Value, z: Value, square: Value, direction: Value) -> Outcome:
+        u, lag = self.scale * g, z - y
         fall = descent(y, direction, self.step, self.decay)
         y = y + (self.mean_weight * lag - self.z_share * fall)
-        return (y, z - fall, square), (u * direction, u * lag)
+        return (y, z - fall), (u * direction, u * lag, square != 0)
+
+
+class ScheduleFree(NamedTuple):
+    """That move along Adam's direction."""
+
+    follow: Follow
+    square_weight: Value
+    floor: Value
+
+    def apply(self, g: Value, y: Value, z: Value, square: Value) -> Outcome:
+        u = self.follow.scale * g
+        # A value's first gradient starts its mean square, however late it comes. Only a
+        # checkpoint of Muon's means, resumed without Muon, has negative ones.
+        square = blend(or_else(abs(square), u * u), u * u, self.square_weight)
+        (y, z), terms = self.follow.apply(g, y, z, square, u / (root(square) + self.floor))
+        return (y, z, square), terms
+
+
+class Gather(NamedTuple):
+    """Muon's mean of the scaled gradients, which takes the place of the mean square."""
+
+    scale: Value
+    weight: Value
+
+    def apply(self, g: Value, y: Value, square: Value) -> Outcome:
+        return (y, blend(square, self.scale * g, self.weight)), ()
 
 
 def buffers_of(update: Update) -> tuple[str, ...]:

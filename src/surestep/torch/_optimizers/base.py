@@ -64,7 +64,7 @@ class Optimizer(torch.optim.Optimizer):
         check_options(type(self).__name__, param_group, self.defaults, self._optional)
         for name in self.defaults.keys() - GROUP_OPTIONS:
             if self.param_groups and name not in param_group:
-                param_group[name] = self.param_groups[0][name]
+                param_group[name] = self.param_groups[0].get(name)
             elif param_group.get(name, self.defaults[name]) != self.defaults[name]:
                 raise ValueError(f"{name} applies to all groups: pass it to the optimizer itself.")
         super().add_param_group(param_group)

@@ -28,24 +28,19 @@ class PolyakOptimizer(Optimizer):
     def _needs_loss(self) -> bool:
         return True
 
-    @property
-    def _bound(self) -> float:
-        return self._option("lower_bound") or 0.0
-
     def _capped(self, step: Value) -> Value:
         return at_most(step, min(self._option("max_step") or LARGEST_STEP, LARGEST_STEP))
 
-    def _observations(self, buckets: Buckets, loss: Value, norm: Value) -> Ledger:
-        """Return the statistics behind the warnings.
+    def _observations(self, buckets: Buckets, norm: Value) -> Ledger:
+        """Return the statistics behind the warning of outside clipping.
 
-        Outside clipping shows as an edited gradient whose norm keeps meeting the same ceiling.
+        It shows as an edited gradient whose norm keeps meeting the same ceiling.
         """
         old = self._statistics
         hit = (abs(norm - old["ceiling"]) < _SAME_NORM * norm) * buckets.edited
         higher = norm > (1 + _SAME_NORM) * old["ceiling"]
         return {
             "gradient_norm": norm,
-            "below_bound": old["below_bound"] + (loss < self._bound),
             "ceiling": at_least(old["ceiling"], norm),
             "ceiling_hits": (old["ceiling_hits"] + hit * buckets.fitting) * (1 - 1 * higher),
         }
@@ -65,12 +60,13 @@ class _Published(PolyakOptimizer):
     def _advance(self, buckets: Buckets, loss: Value) -> None:
         old, averaged = self._statistics, bool(self._buffers)
         measure = updates.MeasureLead() if averaged else updates.MeasureGradient()
-        squared_norm, lead = buckets.run(lambda _: measure)
-        lead = lead if averaged else 0.0
+        squared_norm, lead, _ = buckets.run(lambda _: measure)
         loss, squared_norm, lead = self._across_ranks(buckets, loss, squared_norm, lead)
-        sized = self._size(loss - self._bound + lead, squared_norm)
+        bound = self._option("lower_bound")
+        sized = self._size(loss - bound + lead, squared_norm)
         step = self._capped(sized.step)
-        changes = self._observations(buckets, loss, squared_norm**0.5) | {
+        changes = self._observations(buckets, squared_norm**0.5) | {
+            "below_bound": old["below_bound"] + (loss < bound),
             "step_size": step,
             "clipped": old["clipped"] + (sized.limited | (step < sized.step)),
             "memory": sized.memory,

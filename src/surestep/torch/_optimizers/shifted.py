@@ -92,7 +92,7 @@ class ProxClippedSGDShift(Optimizer):
         changes: Ledger,
     ) -> tuple[Value, Callable[[Cohort], Update]]:
         """Commit the step. Returns whether it is taken, and each cohort's update."""
-        loss, squared_difference, squared_norm = self._across_ranks(buckets, loss, *sums)
+        loss, squared_difference, squared_norm = self._across_ranks(buckets, loss, *sums[:2])
         factor = clip_factor(squared_difference**0.5, self._scheduled("clip", k, buckets.scalars))
         rate = self._scheduled("shift_rate", k, buckets.scalars)
         step, descend = buckets.scalars.of(step), updates.ShiftedDescend
@@ -169,5 +169,5 @@ class ProxClippedSEGShift(ProxClippedSGDShift):
         step, halves = self._scheduled("step", k, buckets.scalars), (1 - second, second)
         sums = buckets.run(lambda cohort: updates.MeasureHalf(_measure(cohort), *halves))
         ok, descend = self._clip(buckets, loss, sums, k, step, {})
-        buckets.run(lambda cohort: updates.HalfStep(descend(cohort), *halves, skipped=0.0), ok)
+        buckets.run(lambda cohort: updates.HalfStep(descend(cohort), *halves), ok)
         self._apply_proxes(buckets, step, ok)

@@ -1,40 +1,52 @@
 """SureStep, the optimizer with nothing to tune."""
 
-from typing import Any
+from collections.abc import Hashable
+from functools import cached_property
+from typing import Any, Literal
 
 import torch
+from torch.distributed.tensor import DTensor
 
-from surestep._core import Ranks, Value
-from surestep._rules import updates
-from surestep._rules.arithmetic import at_most
+from surestep._core import Ranks, Value, check_choice
+from surestep._rules import muon
 from surestep._rules.sure_step import Batch, Statistics, SureStepRule
-from surestep._rules.updates import Update
+from surestep._rules.updates import MeasureSizes, ScheduleFree
 from surestep.torch._optimizers.averaging import AveragingOptimizer
 from surestep.torch._optimizers.base import Params, ProcessGroup
-from surestep.torch._optimizers.groups import cohort_step, cohort_weight
+from surestep.torch._optimizers.groups import cohort_step
+from surestep.torch._optimizers.matrices import hidden_matrices
 from surestep.torch._optimizers.polyak import PolyakOptimizer
 from surestep.torch._runtime.buckets import Buckets, Cohort, Group
+from surestep.torch._runtime.checkpoint import format_of
 from surestep.torch._runtime.ledger import commit
 from surestep.torch._runtime.precision import exact_value
 from surestep.torch._runtime.scalars import select
 
-_SUMS = ("power", "lead")
-_FAR_BELOW = 1e30
+# torch.distributed.checkpoint refuses a save that lacks one of our keys. So format 2 has only the
+# keys of format 1, and keeps its two counts under names that it no longer needs.
+_MEANS = tuple({"mean_count": "last_loss"}.get(name, name) for name in Statistics._fields)
+_SUMS = ("power", "lead", "last_raw_loss")
+# Format 1 had no jitter of the gradient. This is a small network's.
+_USUAL_JITTER = 0.2
 # A smaller table's dense step costs little, and learns faster.
 _LARGE_TABLE = 500_000
 
 
 class SureStep(AveragingOptimizer, PolyakOptimizer):
-    """Needs no learning rate, schedule or run length. Evaluate and save after `eval()`.
+    """Needs no learning rate, schedule, run length or loss. Evaluate and save after `eval()`.
 
-    A safeguarded Polyak step along clipped, Adam-scaled gradients, with Schedule-Free averaging.
-    It is surestep's own, and has no theorem. It keeps two tensors for each parameter.
+    It steps along clipped, scaled gradients, by a length that their noise sets, and averages as
+    Schedule-Free does. It is surestep's own, and has no theorem. It keeps two tensors for each
+    parameter.
 
     Parameters
     ----------
-    lower_bound : float or None
-        A value that no batch's loss goes under. It need not be tight, and is dropped if broken.
-        None is for a loss that says nothing of progress: the step then ignores it, and needs none.
+    direction : "adam" or "muon"
+        "muon" orthogonalizes the steps of hidden matrices, which it tells from embeddings and
+        heads by their place, shape and name. A group's own `direction` overrides that choice.
+    lower_bound : float, optional
+        A value that no batch's loss goes under. It caps the step at Polyak's, for which `step`
+        needs the loss. It is dropped if broken.
     robust : bool
         Whether to clip gradients. Pass False if rare huge ones are the signal, as when fitting the
         mean of insurance claims.
@@ -55,7 +67,7 @@ class SureStep(AveragingOptimizer, PolyakOptimizer):
     ...     optimizer.zero_grad()
     ...     loss = (model(torch.ones(1)) - 100).square().sum()
     ...     loss.backward()
-    ...     _ = optimizer.step(loss=loss)
+    ...     optimizer.step()
     >>> optimizer.eval()
     >>> round(model(torch.ones(1)).item())
     100
@@ -64,7 +76,7 @@ class SureStep(AveragingOptimizer, PolyakOptimizer):
     _buffers = ("z", "square")
     _optional = ("lower_bound",)
     _rule = SureStepRule()
-    _own_statistics = (*Statistics._fields, *_SUMS)
+    _own_statistics = (*_MEANS, *_SUMS)
     # Whether the last pass's sums cover only this rank's shards.
     _sums_are_local = False
 
@@ -72,15 +84,32 @@ class SureStep(AveragingOptimizer, PolyakOptimizer):
         self,
         params: Params,
         *,
-        lower_bound: float | None = 0.0,
+        direction: Literal["adam", "muon"] = "adam",
+        lower_bound: float | None = None,
         robust: bool = True,
         lr: float = 1.0,
         weight_decay: float = 0.0,
         max_step: float | None = None,
         process_group: ProcessGroup = None,
     ) -> None:
-        own = {"lower_bound": lower_bound, "robust": robust}
+        own: dict[str, Any] = {"lower_bound": lower_bound, "robust": robust}
+        check_choice("direction", direction, muon.DIRECTIONS)
+        # For the same reason as above, a default direction has no key.
+        own |= {"finds_matrices": True} if direction == "muon" else {}
         super().__init__(params, process_group, lr, weight_decay, **own, max_step=max_step)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self.__dict__.pop("_matrices", None)
+        if self._option("format") == "SureStep/1":
+            # The weights, their average and the clip level go on. The step warms up again.
+            fresh = {"mean_jitter": _USUAL_JITTER, "last_loss": 0.0, "last_raw_loss": 0.0}
+            self.param_groups[0].update(format=format_of(self), statistics=self._statistics | fresh)
+
+    def add_param_group(self, param_group: Group) -> None:
+        check_choice("direction", param_group.get("direction", "adam"), muon.DIRECTIONS)
+        super().add_param_group(param_group)
+        self.__dict__.pop("_matrices", None)
 
     @property
     def _needs_loss(self) -> bool:
@@ -96,34 +125,49 @@ class SureStep(AveragingOptimizer, PolyakOptimizer):
         return state_dict
 
     def _moves_rows(self, group: Group, param: torch.Tensor) -> bool:
-        return param.numel() >= _LARGE_TABLE
+        return param.numel() >= _LARGE_TABLE and param not in self._matrices
+
+    @cached_property
+    def _matrices(self) -> set[torch.Tensor]:
+        return hidden_matrices(self.param_groups)
+
+    def _label(self, group: Group, param: torch.Tensor) -> Hashable:
+        return param in self._matrices
 
     def _advance(self, buckets: Buckets, loss: Value) -> None:
-        old, robust = self._statistics, bool(self._option("robust"))
-        sums = buckets.run(lambda _: updates.MeasureGradient())
+        old, options = self._statistics, (self._option("lower_bound"), bool(self._option("robust")))
+        sums = buckets.run(lambda cohort: MeasureSizes(cohort.lr != 0))
         # The other sums are the last step's: that saves a pass, and keeps this batch's noise out.
-        sums += old["power"], old["lead"]
-        loss, squared_norm, *others = self._across_ranks(buckets, loss, *sums)
+        batch = Batch(*self._across_ranks(buckets, loss, *sums, *(old[name] for name in _SUMS)))
         buckets.restart_edited(self._edits.known)
-        means, norm = Statistics(*(old[name] for name in Statistics._fields)), squared_norm**0.5
-        batch = Batch(self._rule.heard(means, loss * self._needs_loss, norm), norm, *others)
-        changes = self._observations(buckets, batch.loss, norm)
-        # A bound that has been broken tells nothing.
-        bound = self._bound - _FAR_BELOW * at_most(changes["below_bound"], 1.0)
-        means, plan, outlier = self._rule.plan(means, old["steps"], batch, bound, robust)
-        step, clipped = self._capped(plan.step), old["clipped"] + robust * outlier
-        changes |= means._asdict() | {"step_size": step, "clipped": clipped}
-        ok = commit(old, loss + squared_norm, changes)
+        means = Statistics(*(old[name] for name in _MEANS))
+        plan = self._rule.plan(means, old["steps"], batch, *options)
+        step = self._capped(plan.step)
+        changes = self._observations(buckets, plan.statistics.gradient_norm)
+        changes |= dict(zip(_MEANS, plan.statistics, strict=True))
+        changes |= {"step_size": step, "clipped": old["clipped"] + plan.outlier}
+        ok = commit(old, batch.loss + batch.squared_norm, changes)
 
-        def move(cohort: Cohort) -> Update:
-            own, decay = cohort_step(cohort, step)
-            weight = cohort_weight(cohort, plan.mean_weight)
-            return plan._replace(step=own, decay=decay, mean_weight=weight)
+        def move(cohort: Cohort) -> ScheduleFree:
+            return self._rule.move(plan, *cohort_step(cohort, step), cohort.lr != 0)
 
-        for name, value in zip(_SUMS, buckets.run(move, ok), strict=True):
+        if self._matrices:
+            buckets.run(lambda cohort: muon.gather(move(cohort)) if cohort.label else None, ok)
+            buckets.supply("direction", self._orthogonalized)
+        sums = buckets.run(lambda cohort: move(cohort).follow if cohort.label else move(cohort), ok)
+        for name, value in zip(_SUMS, sums, strict=True):
             old[name] = select(ok, value, old[name])
         buckets.remember(self._edits.known)
         self._sums_are_local = buckets.sharded
+
+    def _orthogonalized(self, cohort: Cohort, param: torch.Tensor) -> torch.Tensor | None:
+        if not cohort.label:
+            return None
+        mean = self.state[param]["square"]
+        # Every rank orthogonalizes the whole of a sharded matrix, and keeps its own part.
+        whole = mean.full_tensor() if isinstance(mean, DTensor) else mean
+        direction = muon.direction(whole.flatten(1)).reshape(whole.shape)
+        return DTensor.from_local(direction, mean.device_mesh) if whole is not mean else direction
 
     def _evaluation_weights(self, param: torch.Tensor) -> torch.Tensor:
         return self._rule.x_from(exact_value(param, self.state[param]), self.state[param]["z"])

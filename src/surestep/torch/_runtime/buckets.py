@@ -15,7 +15,7 @@ from surestep.torch._runtime.fingerprints import Known, changed
 from surestep.torch._runtime.precision import working_dtype
 from surestep.torch._runtime.sorting import Group as Group
 from surestep.torch._runtime.sorting import Needs, Sorted, own_part, sort
-from surestep.torch._runtime.tracing import coefficients_of, formula_of
+from surestep.torch._runtime.tracing import MOST_TERMS, coefficients_of, formula_of
 
 
 class Cohort(NamedTuple):
@@ -54,7 +54,7 @@ class Buckets:
     def run(self, update_of: Callable[[Cohort], Update | None], ok: Value = True) -> list[Value]:
         """Run each cohort's update, if it has one. Unless `ok`, no tensor changes.
 
-        Returns two sums, whose means over ranks are the model's.
+        Returns three sums, whose means over ranks are the model's. Those without a term are 0.
         """
         return self._run([(part, update_of(cohort), ok) for cohort, part in self._parts])
 
@@ -100,7 +100,7 @@ class Buckets:
         # All buckets' coefficients are computed at once: under Triton, by one kernel.
         lists = [[ok, *coefficients_of(update)] for _, update, ok in wanted]
         values = self.scalars.pack([value for each in lists for value in each]) if lists else []
-        spans, totals = pairwise(accumulate(map(len, lists), initial=0)), [0.0, 0.0]
+        spans, totals = pairwise(accumulate(map(len, lists), initial=0)), [0.0] * MOST_TERMS
         for (part, update, _), (start, stop) in zip(wanted, spans, strict=True):
             for k, total in enumerate(part.bucket.run(update, values[start:stop])):
                 totals[k] = totals[k] + max(part.shards, 1) * self.scalars.of(total)

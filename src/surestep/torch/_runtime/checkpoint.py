@@ -7,14 +7,16 @@ import torch
 
 from surestep.torch._runtime.precision import working_dtype
 
-VERSION = 1
+# The formats that have changed since their first version.
+_VERSIONS = {"SureStep": 2}
 # Stands for a prox or a schedule, which is code. The loading optimizer keeps its own.
 _FUNCTION = "<function>"
 
 
 def format_of(owner: object) -> str:
     ours = (kind for kind in type(owner).__mro__ if kind.__module__.startswith("surestep."))
-    return f"{next(ours).__name__}/{VERSION}"
+    name = next(ours).__name__
+    return f"{name}/{_VERSIONS.get(name, 1)}"
 
 
 def plain(state_dict: dict[str, Any]) -> dict[str, Any]:
@@ -83,10 +85,11 @@ def _keep_tensor_rates(before: list[dict[str, Any]], loaded: list[dict[str, Any]
 
 
 def check_format(found: Any, wanted: str) -> None:
-    (name, _, version), own_name = str(found).partition("/"), wanted.partition("/")[0]
+    """Accept the wanted format and its earlier versions, which their owner migrates."""
+    (name, _, version), (own_name, newest) = str(found).partition("/"), wanted.split("/")
     if name != own_name:
         raise ValueError(
             f"The checkpoint is from {name if found else 'elsewhere'}, not {own_name}."
         )
-    if version != str(VERSION):
+    if version not in map(str, range(1, int(newest) + 1)):
         raise ValueError(f"The checkpoint has format {version}: upgrade surestep to load it.")

@@ -16,7 +16,7 @@ from surestep.torch._runtime.fingerprints import Known, scramble
 from surestep.torch._runtime.intrinsics import bits, narrowed, pointer, widened
 from surestep.torch._runtime.joining import Tensors
 from surestep.torch._runtime.precision import is_half
-from surestep.torch._runtime.tracing import formula_of, with_coefficients
+from surestep.torch._runtime.tracing import MOST_TERMS, formula_of, with_coefficients
 
 # The type of a tensor's values in memory, and of the arithmetic.
 DTYPES: dict[torch.dtype, Any] = {
@@ -47,7 +47,7 @@ def _loop(operands: int, watched: bool, half: bool) -> Callable[..., None]:
                 a, b = pointer(at_a, first, zero), pointer(at_b, first, zero)
                 c, d = pointer(at_c, first, zero), pointer(at_d, first, zero)
                 exact = pointer(at_exact, first, zero)
-                first_sum = second_sum = zero
+                first_sum = second_sum = third_sum = zero
                 fingerprint = 0
                 for i in range(min(_BLOCK, stop - first)):
                     shown = x[i]
@@ -56,7 +56,8 @@ def _loop(operands: int, watched: bool, half: bool) -> Callable[..., None]:
                     old = value, a[i], b[i], c[i], d[i]
                     new, terms = update.apply(widened(g[i]), *old[:operands])
                     # The lengths are known when this compiles, so the padding and tests vanish.
-                    written, new, terms = len(new), new + old, terms + (zero, zero)  # noqa: RUF005
+                    written, new = len(new), new + old
+                    terms = terms + (zero, zero, zero)  # noqa: RUF005
                     if written > 0:
                         x[i] = shown = narrowed(new[0], stored)
                         if half:
@@ -71,10 +72,12 @@ def _loop(operands: int, watched: bool, half: bool) -> Callable[..., None]:
                         d[i] = new[4]
                     first_sum += terms[0]
                     second_sum += terms[1]
+                    third_sum += terms[2]
                     if watched:
                         fingerprint += scramble(bits(widened(shown)))
                 out[row, 0] += first_sum
                 out[row, 1] += second_sum
+                out[row, 2] += third_sum
                 prints[row] += fingerprint
 
     loop.__qualname__ = f"update_{operands}" + "_watched" * watched + "_half" * half
@@ -102,7 +105,7 @@ class FusedBucket(Bucket):
         formula, names = formula_of(update), self._slots(update)
         segments = _table(self._sizes, tuple(map(self._addresses, names)))
         loop = _loop(1 + len(buffers_of(update)), self.watched, self._half)
-        out = np.zeros((len(segments), 2))
+        out = np.zeros((len(segments), MOST_TERMS))
         self._prints = np.zeros(len(segments), f"i{self._type().itemsize}")
         update = with_coefficients(update, map(self._type, coefficients))
         constants = update, self._stored(), self._type()

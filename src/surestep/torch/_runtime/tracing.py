@@ -15,8 +15,8 @@ from surestep._rules.updates import Update, buffers_of, map_coefficients
 # An expression with a {} for each operand, and then the lines that those are.
 Line = tuple[Any, ...]
 NUMBER, INPUT = "number", "input"
-# The compiled loops have a place for so many of an update's buffers.
-MOST_BUFFERS = 4
+# The compiled loops have a place for so many of an update's buffers, and of its terms.
+MOST_BUFFERS, MOST_TERMS = 4, 3
 
 
 class Tape:
@@ -156,8 +156,8 @@ def _traced(shape: tuple[Any, ...]) -> Formula:
     tape = Tape()
     old = {name: tape.input(name) for name in ("g", "x", *buffers_of(shape[0]))}
     new, terms = _symbolic(shape, tape).apply(*old.values())
-    if len(old) > 2 + MOST_BUFFERS or len(terms) not in (0, 2):
-        raise TypeError(f"An update may have {MOST_BUFFERS} buffers, and two terms or none.")
+    if len(old) > 2 + MOST_BUFFERS or len(terms) > MOST_TERMS:
+        raise TypeError(f"An update may have {MOST_BUFFERS} buffers and {MOST_TERMS} terms.")
     pairs = zip(list(old)[1:], new, strict=False)
     writes = {name: tape.line_of(value) for name, value in pairs if value is not old[name]}
     lines = tuple(map(tape.line_of, terms))

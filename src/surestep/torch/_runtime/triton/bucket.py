@@ -14,7 +14,7 @@ from surestep.torch._runtime.fingerprints import Known, homes_of, integer_dtype
 from surestep.torch._runtime.joining import Tensors
 from surestep.torch._runtime.precision import working_dtype
 from surestep.torch._runtime.state import COPIES, LAGS
-from surestep.torch._runtime.tracing import Formula, formula_of, statements
+from surestep.torch._runtime.tracing import MOST_TERMS, Formula, formula_of, statements
 from surestep.torch._runtime.triton import kernels
 from surestep.torch._runtime.triton.launching import define, launch, upload
 
@@ -46,7 +46,8 @@ class TritonBucket(Bucket):
         names = self._slots(update)
         tables = {name: self._table(name) for name in dict.fromkeys(names)}
         columns = [tables[name] for name in names]
-        sums = torch.empty(2, len(self._blocks[0]), dtype=torch.float64, device=self._device)
+        shape = len(formula.terms) or 1, len(self._blocks[0])
+        sums = torch.empty(shape, dtype=torch.float64, device=self._device)
         self._found = torch.zeros(len(self.params), dtype=self._integer, device=self._device)
         writes = sum(2**k for k, name in enumerate(("x", *buffers)) if name in formula.writes)
         self._launch(
@@ -58,6 +59,7 @@ class TritonBucket(Bucket):
             formula=_function(formula, buffers),
             BUFFERS=len(buffers),
             WRITES=writes,
+            TERMS=len(formula.terms),
             WATCHED=self.watched,
         )
         if "x" in formula.writes:
@@ -96,12 +98,12 @@ def _blocks(device: torch.device, sizes: tuple[int, ...]) -> Tensors:
 
 
 def _function(formula: Formula, buffers: Sequence[str]) -> Any:
-    """Return the formula as a function of g and the slots, which returns those and two terms."""
+    """Return the formula as a function of g and the slots, which returns those and three terms."""
     if formula.tape not in _functions:
         names, tape = ("x", *buffers), formula.tape
         new = {slot: formula.writes.get(name) for slot, name in zip(_SLOTS, names, strict=False)}
         results = [slot if new.get(slot) is None else f"v{new[slot]}" for slot in _SLOTS]
-        terms = [f"v{line}" for line in formula.terms] or ["0.0", "0.0"]
+        terms = [f"v{line}" for line in formula.terms] + ["0.0"] * (MOST_TERMS - len(formula.terms))
         # A bare literal would be rounded to single precision.
         numbers = (f"tl.full((), float('{number!r}'), KIND)" for number in tape.numbers)
         coefficients = (f"tl.load(coefficients + {k}).to(KIND)" for k in count())

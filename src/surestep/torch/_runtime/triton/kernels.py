@@ -42,10 +42,16 @@ def _pointers(address, start, within, KIND: tl.constexpr, ALIGNED: tl.constexpr)
 
 
 @triton.jit
+def _store_sum(sums, row: tl.constexpr, terms, mask):
+    # Each program has its own place: atomic sums of floats would differ between replicas.
+    tl.store(sums + row * tl.num_programs(0), tl.sum(tl.where(mask, terms, 0.0)).to(tl.float64))
+
+
+@triton.jit
 def _update_block(
     at_g, at_x, at_exact, at_a, at_b, at_c, at_d, start, within, mask, values, sums, found,
     formula: tl.constexpr, STORED: tl.constexpr, KIND: tl.constexpr, BUFFERS: tl.constexpr,
-    WRITES: tl.constexpr, WATCHED: tl.constexpr, ALIGNED: tl.constexpr,
+    WRITES: tl.constexpr, TERMS: tl.constexpr, WATCHED: tl.constexpr, ALIGNED: tl.constexpr,
 ):  # fmt: skip
     # The compiler drops the loads that the formula does not need.
     g = tl.load(_pointers(at_g, start, within, STORED, ALIGNED), mask, 0.0).to(KIND)
@@ -69,7 +75,7 @@ def _update_block(
         to_d = _pointers(at_d, start, within, KIND, ALIGNED)
         d = tl.load(to_d, mask, 0.0)
 
-    x, a, b, c, d, first, second = formula(g, x, a, b, c, d, values + 1, KIND)
+    x, a, b, c, d, first, second, third = formula(g, x, a, b, c, d, values + 1, KIND)
 
     changed = mask & (tl.full(mask.shape, 0, tl.float64) != tl.load(values))
     if WRITES & 1:
@@ -85,9 +91,12 @@ def _update_block(
         tl.store(to_c, c, changed)
     if WRITES & 16:
         tl.store(to_d, d, changed)
-    # Each program has its own place: atomic sums of floats would differ between replicas.
-    tl.store(sums, tl.sum(tl.where(mask, first, 0.0)).to(tl.float64))
-    tl.store(sums + tl.num_programs(0), tl.sum(tl.where(mask, second, 0.0)).to(tl.float64))
+    if TERMS > 0:
+        _store_sum(sums, 0, first, mask)
+    if TERMS > 1:
+        _store_sum(sums, 1, second, mask)
+    if TERMS > 2:
+        _store_sum(sums, 2, third, mask)
     if WATCHED:
         bits = shown.to(found.dtype.element_ty, bitcast=True)
         total = tl.sum(tl.where(mask, bits ^ (bits >> _FOLD), 0).to(tl.int64))
@@ -98,7 +107,7 @@ def _update_block(
 def update(
     owners, firsts, sizes, g, x, exact, a, b, c, d, values, sums, found,
     formula: tl.constexpr, STORED: tl.constexpr, KIND: tl.constexpr, BUFFERS: tl.constexpr,
-    WRITES: tl.constexpr, WATCHED: tl.constexpr, BLOCK: tl.constexpr,
+    WRITES: tl.constexpr, TERMS: tl.constexpr, WATCHED: tl.constexpr, BLOCK: tl.constexpr,
 ):  # fmt: skip
     """Run a formula over the columns. The bits of WRITES are x, a, b, c and d."""
     tensor, start, length = _block(owners, firsts, sizes, BLOCK)
@@ -112,13 +121,13 @@ def update(
         _update_block(
             at_g, at_x, at_exact, at_a, at_b, at_c, at_d, start, within,
             tl.full((BLOCK,), 1, tl.int1), values, sums + tl.program_id(0), found + tensor,
-            formula, STORED, KIND, BUFFERS, WRITES, WATCHED, True,
+            formula, STORED, KIND, BUFFERS, WRITES, TERMS, WATCHED, True,
         )  # fmt: skip
     else:
         _update_block(
             at_g, at_x, at_exact, at_a, at_b, at_c, at_d, start, within,
             within < length, values, sums + tl.program_id(0), found + tensor,
-            formula, STORED, KIND, BUFFERS, WRITES, WATCHED, False,
+            formula, STORED, KIND, BUFFERS, WRITES, TERMS, WATCHED, False,
         )  # fmt: skip
 
 

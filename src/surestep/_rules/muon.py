@@ -1,0 +1,48 @@
+"""Orthogonalized directions, from Jordan et al., "Muon: An optimizer for hidden layers in neural
+networks". They run on any array that has `@`.
+"""
+
+import math
+import re
+from collections.abc import Sequence
+
+from surestep._core import Value
+from surestep._rules.arithmetic import TINY
+from surestep._rules.updates import Gather, ScheduleFree
+
+DIRECTIONS = ("adam", "muon")
+# Jordan's Newton-Schulz polynomial, which takes singular values to about 1 in five rounds.
+_ROUNDS, (_LINEAR, _CUBIC, _QUINTIC) = 5, (3.4445, -4.7750, 2.0315)
+# The newest gradient's share in the mean that is orthogonalized.
+_NEWEST = 0.4
+# A direction's root mean square, where Adam's is 1.
+_SIZE = 0.6
+# Hidden matrices are not this many times longer than wide, as vocabularies and adapters are.
+_LONGEST = 16
+_EDGE_NAME = re.compile(r"emb|position|classifier|(?<![a-z])(head|wte|wpe|logits|score)", re.I)
+
+
+def is_hidden(name: str, rows: int, columns: int) -> bool:
+    """Tell whether a matrix's name and shape are not those of an embedding or a head."""
+    return max(rows, columns) <= _LONGEST * min(rows, columns) and not _EDGE_NAME.search(name)
+
+
+def matrix_shape(shape: Sequence[int]) -> tuple[int, int]:
+    """Return a tensor's shape as a matrix, with one row for each output."""
+    return shape[0], math.prod(shape[1:])
+
+
+def gather(move: ScheduleFree) -> Gather:
+    """Return the update of the mean gradient that goes before this move."""
+    return Gather(move.follow.scale, _NEWEST)
+
+
+def direction(mean: Value) -> Value:
+    """Return the direction for a matrix, from its mean gradient."""
+    tall = mean.shape[0] > mean.shape[1]
+    x = mean.T if tall else mean
+    x = x / ((x * x).sum() + TINY) ** 0.5
+    for _ in range(_ROUNDS):
+        gram = x @ x.T
+        x = _LINEAR * x + (_CUBIC * gram + _QUINTIC * (gram @ gram)) @ x
+    return _SIZE * max(x.shape) ** 0.5 * (x.T if tall else x)
