@@ -1,71 +1,67 @@
-"""SureStep at other batch sizes and run lengths, and without each of its ingredients.
+"""SureStep without each of its ingredients.
 
 Usage: python benchmarks/network_variations.py DATA_FOLDER [--tasks NAME ...]
 
-Figures are validation losses over swept AdamW's, for one seed.
+Figures are ratios of validation scores to swept AdamW's, for one seed.
 """
 
 from dataclasses import replace
 
 import torch
-from network_training import VARIANTS, Runs, train
+from network_optimizers import VARIANTS
+from network_tasks import TASKS
+from network_training import Runs
 
 from surestep._rules.sure_step import SureStepRule
 from surestep.torch import SureStep
 
-CHEAP_TASKS = ["fashion_mlp", "diamond_prices", "noisy_labels"]
-SETTINGS = {
-    "batches of 8": {"batch_size": 8},
-    "batches of 1,024, 500 steps": {"batch_size": 1024, "steps": 500},
-    "100 steps": {"steps": 100},
-    "10,000 steps": {"steps": 10_000},
-}
-# Each switches an ingredient of the rule off, and adds a number to the loss.
+CHOSEN = ["fashion_mlp", "corrupted_batches", "noisy_labels", "grpo_choice", "fine_tuning"]
 REMOVALS = {
-    "no bound, and no limit from the loss's changes": (SureStepRule(jitters=1e9), 100.0),
-    "no clipping": (SureStepRule(clip=1e4, outlier=1e4), 0.0),
-    "clipping by the mean norm, not its peak": (SureStepRule(highest_peak=1.0), 0.0),
-    "no fading limit": (SureStepRule(largest_step=1e9), 0.0),
-    "no credit for descent": (SureStepRule(descent_credit=0.0), 0.0),
-    "no warm-up": (SureStepRule(warm_up=1.0), 0.0),
-    "no momentum": (SureStepRule(momentum=0.01), 0.0),
+    "no jitter: the noise is always 0.2": SureStepRule(least_noise=20.0, length=27.0, recency=50.0),
+    "no count: every model has 100,000 weights": SureStepRule(extra_count=1e15, length=0.27 * 1e5),
+    "no extra count for small models": SureStepRule(extra_count=0.0),
+    "no fading": SureStepRule(fading_steps=1e30),
+    "no warm-up": SureStepRule(warm_up=1.0),
+    "no credit for descent": SureStepRule(descent_credit=0.0),
+    "no limit from the weights' norm": SureStepRule(longest_share=1e30),
+    "averaging with weights of t": SureStepRule(recency=0.0),
+    "no momentum": SureStepRule(momentum=0.01),
+    "no clipping": SureStepRule(clip=1e4),
 }
 
 
-def distant_solution(task, steps, name="SureStep"):
-    """Return the validation loss of a linear model whose weights must grow to the thousands."""
-    data, held_out = ((x, 1000 * y + 2400) for x, y in (task.train, task.held_out))
-    task = replace(task, train=data, held_out=held_out, steps=steps or task.steps)
-    task.model = lambda: torch.nn.Linear(data[0].shape[1], 1)
-    return train(task, name, None, 0)[0]
+def scaled_target(factor):
+    """Return a task whose linear model must find weights of about this size, from zero."""
+
+    def make(sources):
+        task = TASKS["diamond_prices"](sources)
+        train, held_out = ((x, factor * (y + 2)) for x, y in (task.train, task.held_out))
+
+        def model():
+            linear = torch.nn.Linear(train[0].shape[1], 1)
+            for param in linear.parameters():
+                torch.nn.init.zeros_(param)
+            return linear
+
+        return replace(task, model=model, train=train, held_out=held_out, rate=0.01 * factor)
+
+    return make
 
 
 def main():
-    runs = Runs(__doc__)
-
-    def header(tasks):
-        print(f"\n| | {' | '.join(tasks).replace('_', ' ')} |\n|---|{'--:|' * len(tasks)}")
-
-    def row(tasks, title, name="SureStep", offset=0.0, **changes):
-        ratios = []
-        for task in tasks:
-            swept = runs.losses(task, "AdamW", runs.best_rate(task, **changes), **changes)[0]
-            ratios.append(runs.losses(task, name, offset=offset, **changes)[0] / swept)
-        print(f"| {title} | {' | '.join(f'{ratio:.2f}' for ratio in ratios)} |", flush=True)
-
-    header(tasks := runs.options.tasks or CHEAP_TASKS)
-    for title, changes in SETTINGS.items():
-        row(tasks, title, **changes)
-    header(tasks := runs.options.tasks or [*CHEAP_TASKS, "rare_events", "fine_tuning"])
-    row(tasks, "SureStep")
-    row(tasks, "no bound: 100 is added to the loss", offset=100.0)
-    for title, (rule, offset) in REMOVALS.items():
-        VARIANTS[f"SureStep, {title}"] = type("Variant", (SureStep,), {"_rule": rule})
-        row(tasks, title, f"SureStep, {title}", offset)
-
-    arguments = runs.task("diamond_prices"), runs.options.steps
-    without = distant_solution(*arguments, "SureStep, no credit for descent")
-    print(f"\nA distant solution: {distant_solution(*arguments):.0f}; no credit: {without:.0f}.")
+    TASKS.update(huge_weights=scaled_target(1e3), tiny_weights=scaled_target(1e-6))
+    runs, names = Runs(__doc__), {"SureStep": "SureStep"}
+    for title, rule in REMOVALS.items():
+        names[title] = name = f"SureStep, {title}"
+        VARIANTS[name] = type("Variant", (SureStep,), {"_rule": rule})
+    tasks, cells = runs.options.tasks or [*CHOSEN, "huge_weights", "tiny_weights"], {}
+    for task in tasks:
+        swept = runs.scores(task, "AdamW", runs.best_rate(task))[0]
+        for title, name in names.items():
+            cells[title, task] = f"{runs.ratio(task, runs.scores(task, name)[0], swept):.2f}"
+    print(f"| | {' | '.join(tasks).replace('_', ' ')} |\n|---|{'--:|' * len(tasks)}")
+    for title in names:
+        print(f"| {title} | {' | '.join(cells[title, task] for task in tasks)} |")
 
 
 if __name__ == "__main__":

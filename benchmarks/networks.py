@@ -1,61 +1,72 @@
-"""Untuned SureStep beside swept AdamW and other optimizers that need no tuning.
+"""Untuned SureStep beside swept AdamW and Muon, and beside other optimizers that need no tuning.
 
 Usage: python benchmarks/networks.py DATA_FOLDER [--tasks NAME ...]
 
-Prints a table of test losses and draws them beside the log. A run that is stopped resumes.
+Prints a table of test scores and draws them beside the log. A run that is stopped resumes.
 """
 
 import numpy as np
 from matplotlib.figure import Figure
-from network_tasks import HELD_OUT, TASKS
-from network_training import SEEDS, Runs
+from network_tasks import DEVELOPMENT, SLOW, TRANSFORMERS, UNSEEN
+from network_training import Runs
 
-UNTUNED = ("SureStep", "Schedule-Free", "Prodigy", "MoMo", "SPS_safe")
+SEEDS = (0, 1, 2)
+COLUMNS = ("SureStep", "Schedule-Free", "Prodigy", "SureStep, muon", "Muon")
 
 
-def test_losses(runs, task):
-    """Return AdamW's best rate, and each optimizer's test loss for each seed."""
-    rate = runs.best_rate(task)
-    rates = {"AdamW": rate} | dict.fromkeys(UNTUNED)
-    return rate, {
-        name: np.array([runs.losses(task, name, rates[name], seed)[1] for seed in SEEDS])
-        for name in rates
-    }
+def compare(runs, task):
+    """Return AdamW's best rate, its mean test score, and each optimizer's ratios to that."""
+
+    def test_scores(name):
+        rate = runs.best_rate(task, name) if name in ("AdamW", "Muon") else None
+        seeds = SEEDS[:1] if task in SLOW else SEEDS
+        return np.array([runs.scores(task, name, rate, seed)[1] for seed in seeds])
+
+    swept, ratios = test_scores("AdamW").mean(), {}
+    for name in COLUMNS if task in TRANSFORMERS else COLUMNS[:3]:
+        scores = test_scores(name)
+        ratios[name] = runs.ratio(task, np.array([scores.mean(), *scores]), swept)
+    return runs.best_rate(task), swept, ratios
 
 
 def label(task):
-    return task.replace("_", " ") + " (held out)" * (task in HELD_OUT)
+    return task.replace("_", " ") + " (unseen)" * (task in UNSEEN)
 
 
-def draw(results, path, largest=2.0):
-    figure = Figure(figsize=(8.5, 1.6 + 0.52 * len(results)), dpi=110, layout="constrained")
+def draw(results, path, largest=1.5):
+    figure = Figure(figsize=(8.5, 1.6 + 0.3 * len(results)), dpi=100, layout="constrained")
     axes = figure.subplots()
-    for k, name in enumerate(UNTUNED):
-        ratios = np.array([each[name] / each["AdamW"].mean() for _, each in results.values()])
-        rows = np.arange(len(results)) + 0.15 * (k - 2)
-        axes.hlines(rows, *np.minimum([ratios.min(1), ratios.max(1)], largest), f"C{k}")
-        means = np.minimum(ratios.mean(1), largest)
-        axes.plot(means, rows, "os^vD"[k], color=f"C{k}", markersize=4 if k else 7, label=name)
+    for k, name in enumerate(COLUMNS[:3]):
+        ratios = [np.minimum(each[name], largest) for *_, each in results.values()]
+        rows = np.arange(len(results)) + 0.22 * (k - 1)
+        axes.hlines(rows, list(map(min, ratios)), list(map(max, ratios)), f"C{k}")
+        means = [each[0] for each in ratios]
+        axes.plot(means, rows, "os^"[k], color=f"C{k}", markersize=4 if k else 6, label=name)
     axes.axvline(1, color="black", linewidth=0.8)
     axes.hlines(np.arange(1, len(results)) - 0.5, 0, 1, "0.9", transform=axes.get_yaxis_transform())
     axes.set_yticks(range(len(results)), map(label, results))
-    axes.invert_yaxis()
-    axes.set_xlabel(
-        f"test loss over swept AdamW's: mean and range of seeds, cut off at {largest:g}"
-    )
-    figure.legend(loc="outside upper center", ncols=len(UNTUNED), frameon=False)
+    axes.set_ylim(len(results) - 0.5, -0.5)
+    axes.set_xlabel(f"ratio to swept AdamW: mean and range of seeds, cut off at {largest:g}")
+    figure.legend(loc="outside upper center", ncols=3, frameon=False)
     figure.savefig(path)
 
 
 def main():
-    runs = Runs(__doc__)
-    results = {task: test_losses(runs, task) for task in runs.options.tasks or TASKS}
-    print(f"| task | best rate | AdamW, swept | {' | '.join(UNTUNED)} | SureStep / AdamW |")
-    print("|---|" + "--:|" * (len(UNTUNED) + 3))
-    for task, (rate, losses) in results.items():
-        cells = [f"{each.mean():.3g} ± {each.std(ddof=1):.1g}" for each in losses.values()]
-        ratio = losses["SureStep"].mean() / losses["AdamW"].mean()
-        print(f"| {label(task)} | {rate:g} | {' | '.join(cells)} | {ratio:.3f} |")
+    runs, results = Runs(__doc__), {}
+    print(f"| task | weights | steps | best rate | AdamW | {' | '.join(COLUMNS)} |")
+    print("|---|" + "--:|" * (len(COLUMNS) + 4))
+    for task in runs.options.tasks or UNSEEN | DEVELOPMENT:
+        rate, swept, ratios = results[task] = compare(runs, task)
+        size = sum(p.numel() for p in runs.task(task).model().parameters() if p.requires_grad)
+        cells = [
+            label(task),
+            f"{size:,}",
+            f"{runs.task(task).steps:,}",
+            f"{rate:g}",
+            f"{swept:.3g}",
+        ]
+        cells += [f"{ratios[name][0]:.3f}" if name in ratios else "" for name in COLUMNS]
+        print(f"| {' | '.join(cells)} |", flush=True)
     draw(results, runs.options.log.with_suffix(".png"))
 
 

@@ -70,7 +70,7 @@ class SureStep:
             typical = min(typical, 10 * length)
         usual = 2 * max(typical, peak)
         self.outliers += self.robust and length > usual
-        self.mean_norm = toward(typical, min(length, usual), weight)
+        self.mean_norm = toward(typical, min(length, usual) if self.robust else length, weight)
         self.peak = min(max(peak, self.mean_norm), 1000 * self.mean_norm)
         return self.peak / 2
 

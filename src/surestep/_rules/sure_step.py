@@ -91,7 +91,7 @@ class SureStepRule(NamedTuple):
     ) -> Plan:
         t, norm = steps + 1, batch.squared_norm**0.5
         weight = (1 - _DECAY) / (1 - _DECAY**t)
-        mean_norm, peak_norm, outlier = _track_norm(old, steps, norm, weight)
+        mean_norm, peak_norm, outlier = _track_norm(old, steps, norm, weight, robust)
         both = at_least(norm + old.gradient_norm, TINY)
         count = at_least(batch.count, batch.last_count)
         new = Statistics(
@@ -130,7 +130,7 @@ class SureStepRule(NamedTuple):
 
         scale = 1 / at_least(at_least(norm * robust, level), TINY)
         mean_weight = recent_weight(steps, 2 + self.recency / noise)
-        return Plan(new, step, robust * outlier, scale, weight, mean_weight)
+        return Plan(new, step, outlier, scale, weight, mean_weight)
 
     def move(self, plan: Plan, step: Value, decay: Value, moving: Value) -> ScheduleFree:
         """Return a group's update. Unless it is `moving`, even its averages stand still."""
@@ -146,12 +146,13 @@ class SureStepRule(NamedTuple):
 
 
 def _track_norm(
-    old: Statistics, steps: Value, norm: Value, weight: Value
+    old: Statistics, steps: Value, norm: Value, weight: Value, robust: bool
 ) -> tuple[Value, Value, Value]:
     """Return the new mean and peak of the norm, and whether this one is an outlier."""
     typical = or_else(old.mean_norm, norm)
     typical = blend(typical, at_most(typical, _OPENING_DROP * norm), 1.0 * (steps < _OPENING))
     peak = old.peak_norm * (steps > _OPENING)
     largest_usual = _OUTLIER * at_least(typical, peak)
-    mean = blend(typical, at_most(norm, largest_usual), weight)
-    return mean, clamp(peak, mean, _HIGHEST_PEAK * mean), norm > largest_usual
+    # Unclipped gradients count in full, or u would be huge while the level caught up.
+    mean = blend(typical, at_most(norm, largest_usual) if robust else norm, weight)
+    return mean, clamp(peak, mean, _HIGHEST_PEAK * mean), robust & (norm > largest_usual)

@@ -1,0 +1,40 @@
+"""Small real training tasks. Each takes from seconds to a minute on one core."""
+
+from network_tasks import policies, pretrained, representations, supervised, transformers
+from network_tasks.data import Sources
+
+__all__ = ["DEVELOPMENT", "LARGE", "SLOW", "TASKS", "TRANSFORMERS", "UNSEEN", "Sources"]
+
+
+def named(*makers):
+    return {make.__name__: make for make in makers}
+
+
+DEVELOPMENT = named(
+    *(supervised.fashion_mlp, supervised.fashion_cnn, supervised.corrupted_batches),
+    *(supervised.flight_delays, supervised.diamond_prices, supervised.rare_events),
+    *(supervised.noisy_labels, supervised.cifar_resnet, representations.autoencoder),
+    *(transformers.character_transformer, transformers.wide_transformer, pretrained.fine_tuning),
+    *(pretrained.gpt2_full, pretrained.gpt2_lora, pretrained.unfreezing_cifar),
+    *(policies.ppo_tanh, policies.grpo_choice, representations.variational_autoencoder),
+    *(representations.contrastive_fashion, representations.film_ratings),
+    *(supervised.narrow_houses, supervised.large_batch_images, supervised.long_noisy_labels),
+)
+# No choice in SureStep was made by looking at these.
+UNSEEN = named(
+    *(pretrained.bert_full, pretrained.bert_lora, pretrained.unfreezing_fashion),
+    *(policies.ppo_relu, policies.grpo_sorting, representations.diffusion),
+    *(representations.contrastive_cifar, representations.lecture_ratings),
+    *(supervised.narrow_flights, supervised.large_batch_text, supervised.long_houses),
+    *(transformers.message_transformer, transformers.fashion_transformer),
+)
+# For a GPU.
+LARGE = named(transformers.large_gpt, supervised.large_resnet, transformers.large_vit)
+TASKS = DEVELOPMENT | UNSEEN | LARGE
+# These get one seed.
+SLOW = [
+    *("gpt2_full", "gpt2_lora", "bert_full", "bert_lora", "unfreezing_cifar", "unfreezing_fashion"),
+    *("wide_transformer", "cifar_resnet", *LARGE),
+]
+# Muon runs on these.
+TRANSFORMERS = [name for name in TASKS if name.endswith(("transformer", "gpt", "vit"))]
