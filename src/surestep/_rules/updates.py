@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from surestep._core import Value
-from surestep._rules.arithmetic import or_else, root
+from surestep._rules.arithmetic import at_most, or_else, root
 from surestep._rules.averaging import blend
 from surestep._rules.clipping import shift_update
 
@@ -19,6 +19,19 @@ Outcome = tuple[tuple[Value, ...], tuple[Value, ...]]
 
 
 Update = Any
+# These buffers are points, which start at the parameter's value. The others start at zero.
+POINTS = ("y", "z", "anchor")
+
+
+def group_step(step: Value, lr: Value, weight_decay: Value) -> tuple[Value, Value]:
+    """Return a group's step, and the share of its weights that the decay removes."""
+    step = step * lr
+    return step, at_most(step * weight_decay, 1.0)
+
+
+def group_weight(weight: Value, lr: Value) -> Value:
+    """Return a group's averaging weight. At an lr of 0 even the average stands still."""
+    return weight * (lr != 0)
 
 
 def descent(x: Value, direction: Value, step: Value, decay: Value) -> Value:

@@ -8,16 +8,11 @@ from torch._C._distributed_c10d import GradBucket
 from torch.nn.parallel import DistributedDataParallel
 
 from surestep._core import check_number
-from surestep._rules.arithmetic import at_least, at_most, or_else
-from surestep._rules.averaging import blend, recent_weight
-from surestep._rules.clipping import clip_factor, shift_update
+from surestep._rules.clipping import Lengths, learned_clip, shift_update
 from surestep.torch._runtime import checkpoint
 from surestep.torch._runtime.precision import working_dtype
 
-# The clip level is this many typical norms at first. It grows, so that its bias fades.
-_LEEWAY, _GROWTH_STEPS, _GROWTH_POWER = 1.5, 100, 0.25
-_SCALE_RECENCY = 10
-_FIGURES = ("steps", "scale", "latest", "repeated", "clipped")
+_FIGURES = ("steps", *Lengths._fields, "clipped")
 
 
 class ShiftedClipping:
@@ -104,13 +99,9 @@ class ShiftedClipping:
         sizes, shift, old = [len(each) for each in shifts], torch.cat(shifts), torch.stack(figures)
         difference = gradient - shift
         norms = torch.stack(torch._foreach_norm(difference.split(sizes)))
-        steps, scale, latest, repeated, clipped = old.unbind(1)
-
-        # One long difference may be an outlier. Two in a row are a change of the gradient.
-        scale, growth = or_else(scale, norms), (1 + steps / _GROWTH_STEPS) ** _GROWTH_POWER
-        factors = clip_factor(norms, self._clip or _LEEWAY * at_least(growth * scale, repeated))
-        scale = blend(scale, factors * norms, recent_weight(steps, _SCALE_RECENCY))
-        new = steps + 1, scale, norms, at_most(norms, latest), clipped + (factors * norms < norms)
+        steps, *lengths, clipped = old.unbind(1)
+        factors, seen = learned_clip(Lengths(*lengths), steps, norms, self._clip)
+        new = steps + 1, *seen, clipped + (factors * norms < norms)
 
         ok = norms.isfinite().all()
         torch._foreach_copy_(figures, torch.where(ok, torch.stack(new, 1), old).unbind())

@@ -2,7 +2,7 @@
 
 from surestep._core import Value, check_number
 from surestep._core.checks import check_parameter
-from surestep._rules.arithmetic import at_most
+from surestep._rules.updates import group_step
 from surestep.torch._runtime.buckets import Cohort, Group
 
 # Each group has its own value of these. The other options set the one step of all groups.
@@ -12,14 +12,7 @@ _FOREIGN_OPTIONS = ("maximize", "betas", "momentum", "eps")
 
 
 def cohort_step(cohort: Cohort, step: Value) -> tuple[Value, Value]:
-    """Return a cohort's step, and the share of its weights that the decay removes."""
-    step = step * cohort.lr
-    return step, at_most(step * cohort.group["weight_decay"], 1.0)
-
-
-def cohort_weight(cohort: Cohort, weight: Value) -> Value:
-    """Return a cohort's averaging weight. At an lr of 0 even the average stands still."""
-    return weight * (cohort.lr != 0)
+    return group_step(step, cohort.lr, cohort.group["weight_decay"])
 
 
 def is_stopped(group: Group) -> bool:

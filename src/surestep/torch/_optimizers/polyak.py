@@ -9,11 +9,11 @@ import torch
 
 from surestep._core import Value
 from surestep._rules import polyak, updates
-from surestep._rules.arithmetic import at_least, at_most
-from surestep._rules.averaging import momentum_weight
-from surestep._rules.polyak import LARGEST_STEP, Averaging, Safeguard, Sized
+from surestep._rules.arithmetic import at_least
+from surestep._rules.polyak import Averaging, Safeguard, Sized
+from surestep._rules.updates import group_weight
 from surestep.torch._optimizers.base import Optimizer, Params, ProcessGroup
-from surestep.torch._optimizers.groups import cohort_step, cohort_weight
+from surestep.torch._optimizers.groups import cohort_step
 from surestep.torch._runtime.buckets import Buckets, Group
 from surestep.torch._runtime.ledger import Ledger, commit
 
@@ -29,7 +29,7 @@ class PolyakOptimizer(Optimizer):
         return True
 
     def _capped(self, step: Value) -> Value:
-        return at_most(step, min(self._option("max_step") or LARGEST_STEP, LARGEST_STEP))
+        return polyak.bounded(step, self._option("max_step"))
 
     def _observations(self, buckets: Buckets, norm: Value) -> Ledger:
         """Return the statistics behind the warning of outside clipping.
@@ -62,23 +62,23 @@ class _Published(PolyakOptimizer):
         measure = updates.MeasureLead() if averaged else updates.MeasureGradient()
         squared_norm, lead, _ = buckets.run(lambda _: measure)
         loss, squared_norm, lead = self._across_ranks(buckets, loss, squared_norm, lead)
-        bound = self._option("lower_bound")
-        sized = self._size(loss - bound + lead, squared_norm)
-        step = self._capped(sized.step)
+        bound, max_step = self._option("lower_bound"), self._option("max_step")
+        step, limited, memory = polyak.network_step(
+            self._size, loss, squared_norm, lead, bound, max_step
+        )
         changes = self._observations(buckets, squared_norm**0.5) | {
             "below_bound": old["below_bound"] + (loss < bound),
             "step_size": step,
-            "clipped": old["clipped"] + (sized.limited | (step < sized.step)),
-            "memory": sized.memory,
+            "clipped": old["clipped"] + limited,
+            "memory": memory,
         }
         ok = commit(old, loss + squared_norm + lead, changes)
         if not averaged:
             buckets.run(lambda cohort: updates.Descend(*cohort_step(cohort, step)), ok)
             return
-        averaging = self._option("averaging")
-        weight = momentum_weight(old["steps"] if averaging == "growing" else averaging)
+        weight = polyak.averaging_weight(self._option("averaging"), old["steps"])
         move = updates.DescendAndAverage
-        buckets.run(lambda each: move(*cohort_step(each, step), cohort_weight(each, weight)), ok)
+        buckets.run(lambda each: move(*cohort_step(each, step), group_weight(weight, each.lr)), ok)
 
 
 class SPSSafe(_Published):

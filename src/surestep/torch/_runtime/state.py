@@ -6,12 +6,11 @@ import torch
 from torch.distributed.tensor import DTensor
 
 from surestep._core import Value
+from surestep._rules.updates import POINTS
 from surestep.torch._runtime.joining import blocks
 from surestep.torch._runtime.precision import EXACT, working_dtype
 
 State = dict[str, torch.Tensor]
-# These buffers start at the parameter's value, and the others at zero.
-POINTS = ("y", "z", "anchor")
 # A restart sets these to the parameter, and those to zero. `eval` adds "training".
 COPIES, LAGS = (*POINTS, "training"), ("lag",)
 
