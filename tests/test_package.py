@@ -7,6 +7,11 @@ def test_import_loads_no_heavy_library():
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )
-    heavy = {"scipy", "sklearn", "numba", "torch", "matplotlib", "polars", "rich"}
+    heavy = {"scipy", "sklearn", "numba", "torch", "jax", "matplotlib", "polars", "rich"}
     assert "surestep" in loaded.stdout.split()
     assert not heavy & set(loaded.stdout.split())
+
+
+def test_the_jax_backend_loads_no_other():
+    code = "import sys, surestep.optax; sys.exit(len({'torch', 'numba'} & {*sys.modules}))"
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -24,6 +24,16 @@ UNRELEASED = {
     "surestep.fit",
     "surestep.load",
     "surestep.methods.Method",
+    "surestep.optax.accumulate",
+    "surestep.optax.eval_params",
+    "surestep.optax.ima_sps_safe",
+    "surestep.optax.prox_clipped_seg_shift",
+    "surestep.optax.prox_clipped_sgd_shift",
+    "surestep.optax.prox_clipped_sstm_shift",
+    "surestep.optax.shifted_clipping",
+    "surestep.optax.sps_max",
+    "surestep.optax.sps_safe",
+    "surestep.optax.sure_step",
 }
 
 

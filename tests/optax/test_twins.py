@@ -1,0 +1,124 @@
+"""Each transformation against the reference that its PyTorch class follows, in double precision."""
+
+import functools
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+import twins
+from jax.flatten_util import ravel_pytree
+
+from surestep import methods, minimize, prox, solve_vi
+from surestep import optax as so
+
+pytestmark = pytest.mark.usefixtures("double")
+RNG = np.random.default_rng(0)
+A, B = RNG.normal(size=(200, 6, 5)), RNG.normal(size=(200, 6))
+assert_close = functools.partial(np.testing.assert_allclose, rtol=1e-8, atol=1e-8)
+
+
+def follow(tx, params, batches):
+    """Step on each function from the flat weights to a loss and a gradient."""
+    unravel, state = ravel_pytree(params)[1], tx.init(params)
+
+    @jax.jit
+    def step(x, state, loss, g):
+        updates, state = tx.update(unravel(g), state, unravel(x), value=loss)
+        return ravel_pytree(optax.apply_updates(unravel(x), updates))[0], state
+
+    x = ravel_pytree(params)[0]
+    for batch in batches:
+        x, state = step(x, state, *batch(np.asarray(x)))
+    return ravel_pytree(so.eval_params(state, unravel(x)))[0], state.statistics
+
+
+def absolute_errors(count):
+    def batch(x, k):
+        residuals = A[k] @ x - B[k]
+        return abs(residuals).mean(), np.sign(residuals) @ A[k] / 6
+
+    return (functools.partial(batch, k=k) for k in range(count))
+
+
+def numpy_run(method, penalty=None):
+    batches = absolute_errors(200)
+    return minimize(lambda x, rng: next(batches)(x), np.ones(5), method, penalty, steps=100).x_last
+
+
+@pytest.mark.parametrize(
+    ("stress", "options"),
+    [
+        *((each, {}) for each in ("noisy", "freak opening", "zeros", "tiny units")),
+        ("noisy", {"robust": False, "lr": 0.5, "weight_decay": 0.1, "max_step": 0.01}),
+        ("near its bound", {"lower_bound": 0.0}),
+        ("near its bound", {"lower_bound": 1e-5}),
+    ],
+)
+def test_sure_step(stress, options):
+    twin = twins.SureStep(np.ones(3), **options)
+    batches = list(itertools.islice(twins.batches(stress), 100))
+    for batch in batches:
+        twin.step(*batch(twin.y))
+    x, statistics = follow(so.sure_step(**options), {"a": np.ones(2), "b": 1.0}, batches)
+    assert_close(x, twin.x)
+    assert_close(statistics["step_size"], twin.step_size)
+    assert statistics["clipped_steps"] == twin.outliers
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "matrix"), [("conv", (2, 3, 4), (6, 4)), ("query", (2, 3, 4), (2, 12))]
+)
+def test_muon(name, shape, matrix):
+    start = np.linspace(-1, 1, 24)
+    twin = twins.SureStep(start, weight_decay=0.1, shape=matrix)
+    batches = [lambda y, noise=each: (0.0, y + noise) for each in RNG.standard_t(1.5, (100, 24))]
+    for batch in batches:
+        twin.step(*batch(twin.y))
+    tx = so.sure_step(direction="muon", weight_decay=0.1)
+    assert_close(follow(tx, {name: {"kernel": start.reshape(shape)}}, batches)[0], twin.x)
+
+
+@pytest.mark.parametrize(
+    ("make", "method", "options"),
+    [
+        (so.sps_safe, methods.SPSSafe, {"safeguard": 2.0, "lower_bound": -0.1}),
+        (so.sps_safe, methods.SPSSafe, {"safeguard": "smooth"}),
+        (so.ima_sps_safe, methods.IMASPSSafe, {"safeguard": "smooth", "lower_bound": -1}),
+        (so.ima_sps_safe, methods.IMASPSSafe, {"averaging": "growing"}),
+        (so.sps_max, methods.SPSMax, {"c": 0.4}),
+        (so.sps_max, methods.SPSMax, {"batches_per_epoch": 4}),
+    ],
+)
+def test_polyak_methods(make, method, options):
+    x, _ = follow(make(**options), [np.ones(2), np.ones(3)], absolute_errors(100))
+    assert_close(x, numpy_run(method(**options)))
+
+
+def test_optaxs_own_polyak_step_is_a_special_case():
+    x, statistics = follow(so.sps_max(c=1.0, cap=0.7), np.ones(5), absolute_errors(100))
+    theirs, y = optax.polyak_sgd(0.7), np.ones(5)
+    for loss, g in (batch(y) for batch in absolute_errors(100)):
+        y += np.asarray(theirs.update(g, theirs.init(y), value=loss)[0])
+    assert_close(x, y)
+    assert 0 < statistics["clipped_steps"] < 100
+
+
+@pytest.mark.parametrize("name", ["SGD", "SSTM", "SEG"])
+@pytest.mark.parametrize("penalty", [prox.L1(np.arange(5) / 20), prox.Simplex()])
+def test_shift_methods(name, penalty):
+    options = lambda k: 0.1 / (k + 5), 0.5, lambda k: 1 / (k + 2)
+    tx = getattr(so, f"prox_clipped_{name.lower()}_shift")(*options, prox=penalty)
+    x, _ = follow(tx, np.ones(5), absolute_errors(200 if name == "SEG" else 100))
+    assert_close(x, numpy_run(getattr(methods, f"ProxClipped{name}Shift")(*options), penalty))
+
+
+def test_a_min_max_game_with_a_prox_for_each_player():
+    proxes = {"u": prox.Box(-1, 1), "v": lambda x, step: jnp.clip(x, -1, 1)}
+    tx = so.prox_clipped_seg_shift(0.5, 1.0, 0.5, prox=proxes, maximize={"u": False, "v": True})
+    x, _ = follow(tx, {"u": 1.0, "v": 1.0}, [lambda x: (0.0, np.add(x[::-1], [0.25, -0.5]))] * 20)
+    method = methods.ProxClippedSEGShift(0.5, 1.0, 0.5)
+    result = solve_vi(lambda x, rng: [x[1] + 0.25, 0.5 - x[0]], [1, 1], method, prox.Box(-1, 1), 10)
+    assert_close(x, result.x_last)
