@@ -35,6 +35,8 @@ UNRELEASED = {
     "surestep.optax.sps_safe",
     "surestep.optax.sure_step",
 }
+# "auto" also tries 0, but runs without a loss too.
+NEW_DEFAULTS = {("surestep.torch.SureStep", "*lower_bound=0.0"): "*lower_bound='auto'"}
 
 
 def public_modules():
@@ -52,7 +54,8 @@ def parameters(function):
 
 @pytest.mark.parametrize("name", RELEASED["calls"])
 def test_a_released_name_accepts_its_old_calls(name):
-    old, new = RELEASED["calls"][name], parameters(pkgutil.resolve_name(name))
+    old = [NEW_DEFAULTS.get((name, each), each) for each in RELEASED["calls"][name]]
+    new = parameters(pkgutil.resolve_name(name))
     positional = [each for each in old if not each.startswith("*")]
     assert new[: len(positional)] == positional
     assert set(old) <= set(new)

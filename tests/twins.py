@@ -21,9 +21,10 @@ class SureStep:
     """docs/pytorch.md, "How SureStep works". With a `shape`, the weights are a hidden matrix."""
 
     def __init__(
-        self, y, lower_bound=None, robust=True, lr=1.0, weight_decay=0.0, max_step=1e30, shape=None
+        self, y, lower_bound="auto", robust=True, lr=1, weight_decay=0, max_step=1e30, shape=None
     ):
-        self.bound, self.robust, self.max_step = lower_bound, robust, max_step
+        self.bound, self.least_share = (0.0, 0.1) if lower_bound == "auto" else (lower_bound, 0.0)
+        self.robust, self.max_step = robust, max_step
         self.lr, self.weight_decay, self.shape = lr, weight_decay, shape
         self.x, self.y, self.z, self.square = y, y, y, np.zeros_like(y)
         self.mean_norm = self.peak = self.mean_count = 0.0
@@ -40,8 +41,9 @@ class SureStep:
         changes = [abs(a - b) / (a + b) if a + b else 1 for a, b in itertools.pairwise(self.norms)]
         noise = (0.08**2 + moving_mean(changes) ** 2 * (1 + t / 1000)) ** 0.5
         count = max(np.count_nonzero(g), np.count_nonzero(self.square))
-        size = min(self._size(count, noise, t), self._polyak_cap(level, count))
-        self.step_size = min(size, self.max_step)
+        size = self._size(count, noise, t)
+        cap = max(self._polyak_cap(level, count), self.least_share * size)
+        self.step_size = min(size, cap, self.max_step)
 
         direction = self._orthogonalized(u) if self.shape else self._scaled(u, weight)
         self.powers.append(u @ direction)

@@ -12,7 +12,7 @@ DATA_PARALLEL = [
     *("distributed_checkpoint", "hook_ignores_buckets", "hook_under_loss_scaling"),
     *("hook_checkpoint", "hook_removes_an_outlier", "hook_averages_sparse_gradients"),
     *("tensor_parallel", "two_dimensional_mesh", "gathered_root_sees_the_average"),
-    *("refused_shardings", "another_world_size"),
+    *("refused_shardings", "another_world_size", "muon"),
 ]
 ORACLES = ["worked_example", "worked_example_by_hook", "same_as_in_process", "ranks_that_disagree"]
 
@@ -23,7 +23,8 @@ def torchrun(ranks, *arguments):
     job = subprocess.run(command, capture_output=True, text=True, timeout=240, check=False)
     if job.returncode:
         pytest.fail(job.stdout + job.stderr)
-    return job.stdout
+    # Some releases of Gloo announce each new group.
+    return "\n".join(line for line in job.stdout.splitlines() if "Gloo" not in line)
 
 
 def test_data_parallel_training(tmp_path):

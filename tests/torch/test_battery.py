@@ -139,7 +139,7 @@ def test_closures_and_accumulation_equal_a_plain_step(make):
 
 @every_polyak
 def test_no_loss_is_an_error_that_shows_the_fix(make):
-    _, optimizer = started(make)
+    _, optimizer = started(make, lower_bound=0.0)
     with pytest.raises(RuntimeError, match=r"optimizer.step\(loss=loss\)"):
         optimizer.step()
     with pytest.raises(ValueError, match="one number"):
@@ -377,7 +377,7 @@ def test_a_long_run_of_bad_batches_warns(make):
 @every_polyak
 def test_a_loss_below_its_bound_warns_and_never_ascends(make):
     x = torch.ones(3, requires_grad=True)
-    optimizer = make([x])
+    optimizer = make([x], lower_bound=0.0)
     optimizer.backward(x.sum() - 10)
     with pytest.warns(RuntimeWarning, match="lower_bound"):
         optimizer.step()

@@ -84,6 +84,20 @@ def test_a_new_surestep_asks_a_distributed_checkpoint_for_the_keys_of_format_1()
     )
 
 
+@pytest.mark.parametrize("direction", ["adam", "muon"])
+def test_format_2_loads_whole(direction):
+    """The fixture has three square matrices and their optimizer, after 5 steps."""
+    saved = torch.load(FIXTURES / "sure-step-v2.pt", weights_only=True)[direction]
+    params = [each.clone().requires_grad_() for each in saved["params"]]
+    optimizer = st.SureStep(params, direction=direction)
+    optimizer.load_state_dict(saved["optimizer"])
+    found = optimizer.state_dict()
+    assert found["param_groups"] == saved["optimizer"]["param_groups"]
+    torch.testing.assert_close(found["state"], saved["optimizer"]["state"], rtol=0, atol=0)
+    optimizer.eval()
+    torch.testing.assert_close(params, saved["averaged"])
+
+
 def test_whole_objects_pickled_under_their_first_module_names_open():
     stored = pickle.loads((FIXTURES / "objects-v1.pickle").read_bytes())
     assert stored["methods"] == [methods.AutoShift(), methods.SPSSafe(2.0), methods.ProxSGD(0.1)]

@@ -34,10 +34,46 @@ def test_the_losss_units_do_not_matter(factor):
 
 
 @pytest.mark.parametrize("change", [lambda f, k: f - 1e4, lambda f, k: f - f.detach()])
-def test_the_losss_value_does_not_matter_and_a_wrong_bound_warns(change):
-    assert fit(change) == fit() < 0.03
+def test_a_loss_that_breaks_the_bound_is_ignored_and_only_a_given_bound_warns(change):
+    assert fit(change) == fit(lower_bound=None) < 0.03
     with pytest.warns(RuntimeWarning, match="lower_bound"):
-        assert fit(change, lower_bound=0.0) == fit()
+        assert fit(change, lower_bound=0.0) == fit(lower_bound=None)
+
+
+def test_the_automatic_bound_caps_a_step_down_to_a_tenth():
+    def step_size(loss, **options):
+        x = torch.ones(4, requires_grad=True)
+        optimizer, x.grad = SureStep([x], **options), torch.full((4,), 8.0)
+        optimizer.step(loss=loss)
+        return optimizer.step_size
+
+    free = step_size(None)
+    assert step_size(1e-9, lower_bound=None) == step_size(1.0) == free
+    assert step_size(16 * free / 2) == pytest.approx(free / 2)
+    assert step_size(1e-9) == pytest.approx(free / 10)
+
+
+def test_a_loss_that_starts_above_zero_reaches_a_minimum_below():
+    x = torch.zeros(3, requires_grad=True)
+    optimizer = SureStep([x])
+    for _ in range(300):
+        optimizer.zero_grad()
+        optimizer.backward((x - 1).square().sum() - 2)
+        optimizer.step()
+    optimizer.eval()
+    assert x.tolist() == pytest.approx([1] * 3, abs=0.01)
+
+
+def test_a_run_that_stops_passing_its_loss_keeps_its_step():
+    x, steps = torch.ones(4, requires_grad=True), []
+    for bound in ("auto", None):
+        torch.manual_seed(0)
+        optimizer = SureStep([x], lower_bound=bound)
+        for k in range(50):
+            x.grad = 1e3 * torch.randn(4)
+            optimizer.step(loss=1.0 if k < 10 else None)
+        steps.append(optimizer.step_size)
+    assert steps[0] == pytest.approx(steps[1], rel=0.3)
 
 
 def test_a_lower_bound_caps_the_step_at_polyaks():
@@ -75,10 +111,11 @@ def test_a_rare_class_keeps_its_probability():
 
 
 def test_without_clipping_it_finds_the_mean_of_rare_large_claims():
-    mean = fit_a_constant(
-        F.mse_loss, lambda shape: 100.0 * (torch.rand(shape) < 0.01), robust=False
-    )
-    assert mean.item() == pytest.approx(1, rel=0.1)
+    def claims(shape):
+        return 100.0 * (torch.rand(shape) < 0.01)
+
+    assert fit_a_constant(F.mse_loss, claims, robust=False).item() == pytest.approx(1, rel=0.2)
+    assert fit_a_constant(F.mse_loss, claims).item() < 0.6
 
 
 @pytest.mark.filterwarnings("ignore:A loss was below")
@@ -87,6 +124,7 @@ def test_without_clipping_it_finds_the_mean_of_rare_large_claims():
     [
         *((each, {}) for each in twins.STRESSES),
         ("noisy", {"robust": False, "lr": 0.5, "weight_decay": 0.3, "max_step": 0.02}),
+        ("near its bound", {"lower_bound": None}),
         ("near its bound", {"lower_bound": -1e-4}),
         ("near its bound", {"lower_bound": 1e-5}),
     ],

@@ -121,7 +121,7 @@ def test_the_kernels_build_for_an_h100_and_a_changing_lr_builds_no_more(monkeypa
     )
     x = torch.ones(3, dtype=torch.bfloat16, requires_grad=True)
     optimizer, counts = st.SureStep([x]), []
-    monkeypatch.setattr(optimizer._alarms, "check", lambda statistics: None)
+    monkeypatch.setattr(optimizer._alarms, "check", lambda statistics, muted: None)
     for lr in (1.0, 0.3, 0.0):
         x.grad, optimizer.param_groups[0]["lr"] = torch.ones_like(x), lr
         optimizer.step(loss=torch.tensor(lr))

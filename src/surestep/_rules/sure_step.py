@@ -8,13 +8,17 @@ With u the clipped gradient over its clip level, and d the direction, these word
 - the *lead* is <u, z - y>, as in `polyak`, and is negative in steady descent.
 """
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from surestep._core import Value
 from surestep._rules.arithmetic import TINY, at_least, at_most, clamp, or_else
 from surestep._rules.averaging import blend, recent_weight
 from surestep._rules.polyak import LARGEST_STEP, polyak_step
 from surestep._rules.updates import Follow, ScheduleFree
+
+Bound = Value | Literal["auto"] | None
+# It stands for a loss that was not given, and breaks the automatic bound.
+MISSING_LOSS = -1.0
 
 _DECAY = 0.99
 # Added to Adam's divisor. Gradients are divided by their clip level, so it has no units.
@@ -85,10 +89,10 @@ class SureStepRule(NamedTuple):
     momentum: float = 0.8
     # A gradient is clipped to this many peak norms.
     clip: float = 0.5
+    # The automatic bound of 0 is only a guess, so it leaves at least this share of a step.
+    least_share: float = 0.1
 
-    def plan(
-        self, old: Statistics, steps: Value, batch: Batch, bound: Value | None, robust: bool
-    ) -> Plan:
+    def plan(self, old: Statistics, steps: Value, batch: Batch, bound: Bound, robust: bool) -> Plan:
         t, norm = steps + 1, batch.squared_norm**0.5
         weight = (1 - _DECAY) / (1 - _DECAY**t)
         mean_norm, peak_norm, outlier = _track_norm(old, steps, norm, weight, robust)
@@ -118,6 +122,7 @@ class SureStepRule(NamedTuple):
         step = at_most(usual + earned, longest) * new.mean_count / count
 
         if bound is not None:
+            bound, share = (0.0, self.least_share) if isinstance(bound, str) else (bound, 0.0)
             # At a true bound the gradient would vanish. GRPO's loss is always at 0.
             at_bound = (new.mean_loss == bound) & (norm > 0)
             new = new._replace(below_bound=old.below_bound + ((batch.loss < bound) | at_bound))
@@ -126,7 +131,7 @@ class SureStepRule(NamedTuple):
             excess = new.mean_loss - bound + level * batch.lead
             cap = polyak_step(excess, level * power, level * new.mean_power)
             # A bound that has been broken tells nothing.
-            step = at_most(step, cap + LARGEST_STEP * (new.below_bound > 0))
+            step = clamp(cap + LARGEST_STEP * (new.below_bound > 0), share * step, step)
 
         scale = 1 / at_least(at_least(norm * robust, level), TINY)
         mean_weight = recent_weight(steps, 2 + self.recency / noise)

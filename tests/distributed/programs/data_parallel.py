@@ -90,6 +90,21 @@ def joined_batch():
             assert_matches(model, alone(make, range(20)))
 
 
+def muon():
+    def trained(wrap, rows, **options):
+        torch.manual_seed(0)
+        layers = nn.Linear(4, 6), nn.Tanh(), nn.Linear(6, 7), nn.Tanh(), nn.Linear(7, 1)
+        model = wrap(nn.Sequential(*layers).double())
+        optimizer = st.SureStep(model.parameters(), direction="muon", **options)
+        train(model, optimizer, range(10), rows)
+        optimizer.eval()
+        return model
+
+    expected = weights(trained(lambda model: model, slice(None), process_group=False))
+    for wrap in (DDP, sharded):
+        assert_matches(trained(wrap, OWN), expected)
+
+
 def one_all_reduce():
     runs = [(model := DDP(network()), make(model.parameters())) for make in OPTIMIZERS]
     for each in runs:

@@ -44,6 +44,11 @@ def test_a_clone_predicts_and_saves_as_a_plain_loop_does(job, optimizer):
     assert_same(torch.load(job.folder / "params.pt"), wanted.state_dict())
 
 
+def test_forgetting_the_callback_warns(job):
+    with pytest.warns(RuntimeWarning, match="skorch.SureStepCallback"):
+        regressor(job).set_params(callbacks=[]).fit(*table(job))
+
+
 def test_validation_uses_the_average_and_leaves_the_run_alone(job):
     x, y = table(job)
     net = regressor(job, train_split=predefined_split(Dataset(x, y)), max_epochs=2).fit(x, y)

@@ -2,10 +2,12 @@ import os
 import runpy
 import subprocess
 import sys
+import warnings
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import lightning
 import pytest
 import torch
 from accelerate import Accelerator
@@ -30,11 +32,29 @@ def test_four_micro_batches_equal_one_batch(job, run, optimizer, scaled, overflo
     assert_same(run(job), reference(job))
 
 
-@pytest.mark.parametrize("optimizer", [SPSSafe, partial(SureStep, lower_bound=None, robust=False)])
+@pytest.mark.parametrize("optimizer", [SPSSafe, SureStep])
 @pytest.mark.parametrize("run", TRAINERS)
 def test_outside_clipping_is_off_where_it_harms(job, run, optimizer):
     job = replace(job, optimizer=optimizer, clip=0.01)
     assert_same(run(job), reference(job))
+
+
+@pytest.mark.parametrize(
+    ("run", "adapter", "stand_in"),
+    [
+        (runs.in_lightning, "SureStepCallback", lightning.Callback),
+        (runs.in_hugging_face, "adapt_trainer", lambda trainer: None),
+    ],
+)
+def test_a_trainer_without_its_adapter_warns_once(job, monkeypatch, run, adapter, stand_in):
+    def warnings_of(job):
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            run(job)
+        return sum("Without its adapter" in str(each.message) for each in caught)
+
+    assert warnings_of(replace(job, optimizer=SureStep)) == 0
+    monkeypatch.setattr(runs, adapter, stand_in)
+    assert warnings_of(replace(job, optimizer=SureStep, folder=job.folder / "bare")) == 1
 
 
 @pytest.mark.parametrize("run", TRAINERS)

@@ -107,6 +107,8 @@ def test_sft_micro_batches_equal_one_batch(tmp_path):
     assert_same(*(flat(trainer.model) for trainer in trainers), rtol=1e-3, atol=1e-5)
 
 
+# The follower steps inside the trainer, which does not serve it.
+@pytest.mark.filterwarnings("ignore:Without its adapter")
 @pytest.mark.parametrize("host", [sft, grpo])
 def test_lora_ends_and_saves_where_a_loop_on_the_same_gradients_does(tmp_path, host):
     trainer = host(tmp_path, 2, peft_config=peft.LoraConfig(r=2, task_type="CAUSAL_LM"))

@@ -1,6 +1,7 @@
 """Warnings about a run, drawn from its statistics without waiting for the device."""
 
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -19,8 +20,8 @@ _ALARMS = {
     "below_bound": (1, BELOW_BOUND),
     "ceiling_hits": (
         2,
-        "The gradient seems to be clipped before step(). That shrinks the gradient but not the "
-        "loss, which inflates a Polyak step. Remove the clipping: this optimizer needs none.",
+        "The gradient seems to be clipped before step(). This optimizer sizes its step by the "
+        "gradient's norm, so that inflates the step. Remove the clipping: none is needed.",
     ),
 }
 
@@ -33,7 +34,8 @@ class Alarms:
         self._calls = 0
         self._copy: tuple[torch.Tensor, Any] | None = None
 
-    def check(self, statistics: dict[str, Value]) -> None:
+    def check(self, statistics: dict[str, Value], muted: Iterable[str]) -> None:
+        self._given.update(muted)
         values = [statistics[name] for name in _ALARMS]
         if isinstance(values[0], torch.Tensor):
             values = self._earlier(values)

@@ -1,6 +1,5 @@
 """The loss that belongs to the present gradient."""
 
-import warnings
 from typing import Any
 
 import torch
@@ -24,20 +23,6 @@ def one_number(loss: Any) -> Value:
     if hasattr(loss, "full_tensor"):
         loss = loss.full_tensor()
     return loss.detach().reshape(()).to(torch.promote_types(loss.dtype, torch.float32))
-
-
-def check_closure(closure: Any) -> None:
-    """Warn of Lightning's closure, which under accumulation returns only a part of the loss."""
-    if (
-        "lightning"
-        in str(getattr(getattr(closure, "func", closure), "__module__", "")).split(".")[0]
-    ):
-        warnings.warn(
-            "Add surestep.torch.lightning.SureStepCallback() to the Trainer. Without it the loss "
-            "is wrong under accumulation, and validation does not use the averaged weights.",
-            RuntimeWarning,
-            stacklevel=2,
-        )
 
 
 class Recorder:

@@ -8,11 +8,13 @@ import torch
 import torch.distributed as dist
 
 from surestep._core import Ranks, Value
+from surestep._rules.sure_step import MISSING_LOSS
 from surestep.torch._guards.alarms import Alarms
 from surestep.torch._guards.capture import check_capture
 from surestep.torch._guards.edits import restart_held
+from surestep.torch._guards.hosts import warn_of_a_bare_trainer
 from surestep.torch._guards.rates import RateWatch
-from surestep.torch._guards.recorder import NO_LOSS, Recorder, check_closure, one_number
+from surestep.torch._guards.recorder import NO_LOSS, Recorder, one_number
 from surestep.torch._guards.sharding import check_sharding
 from surestep.torch._optimizers.groups import GROUP_OPTIONS, check_options, is_stopped
 from surestep.torch._runtime import checkpoint
@@ -33,9 +35,9 @@ class Optimizer(torch.optim.Optimizer):
     _buffers: ClassVar[tuple[str, ...]] = ()
     _own_statistics: ClassVar[tuple[str, ...]] = ()
     _watches_weights: ClassVar[bool] = False
-    # Options that may be None here, though not in other methods.
-    _optional: ClassVar[tuple[str, ...]] = ()
-    _sharding_checked = _in_a_graph = False
+    # Values that an option may have here, though not in other methods.
+    _special_values: ClassVar[Group] = {}
+    _sharding_checked = _host_checked = _in_a_graph = False
 
     def __init__(
         self, params: Params, group: ProcessGroup, lr: float, weight_decay: float, **options: Any
@@ -61,7 +63,7 @@ class Optimizer(torch.optim.Optimizer):
         self._recorder, self._alarms = Recorder(), Alarms()
 
     def add_param_group(self, param_group: Group) -> None:
-        check_options(type(self).__name__, param_group, self.defaults, self._optional)
+        check_options(type(self).__name__, param_group, self.defaults, self._special_values)
         for name in self.defaults.keys() - GROUP_OPTIONS:
             if self.param_groups and name not in param_group:
                 param_group[name] = self.param_groups[0].get(name)
@@ -106,10 +108,7 @@ class Optimizer(torch.optim.Optimizer):
             self.train()
             with torch.enable_grad():
                 returned = closure()
-        recorded = self._recorder.take()
-        if loss is None and recorded is None and self._needs_loss:
-            check_closure(closure)
-        self._step(loss, recorded, returned)
+        self._step(loss, self._recorder.take(), returned)
         return returned
 
     def train(self) -> None:
@@ -208,14 +207,18 @@ class Optimizer(torch.optim.Optimizer):
         buckets = Buckets(self, needs, last_device)
         restart_held(self.param_groups, self.state, buckets)
         with opened(self._statistics, buckets.scalars):
-            self._advance(buckets, buckets.scalars.of(0.0 if loss is None else one_number(loss)))
+            loss = MISSING_LOSS if loss is None else one_number(loss)
+            self._advance(buckets, buckets.scalars.of(loss))
         if not captured:
-            self._alarms.check(self._statistics)
+            self._alarms.check(self._statistics, muted=() if self._needs_loss else ("below_bound",))
 
     def _check_setup(self) -> None:
         if not self._sharding_checked:
             ranks = Ranks.of(self._process_group)
             self._sharding_checked = check_sharding(self.param_groups, ranks)
+        if not self._host_checked and (self._needs_loss or self._watches_weights):
+            self._host_checked = True
+            warn_of_a_bare_trainer()
         self._rates.check(self.param_groups)
 
     def _across_ranks(self, buckets: Buckets, *values: Value) -> list[Value]:

@@ -20,11 +20,11 @@ def is_stopped(group: Group) -> bool:
     return getattr(group["lr"], "is_cpu", True) and not group["lr"]
 
 
-def check_options(owner: str, group: Group, defaults: Group, optional: tuple[str, ...]) -> None:
+def check_options(owner: str, group: Group, defaults: Group, special: Group) -> None:
     options = defaults | group
     check_number("lr", float(options["lr"]))
     for name in defaults:
-        if options[name] is not None or name not in optional:
+        if options[name] not in special.get(name, ()):
             check_parameter(name, options[name])
     for name in _FOREIGN_OPTIONS:
         if group.get(name) and name not in defaults:

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch.distributed.tensor import DTensor
@@ -33,7 +33,7 @@ _LARGE_TABLE = 500_000
 
 
 class SureStep(AveragingOptimizer, PolyakOptimizer):
-    """Needs no learning rate, schedule, run length or loss. Evaluate and save after `eval()`.
+    """Needs no learning rate, schedule or run length. Evaluate and save after `eval()`.
 
     It steps along clipped, scaled gradients, by a length that their noise sets, and averages as
     Schedule-Free does. It is surestep's own, and has no theorem. It keeps two tensors for each
@@ -44,9 +44,10 @@ class SureStep(AveragingOptimizer, PolyakOptimizer):
     direction : "adam" or "muon"
         "muon" orthogonalizes the steps of hidden matrices, which it tells from embeddings and
         heads by their place, shape and name. A group's own `direction` overrides that choice.
-    lower_bound : float, optional
-        A value that no batch's loss goes under. It caps the step at Polyak's, for which `step`
-        needs the loss. It is dropped if broken.
+    lower_bound : "auto", float or None
+        A value that no batch's loss goes under, which caps the step at Polyak's. It is dropped if
+        broken. "auto" tries 0 if `step` is given the loss, which protects pretrained weights. With
+        a number `step` needs the loss, and with None it ignores it.
     robust : bool
         Whether to clip gradients. Pass False if rare huge ones are the signal, as when fitting the
         mean of insurance claims.
@@ -67,14 +68,14 @@ class SureStep(AveragingOptimizer, PolyakOptimizer):
     ...     optimizer.zero_grad()
     ...     loss = (model(torch.ones(1)) - 100).square().sum()
     ...     loss.backward()
-    ...     optimizer.step()
+    ...     optimizer.step(loss=loss)
     >>> optimizer.eval()
     >>> round(model(torch.ones(1)).item())
     100
     """
 
     _buffers = ("z", "square")
-    _optional = ("lower_bound",)
+    _special_values: ClassVar[Group] = {"lower_bound": (None, "auto")}
     _rule = SureStepRule()
     _own_statistics = (*_MEANS, *_SUMS)
     # Whether the last pass's sums cover only this rank's shards.
@@ -85,7 +86,7 @@ class SureStep(AveragingOptimizer, PolyakOptimizer):
         params: Params,
         *,
         direction: Literal["adam", "muon"] = "adam",
-        lower_bound: float | None = None,
+        lower_bound: float | Literal["auto"] | None = "auto",
         robust: bool = True,
         lr: float = 1.0,
         weight_decay: float = 0.0,
@@ -113,7 +114,7 @@ class SureStep(AveragingOptimizer, PolyakOptimizer):
 
     @property
     def _needs_loss(self) -> bool:
-        return self._option("lower_bound") is not None
+        return self._option("lower_bound") not in self._special_values["lower_bound"]
 
     def state_dict(self) -> dict[str, Any]:
         state_dict = super().state_dict()

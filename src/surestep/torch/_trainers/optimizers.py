@@ -5,19 +5,20 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from surestep.torch._optimizers.base import Optimizer
+from surestep.torch._optimizers.polyak import PolyakOptimizer
 
 
 def ours(optimizers: Iterable[Any]) -> list[Optimizer]:
-    return [optimizer for optimizer in optimizers if isinstance(optimizer, Optimizer)]
+    """Return the surestep optimizers, and tell them that an adapter serves them."""
+    found = [optimizer for optimizer in optimizers if isinstance(optimizer, Optimizer)]
+    for optimizer in found:
+        optimizer._host_checked = True
+    return found
 
 
 def clipping_harms(optimizer: Optimizer) -> bool:
-    """Clipping shrinks the gradient but not the loss, which inflates a Polyak step.
-
-    It also brings back the bias that `robust=False` is there to avoid.
-    """
-    options = optimizer.param_groups[0]
-    return options.get("lower_bound") is not None or not options.get("robust", True)
+    """These size their steps by the gradient's norm, which clipping would falsify."""
+    return isinstance(optimizer, PolyakOptimizer)
 
 
 @contextmanager
