@@ -9,7 +9,11 @@ import torch
 from surestep.torch import SureStep
 
 # SureStep, and any with another rule that a benchmark adds.
-VARIANTS = {"SureStep": SureStep, "SureStep, muon": functools.partial(SureStep, direction="muon")}
+VARIANTS = {
+    "SureStep": SureStep,
+    "SureStep, no loss": functools.partial(SureStep, lower_bound=None),
+    "SureStep, muon": functools.partial(SureStep, direction="muon"),
+}
 
 
 class Scheduled:
@@ -22,7 +26,7 @@ class Scheduled:
         schedulers = [torch.optim.lr_scheduler.LambdaLR(each, factor) for each in optimizers]
         self._parts, self._clipped = [*optimizers, *schedulers], clipped
 
-    def step(self):
+    def step(self, closure):
         if self._clipped:
             torch.nn.utils.clip_grad_norm_(self._clipped, 1.0)
         for part in self._parts:

@@ -34,8 +34,8 @@ def train(task, name, rate, seed, device="cpu", deadline=math.inf, saved=None):
     for k in range(first, task.steps):
         task.before_step(model, k / task.steps)
         model.zero_grad()
-        next(losses).backward()
-        optimizer.step()
+        (loss := next(losses)).backward()
+        optimizer.step(loss.detach)
         # A game has its environment's state besides, and takes only seconds.
         if time.monotonic() > deadline and not task.is_reward:
             state = {"model": model.state_dict(), "optimizer": optimizer.state_dict()}

@@ -26,6 +26,7 @@ REMOVALS = {
     "no limit from the weights' norm": SureStepRule(longest_share=1e30),
     "averaging with weights of t": SureStepRule(recency=0.0),
     "no momentum": SureStepRule(momentum=0.01),
+    "no automatic bound": SureStepRule(least_share=1.0),
     "no clipping": SureStepRule(clip=1e4),
 }
 

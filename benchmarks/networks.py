@@ -7,11 +7,17 @@ Prints a table of test scores and draws them beside the log. A run that is stopp
 
 import numpy as np
 from matplotlib.figure import Figure
-from network_tasks import DEVELOPMENT, SLOW, TRANSFORMERS, UNSEEN
+from network_tasks import SETS, SLOW, TRANSFORMERS
 from network_training import Runs
 
 SEEDS = (0, 1, 2)
-COLUMNS = ("SureStep", "Schedule-Free", "Prodigy", "SureStep, muon", "Muon")
+UNTUNED = ("SureStep", "Schedule-Free", "Prodigy")
+COLUMNS = ("SureStep", "SureStep, no loss", *UNTUNED[1:], "SureStep, muon", "Muon")
+
+
+def entrants(task):
+    without_loss = () if task in SETS["development"] else ("SureStep, no loss",)
+    return *UNTUNED, *without_loss, *(COLUMNS[-2:] if task in TRANSFORMERS else ())
 
 
 def compare(runs, task):
@@ -23,20 +29,20 @@ def compare(runs, task):
         return np.array([runs.scores(task, name, rate, seed)[1] for seed in seeds])
 
     swept, ratios = test_scores("AdamW").mean(), {}
-    for name in COLUMNS if task in TRANSFORMERS else COLUMNS[:3]:
+    for name in entrants(task):
         scores = test_scores(name)
         ratios[name] = runs.ratio(task, np.array([scores.mean(), *scores]), swept)
     return runs.best_rate(task), swept, ratios
 
 
 def label(task):
-    return task.replace("_", " ") + " (unseen)" * (task in UNSEEN)
+    return task.replace("_", " ")
 
 
 def draw(results, path, largest=1.5):
     figure = Figure(figsize=(8.5, 1.6 + 0.3 * len(results)), dpi=100, layout="constrained")
     axes = figure.subplots()
-    for k, name in enumerate(COLUMNS[:3]):
+    for k, name in enumerate(UNTUNED):
         ratios = [np.minimum(each[name], largest) for *_, each in results.values()]
         rows = np.arange(len(results)) + 0.22 * (k - 1)
         axes.hlines(rows, list(map(min, ratios)), list(map(max, ratios)), f"C{k}")
@@ -53,12 +59,14 @@ def draw(results, path, largest=1.5):
 
 def main():
     runs, results = Runs(__doc__), {}
-    print(f"| task | weights | steps | best rate | AdamW | {' | '.join(COLUMNS)} |")
-    print("|---|" + "--:|" * (len(COLUMNS) + 4))
-    for task in runs.options.tasks or UNSEEN | DEVELOPMENT:
+    print(f"| set | task | weights | steps | best rate | AdamW | {' | '.join(COLUMNS)} |")
+    print("|---|---|" + "--:|" * (len(COLUMNS) + 4))
+    sets = {task: title for title, tasks in SETS.items() for task in tasks}
+    for task in runs.options.tasks or sets:
         rate, swept, ratios = results[task] = compare(runs, task)
         size = sum(p.numel() for p in runs.task(task).model().parameters() if p.requires_grad)
         cells = [
+            sets.get(task, "large"),
             label(task),
             f"{size:,}",
             f"{runs.task(task).steps:,}",

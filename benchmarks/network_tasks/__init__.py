@@ -3,7 +3,7 @@
 from network_tasks import policies, pretrained, representations, supervised, transformers
 from network_tasks.data import Sources
 
-__all__ = ["DEVELOPMENT", "LARGE", "SLOW", "TASKS", "TRANSFORMERS", "UNSEEN", "Sources"]
+__all__ = ["LARGE", "SETS", "SLOW", "TASKS", "TRANSFORMERS", "Sources"]
 
 
 def named(*makers):
@@ -20,21 +20,27 @@ DEVELOPMENT = named(
     *(representations.contrastive_fashion, representations.film_ratings),
     *(supervised.narrow_houses, supervised.large_batch_images, supervised.long_noisy_labels),
 )
-# No choice in SureStep was made by looking at these.
-UNSEEN = named(
+# The automatic lower bound is the one choice that was made after looking at these.
+SEEN_ONCE = named(
     *(pretrained.bert_full, pretrained.bert_lora, pretrained.unfreezing_fashion),
     *(policies.ppo_relu, policies.grpo_sorting, representations.diffusion),
     *(representations.contrastive_cifar, representations.lecture_ratings),
     *(supervised.narrow_flights, supervised.large_batch_text, supervised.long_houses),
     *(transformers.message_transformer, transformers.fashion_transformer),
 )
+# No choice in SureStep was made by looking at these.
+UNSEEN = named(
+    *(pretrained.gpt2_messages, pretrained.dino_full, pretrained.dino_lora),
+    *(policies.grpo_anchored, supervised.cifar_mlp),
+)
+SETS = {"unseen": UNSEEN, "seen once": SEEN_ONCE, "development": DEVELOPMENT}
 # For a GPU.
 LARGE = named(transformers.large_gpt, supervised.large_resnet, transformers.large_vit)
-TASKS = DEVELOPMENT | UNSEEN | LARGE
+TASKS = UNSEEN | SEEN_ONCE | DEVELOPMENT | LARGE
 # These get one seed.
 SLOW = [
     *("gpt2_full", "gpt2_lora", "bert_full", "bert_lora", "unfreezing_cifar", "unfreezing_fashion"),
-    *("wide_transformer", "cifar_resnet", *LARGE),
+    *("gpt2_messages", "dino_full", "dino_lora", "wide_transformer", "cifar_resnet", *LARGE),
 ]
 # Muon runs on these.
 TRANSFORMERS = [name for name in TASKS if name.endswith(("transformer", "gpt", "vit"))]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch.nn import functional as F
 
 from surestep._experiments.networks import cifar
 
@@ -29,6 +30,16 @@ def fashion(sources):
         (read(f"{part}-images-idx3", 16).view(-1, 784) / 255, read(f"{part}-labels-idx1", 8).long())
         for part in ("train", "t10k")
     ]
+
+
+def coloured_fashion(sources):
+    """Return Fashion-MNIST in the form of CIFAR's images."""
+
+    def coloured(images):
+        pixels = F.pad((255 * images).byte().view(-1, 1, 28, 28), (2, 2, 2, 2))
+        return pixels.expand(-1, 3, -1, -1)
+
+    return [(coloured(images), labels) for images, labels in fashion(sources)]
 
 
 @functools.cache

@@ -1,5 +1,7 @@
 """Reinforcement learning, where the loss says nothing of progress."""
 
+import math
+
 import torch
 from torch import nn
 from torch.distributions import Categorical
@@ -63,6 +65,28 @@ def grpo_sorting(sources):
         return play(model, 4000)[2].mean().item()
 
     return Game(lambda: Reader(10), losses, reward, 600, 1e-2)
+
+
+def grpo_anchored(sources):
+    """Repeat six digits backwards. A penalty for leaving the uniform policy is the whole loss."""
+
+    def play(model, count):
+        digits = torch.randint(8, (count, 6))
+        choice = Categorical(logits=model(digits))
+        answers = choice.sample((8,))
+        return choice, answers, (answers == digits.flip(1)).float().mean(2)
+
+    def losses(model, generator):
+        while True:
+            choice, answers, rewards = play(model, 32)
+            penalty = 0.004 * (math.log(8) - choice.entropy().mean())
+            advantages = (rewards - rewards.mean(0))[..., None]
+            yield surrogate(choice.log_prob(answers), advantages) + penalty
+
+    def reward(model):
+        return play(model, 4000)[2].mean().item()
+
+    return Game(lambda: Reader(8), losses, reward, 600, 1e-2)
 
 
 def cart_poles(count):

@@ -6,12 +6,12 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from network_tasks.data import cifar10, fashion, first, messages, shakespeare
+from network_tasks.data import cifar10, coloured_fashion, first, messages, shakespeare
 from network_tasks.task import Task, split
 from surestep._experiments.networks import cifar
 
 
-def text_model(kind, name, **options):
+def hub_model(kind, name, **options):
     import transformers
 
     transformers.logging.set_verbosity_error()
@@ -21,12 +21,12 @@ def text_model(kind, name, **options):
 
 def fine_tuning(sources):
     name, (labels, texts) = "sentence-transformers/all-MiniLM-L6-v2", messages(sources)
-    tokenizer = text_model("AutoTokenizer", name)
+    tokenizer = hub_model("AutoTokenizer", name)
 
     class Classifier(nn.Module):
         def __init__(self):
             super().__init__()
-            self.inner = text_model("AutoModelForSequenceClassification", name, num_labels=2)
+            self.inner = hub_model("AutoModelForSequenceClassification", name, num_labels=2)
             self.inner.get_input_embeddings().requires_grad_(False)
 
         def forward(self, tokens):
@@ -34,6 +34,13 @@ def fine_tuning(sources):
 
     tokens = tokenizer(texts, padding="max_length", truncation=True, max_length=16)["input_ids"]
     return Task(Classifier, *split((torch.tensor(tokens), labels), 1600), 100, 8, 1e-4)
+
+
+def with_lora(model, adapted):
+    import peft
+
+    options = {"target_modules": adapted, "fan_in_fan_out": "c_attn" in adapted}
+    return peft.get_peft_model(model, peft.LoraConfig(r=8, lora_alpha=16, **options))
 
 
 class LanguageModel(nn.Module):
@@ -48,20 +55,17 @@ class LanguageModel(nn.Module):
         if head.bias is not None:
             head.bias = nn.Parameter(head.bias[vocabulary].detach())
         if adapted:
-            import peft
-
-            options = {"target_modules": adapted, "fan_in_fan_out": "c_attn" in adapted}
-            self.inner = peft.get_peft_model(inner, peft.LoraConfig(r=8, lora_alpha=16, **options))
+            self.inner = with_lora(inner, adapted)
 
     def forward(self, tokens):
         return self.inner(input_ids=tokens).logits.transpose(1, 2)
 
 
-def gpt2_task(sources, rate, adapted=None):
+def gpt2_task(text, rate, adapted=None):
     name = "distilbert/distilgpt2"
-    tokens = text_model("AutoTokenizer", name)(shakespeare(sources)[:60_000])["input_ids"]
+    tokens = hub_model("AutoTokenizer", name)(text[:60_000])["input_ids"]
     vocabulary, codes = torch.tensor(tokens).unique(return_inverse=True)
-    windows, pretrained = codes.unfold(0, 33, 32), text_model("AutoModelForCausalLM", name)
+    windows, pretrained = codes.unfold(0, 33, 32), hub_model("AutoModelForCausalLM", name)
     data = split((windows[:, :-1], windows[:, 1:]), 80)
     return Task(lambda: LanguageModel(pretrained, vocabulary, adapted), *data, 80, 2, rate)
 
@@ -69,7 +73,7 @@ def gpt2_task(sources, rate, adapted=None):
 def bert_task(sources, rate, adapted=None):
     """Fill in the masked words of text messages."""
     name = "distilbert/distilbert-base-uncased"
-    tokenizer = text_model("AutoTokenizer", name)
+    tokenizer = hub_model("AutoTokenizer", name)
     tokens = tokenizer(" ".join(messages(sources)[1][:900]), add_special_tokens=False)["input_ids"]
     special = [tokenizer.mask_token_id, tokenizer.cls_token_id, tokenizer.sep_token_id]
     vocabulary, codes = torch.tensor(special + tokens).unique(return_inverse=True)
@@ -78,16 +82,20 @@ def bert_task(sources, rate, adapted=None):
     hidden = (torch.arange(30) + torch.arange(len(words))[:, None]) % 5 == 0
     inputs = F.pad(F.pad(words.where(~hidden, mask), (1, 0), value=start), (0, 1), value=end)
     data = split((inputs, F.pad(words.where(hidden, -100), (1, 1), value=-100)), 120)
-    pretrained = text_model("AutoModelForMaskedLM", name)
+    pretrained = hub_model("AutoModelForMaskedLM", name)
     return Task(lambda: LanguageModel(pretrained, vocabulary, adapted), *data, 80, 2, rate)
 
 
 def gpt2_full(sources):
-    return gpt2_task(sources, 1e-4)
+    return gpt2_task(shakespeare(sources), 1e-4)
+
+
+def gpt2_messages(sources):
+    return gpt2_task("\n".join(messages(sources)[1]), 1e-4)
 
 
 def gpt2_lora(sources):
-    return gpt2_task(sources, 3e-3, ["c_attn", "c_fc"])
+    return gpt2_task(shakespeare(sources), 3e-3, ["c_attn", "c_fc"])
 
 
 def bert_full(sources):
@@ -96,6 +104,29 @@ def bert_full(sources):
 
 def bert_lora(sources):
     return bert_task(sources, 3e-3, ["q_lin", "v_lin"])
+
+
+class Dino(nn.Module):
+    """A new head on DINOv2, which sees images of 3 x 3 patches."""
+
+    def __init__(self, adapted=None):
+        super().__init__()
+        inner = hub_model("AutoModel", "facebook/dinov2-small")
+        self.inner, self.head = with_lora(inner, adapted) if adapted else inner, nn.Linear(384, 10)
+
+    def forward(self, pixels):
+        images = F.interpolate(cifar.normalized(pixels), 42, mode="bilinear")
+        return self.head(self.inner(pixel_values=images).pooler_output)
+
+
+def dino_full(sources):
+    train, test = cifar10(sources)
+    return Task(Dino, train, first(1000, test), 100, 8, 3e-5)
+
+
+def dino_lora(sources):
+    train, test = coloured_fashion(sources)
+    return Task(lambda: Dino("all-linear"), train, first(1000, test), 100, 8, 1e-3)
 
 
 class Block(nn.Module):
@@ -158,9 +189,4 @@ def unfreezing_cifar(sources):
 
 
 def unfreezing_fashion(sources):
-    def coloured(images, labels):
-        pixels = F.pad((255 * images).byte().view(-1, 1, 28, 28), (2, 2, 2, 2))
-        return pixels.expand(-1, 3, -1, -1), labels
-
-    parts = (coloured(*part) for part in fashion(sources))
-    return unfreezing(*parts, {"fc": 0, "layer4": 0.25, "": 0.5})
+    return unfreezing(*coloured_fashion(sources), {"fc": 0, "layer4": 0.25, "": 0.5})

@@ -68,6 +68,14 @@ def cifar_resnet(sources):
     return Task(lambda: Normalized(resnet(8, 10)), *data, 400, 32, 1e-2, prepare=cropped)
 
 
+def cifar_mlp(sources):
+    def model():
+        layers = perceptron(192, 256, 256, 10, activation=nn.GELU)
+        return Normalized(nn.AvgPool2d(4), nn.Flatten(), layers)
+
+    return Task(model, *cifar10(sources), 1200, 64, 3e-3)
+
+
 def large_resnet(sources):
     """ResNet-20 for 100 epochs, as in the Polyak paper."""
     data = cifar10(sources)

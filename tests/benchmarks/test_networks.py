@@ -1,15 +1,15 @@
-"""Every task and optimizer of the network benchmarks, for two steps on generated data."""
+"""The network benchmarks, for two steps on generated data. Tasks that download are left out."""
 
 import gzip
 import io
 import json
 import sys
 import tarfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
-import transformers
 from PIL import Image
 
 
@@ -24,14 +24,17 @@ def importable_benchmarks(monkeypatch):
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder, rng = tmp_path_factory.mktemp("data"), np.random.default_rng(0)
-    files = {"tinyshakespeare.txt": rng.bytes(999), "sms_spam.tsv": b"ham\ta b\nspam\tb b\n" * 9}
+    files = {
+        "tinyshakespeare.txt": b"to be or not " * 99,
+        "sms_spam.tsv": b"ham\ta b\nspam\tb b\n" * 99,
+    }
     for part in ("train", "t10k"):
         files[f"{part}-images-idx3-ubyte"] = rng.bytes(16 + 20 * 784)
         files[f"{part}-labels-idx1-ubyte"] = bytes(8) + bytes(range(10)) * 2
     for name, content in files.items():
         (folder / f"{name}.gz").write_bytes(gzip.compress(content))
     (folder / "matrices").mkdir()
-    for name in ("flights", "diamonds"):
+    for name in ("flights", "diamonds", "california"):
         # Enough rows that the held-out ones have some rare events.
         np.savez(folder / "matrices" / name, X=rng.normal(size=(4000, 3)), y=rng.normal(size=4000))
     with tarfile.open(folder / "cifar10_jpeg.tar.gz", "w:gz") as archive:
@@ -40,21 +43,13 @@ def folder(tmp_path_factory):
             member = tarfile.TarInfo(name)
             member.size = picture.tell()
             archive.addfile(member, io.BytesIO(picture.getvalue()))
-    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "a", "b"]
-    transformers.BertTokenizer({word: k for k, word in enumerate(words)}).save_pretrained(
-        folder / "text"
-    )
-    config = transformers.BertConfig(
-        vocab_size=7, hidden_size=12, num_hidden_layers=1, intermediate_size=8
-    )
-    transformers.BertModel(config).save_pretrained(folder / "text")
     return folder
 
 
 @pytest.fixture
 def run(folder, monkeypatch, capsys):
     def run(main, *tasks):
-        options = f"--fashion={folder}", f"--text-model={folder}/text", f"--log={folder}/log.jsonl"
+        options = f"--fashion={folder}", f"--log={folder}/log.jsonl"
         monkeypatch.setattr(sys, "argv", ["", str(folder), *options, "--steps=2", *tasks])
         main()
         return capsys.readouterr().out.splitlines()[2:]
@@ -63,50 +58,67 @@ def run(folder, monkeypatch, capsys):
 
 
 def logged(folder, task, name):
-    """The runs with no variation: each one's key, and its validation and test loss."""
+    """Map each rate and seed to the validation and the test score."""
     lines = map(json.loads, (folder / "log.jsonl").read_text().splitlines())
-    plain = (line for line in lines if line["run"][4:] == [0, {"steps": 2}])
-    return [(line["run"], line["losses"]) for line in plain if line["run"][:2] == [task, name]]
+    return {
+        tuple(each["run"][2:4]): each["scores"] for each in lines if each["run"][:2] == [task, name]
+    }
+
+
+def test_every_task_takes_steps(folder):
+    from network_tasks import LARGE, TASKS, Sources
+    from network_training import train
+
+    for name, make in TASKS.items():
+        downloads = make.__module__.endswith("pretrained") or name.endswith("ratings")
+        if not (downloads or name.startswith("ppo") or name in LARGE):
+            task = replace(make(Sources(folder, folder)), steps=2)
+            assert np.isfinite(train(task, "SureStep", None, 0)).all(), name
 
 
 def test_the_comparison_runs_and_resumes(run, folder, monkeypatch):
     import networks
 
     monkeypatch.setattr(networks, "SEEDS", (0, 1))
-    rows = run(networks.main)
-    assert len(rows) == len(networks.TASKS)
-    for task, row in zip(networks.TASKS, rows, strict=True):
-        _, _, rate, *_, ratio, _ = row.split("|")
-        swept = {run[2]: losses for run, losses in logged(folder, task, "AdamW") if run[3] == 0}
-        assert float(rate) == min(sorted(swept), key=lambda rate: swept[rate][0])
-        theirs = [
-            losses[1] for run, losses in logged(folder, task, "AdamW") if run[2] == float(rate)
-        ]
-        ours = [losses[1] for _, losses in logged(folder, task, "SureStep")]
-        assert float(ratio) == pytest.approx(np.mean(ours) / np.mean(theirs), abs=5e-4)
+    tasks = "--tasks", "diamond_prices", "message_transformer"
+    rows = run(networks.main, *tasks)
+    for task, row in zip(tasks[1:], rows, strict=True):
+        rate, _, ratio = map(float, row.split("|")[5:8])
+        theirs = logged(folder, task, "AdamW")
+        swept = {rate: scores[0] for (rate, seed), scores in theirs.items() if seed == 0}
+        assert rate == min(sorted(swept), key=swept.get)
+        ours = sum(scores[1] for scores in logged(folder, task, "SureStep").values())
+        assert ratio == pytest.approx(ours / (theirs[rate, 0][1] + theirs[rate, 1][1]), abs=5e-4)
     assert (folder / "log.png").stat().st_size > 10_000
     monkeypatch.delattr("network_training.train")
-    assert run(networks.main) == rows
+    assert run(networks.main, *tasks) == rows
+
+
+@pytest.mark.parametrize(("name", "rate"), [("SureStep", None), ("AdamW", 0.01)])
+def test_a_run_in_pieces_ends_where_a_whole_one_does(folder, name, rate):
+    from network_tasks import TASKS, Sources
+    from network_training import OutOfTime, train
+
+    task = replace(TASKS["diamond_prices"](Sources(folder, folder)), steps=5)
+    with pytest.raises(OutOfTime) as stop:
+        train(task, name, rate, 0, deadline=0)
+    assert train(task, name, rate, 0, saved=stop.value.args[0]) == train(task, name, rate, 0)
 
 
 def test_the_variations_run(run, folder):
     import network_variations as variations
 
     rows = run(variations.main, "--tasks", "diamond_prices")
-    ratios = {row.split("|")[1].strip(): row.split("|")[2] for row in rows if "|" in row}
-    assert ratios.keys() >= {*variations.SETTINGS, *variations.REMOVALS}
+    ratios = {row.split("|")[1].strip(): float(row.split("|")[2]) for row in rows}
+    assert ratios.keys() == {"SureStep", *variations.REMOVALS}
 
-    def first_loss(name):
-        return logged(folder, "diamond_prices", name)[0][1][0]
+    def loss(name):
+        return logged(folder, "diamond_prices", name)[None, 0][0]
 
-    swept = min(
-        losses[0] for run, losses in logged(folder, "diamond_prices", "AdamW") if not run[3]
-    )
-    assert float(ratios["SureStep"]) == pytest.approx(first_loss("SureStep") / swept, abs=5e-3)
-    # Two steps are enough for these to show, and the descent has earned no credit yet.
-    for removal in ("no warm-up", "no fading limit"):
-        assert first_loss(f"SureStep, {removal}") != first_loss("SureStep")
-    assert first_loss("SureStep, no credit for descent") == first_loss("SureStep")
+    sweep = logged(folder, "diamond_prices", "AdamW")
+    swept = min(scores[0] for (_, seed), scores in sweep.items() if seed == 0)
+    assert ratios["SureStep"] == pytest.approx(loss("SureStep") / swept, abs=5e-3)
+    assert loss("SureStep, no warm-up") != loss("SureStep")
 
 
 def test_the_game_makes_progress(monkeypatch):
