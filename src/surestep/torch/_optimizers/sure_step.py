@@ -66,9 +66,8 @@ class SureStep(AveragingOptimizer, PolyakOptimizer):
     >>> optimizer = SureStep(model.parameters())
     >>> for _ in range(300):
     ...     optimizer.zero_grad()
-    ...     loss = (model(torch.ones(1)) - 100).square().sum()
-    ...     loss.backward()
-    ...     optimizer.step(loss=loss)
+    ...     optimizer.backward((model(torch.ones(1)) - 100).square().sum())
+    ...     optimizer.step()
     >>> optimizer.eval()
     >>> round(model(torch.ones(1)).item())
     100
