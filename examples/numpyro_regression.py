@@ -21,7 +21,7 @@ def model(x, y):
 
 
 guide = AutoNormal(model)
-svi = SVI(model, guide, surestep.optax.sure_step(), Trace_ELBO())
+svi = SVI(model, guide, surestep.optax.sure_step(lower_bound=None), Trace_ELBO())
 result = svi.run(jax.random.key(0), 5000, x, y, progress_bar=False)
 
 # result.params are the training weights. The optimizer's are unconstrained, so average those.

@@ -121,6 +121,12 @@ def test_half_precision_weights_are_the_rounded_path_of_single_ones(name, dtype)
     np.testing.assert_array_equal(half, single.astype(dtype), strict=True)
 
 
+def test_subnormal_half_precision_weights_are_not_disturbed():
+    tx, x = so.sps_safe(), np.float16([1e-5, 3e-5])
+    updates, state = jax.jit(tx.update)(0 * x, tx.init(x), x, value=1.0)
+    assert updates.tolist() == state.remainders.tolist() == [0, 0]
+
+
 @two_optimizers
 @pytest.mark.usefixtures("double")
 def test_accumulation_equals_one_large_batch_and_outlives_a_bad_one(make):
@@ -137,8 +143,8 @@ def test_sure_step_works_under_optaxs_wrappers():
     def result(tx, batches=BATCHES[:8]):
         return so.eval_params(*train(tx, batches)[::-1])
 
-    plain, only_kernel = result(so.sure_step()), {"kernel": True, "rest": False}
-    assert_same(result(optax.MultiSteps(so.sure_step(), 2), BATCHES[:8].reshape(16, 4, 4)), plain)
+    tx, only_kernel = so.sure_step(lower_bound=None), {"kernel": True, "rest": False}
+    assert_same(result(optax.MultiSteps(tx, 2), BATCHES[:8].reshape(16, 4, 4)), result(tx))
     frozen = optax.masked(optax.set_to_zero(), {"kernel": False, "rest": True})
     masked = result(optax.chain(frozen, optax.masked(so.sure_step(), only_kernel)))
     parts = {True: so.sure_step(), False: optax.set_to_zero(), 2: so.sps_safe()}

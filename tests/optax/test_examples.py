@@ -13,7 +13,7 @@ def test_the_flax_classifier_learns_and_gets_the_averaged_weights():
     names = runpy.run_path(str(EXAMPLES / "flax_classifier.py"))
     assert names["accuracy"] > 0.95
     nnx, model = names["nnx"], names["model"]
-    state, params = nnx.as_pure((names["optimizer"].opt_state, nnx.state(model)))
+    state, params = names["optimizer"].opt_state, nnx.as_pure(nnx.state(model))
     averaged = names["averaged"].layers[0].kernel[...]
     np.testing.assert_array_equal(averaged, so.eval_params(state, params)["layers"][0]["kernel"])
     assert (averaged != model.layers[0].kernel[...]).any()

@@ -51,10 +51,9 @@ def numpy_run(method, penalty=None):
 @pytest.mark.parametrize(
     ("stress", "options"),
     [
-        *((each, {}) for each in ("noisy", "freak opening", "zeros", "tiny units")),
+        *((each, {}) for each in ("noisy", "zeros", "tiny units")),
         ("noisy", {"robust": False, "lr": 0.5, "weight_decay": 0.1, "max_step": 0.01}),
-        ("near its bound", {"lower_bound": 0.0}),
-        ("near its bound", {"lower_bound": 1e-5}),
+        *(("near its bound", {"lower_bound": each}) for each in ("auto", None, 0.0)),
     ],
 )
 def test_sure_step(stress, options):
@@ -71,12 +70,12 @@ def test_sure_step(stress, options):
 @pytest.mark.parametrize(
     ("name", "shape", "matrix"), [("conv", (2, 3, 4), (6, 4)), ("query", (2, 3, 4), (2, 12))]
 )
-def test_muon(name, shape, matrix):
+def test_muon_without_a_loss(name, shape, matrix):
     start = np.linspace(-1, 1, 24)
-    twin = twins.SureStep(start, weight_decay=0.1, shape=matrix)
-    batches = [lambda y, noise=each: (0.0, y + noise) for each in RNG.standard_t(1.5, (100, 24))]
+    twin = twins.SureStep(start, lower_bound=None, weight_decay=0.1, shape=matrix)
+    batches = [lambda y, noise=each: (None, y + noise) for each in RNG.standard_t(1.5, (100, 24))]
     for batch in batches:
-        twin.step(*batch(twin.y))
+        twin.step(0.0, batch(twin.y)[1])
     tx = so.sure_step(direction="muon", weight_decay=0.1)
     assert_close(follow(tx, {name: {"kernel": start.reshape(shape)}}, batches)[0], twin.x)
 

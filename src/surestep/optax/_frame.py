@@ -9,6 +9,7 @@ import optax
 from jax import Array
 
 from surestep._core import Value
+from surestep._rules.sure_step import MISSING_LOSS
 from surestep.optax._leaves import Leaf, packed, unpacked
 from surestep.optax._options import check_options, finder, scheduled
 from surestep.optax._precision import has_half
@@ -70,8 +71,8 @@ def transformation(method: Method, **options: Any) -> Transformation:
 
 
 def one_number(value: Value, like: Array) -> Array:
-    """Return the loss as a scalar of that type. Without one, it is 0."""
-    loss = jnp.asarray(0.0 if value is None else value, like.dtype)
+    """Return the loss as a scalar of that type."""
+    loss = jnp.asarray(MISSING_LOSS if value is None else value, like.dtype)
     if loss.size != 1:
         raise ValueError(f"value must be one number, the batch's loss; got shape {loss.shape}.")
     return loss.reshape(())

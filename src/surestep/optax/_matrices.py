@@ -50,9 +50,9 @@ def orthogonalized(mean: Array, shape: tuple[int, int]) -> Array:
 def _as_matrix(leaf: Leaf) -> tuple[int, int] | None:
     shape = leaf.values["x"].shape
     # An attention layer's biases have two axes.
-    if len(shape) < 2 or not math.prod(shape) or "bias" in leaf.path[-2:]:
+    if len(shape) < 2 or not math.prod(shape) or leaf.path[-1:] == ("bias",):
         return None
-    if len(shape) == 3 and _ATTENTION_INPUTS.intersection(leaf.path[-3:-1]):
+    if len(shape) == 3 and _ATTENTION_INPUTS.intersection(leaf.path[-2:-1]):
         return matrix_shape(shape)
     # Other kernels have their outputs last, where PyTorch's have them first.
     return matrix_shape(shape[::-1])[::-1]

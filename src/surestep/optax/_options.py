@@ -41,8 +41,6 @@ def scheduled(option: Any, k: jax.Array) -> Value:
 def finder(name: str, option: Tree) -> Callable[[Path], Any]:
     """Return a function from a path to the option there. A value stands for everything below it."""
     given = by_path(option, keep_none=True)
-    # Flax NNX unwraps its variables for `update`, but a tree made from the model has them.
-    given = {path[:-1]: value for path, value in given.items() if path[-1:] == ("value",)} | given
 
     def at(path: Path) -> Any:
         for depth in range(len(path), -1, -1):

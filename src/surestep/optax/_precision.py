@@ -29,11 +29,12 @@ def rounded_move(param: Array, target: Array) -> tuple[Array, Array]:
     """Return the update toward the target, and the remainder once `apply_updates` has added it."""
     if param.dtype == target.dtype:
         return target - param, jnp.zeros_like(param)
-    start, info = param.astype(target.dtype), jnp.finfo(param.dtype)
+    start, digits = param.astype(target.dtype), jnp.finfo(param.dtype).nmant
 
     def rounded(value: Array) -> Array:
-        # XLA may drop a cast there and back, but never this.
-        return jax.lax.reduce_precision(value, info.nexp, info.nmant)
+        # XLA may drop a cast there and back, and `reduce_precision` has no subnormal numbers.
+        value = jax.lax.reduce_precision(value, jnp.finfo(value.dtype).nexp, digits)
+        return value.astype(param.dtype).astype(value.dtype)
 
     update = rounded(rounded(target) - start)
     return update.astype(param.dtype), target - rounded(start + update)

@@ -1,5 +1,7 @@
 """SureStep, the optimizer with nothing to tune."""
 
+from typing import Literal
+
 import optax
 from jax import Array
 
@@ -21,13 +23,13 @@ _SUMS = ("power", "lead", "last_count")
 def sure_step(
     *,
     direction: str | Tree = "adam",
-    lower_bound: float | None = None,
+    lower_bound: float | Literal["auto"] | None = "auto",
     robust: bool = True,
     lr: optax.ScalarOrSchedule | Tree = 1.0,
     weight_decay: float | Tree = 0.0,
     max_step: float | None = None,
 ) -> Transformation:
-    """Needs no learning rate, schedule, run length or loss. Evaluate and save `eval_params`.
+    """Needs no learning rate, schedule or run length. Evaluate and save `eval_params`.
 
     It steps along clipped, scaled gradients, by a length that their noise sets, and averages as
     Schedule-Free does. It is surestep's own, and has no theorem. It keeps two arrays for each leaf.
@@ -37,9 +39,10 @@ def sure_step(
     direction : "adam", "muon" or a tree of them
         "muon" orthogonalizes the steps of hidden matrices, which it tells from embeddings and
         heads by their shape and path. A tree names them instead.
-    lower_bound : float, optional
-        A value that no batch's loss goes under. It caps the step at Polyak's, for which `update`
-        needs the loss as `value=`. It is dropped if broken.
+    lower_bound : "auto", float or None
+        A value that no batch's loss goes under, which caps the step at Polyak's. It is dropped if
+        broken. "auto" tries 0 if `update` is given the loss as `value=`, which protects pretrained
+        weights. With a number `update` needs the loss, and with None it does not use it.
     robust : bool
         Whether to clip gradients. Pass False if rare huge ones are the signal, as when fitting the
         mean of insurance claims.
@@ -57,8 +60,8 @@ def sure_step(
     >>> tx, params = sure_step(), jax.numpy.ones(2)
     >>> @jax.jit
     ... def step(params, state):
-    ...     grads = jax.grad(lambda x: (x.sum() - 100) ** 2)(params)
-    ...     updates, state = tx.update(grads, state, params)
+    ...     loss, grads = jax.value_and_grad(lambda x: (x.sum() - 100) ** 2)(params)
+    ...     updates, state = tx.update(grads, state, params, value=loss)
     ...     return optax.apply_updates(params, updates), state
     >>> state = tx.init(params)
     >>> for _ in range(300):
@@ -66,7 +69,7 @@ def sure_step(
     >>> round(float(eval_params(state, params).sum()))
     100
     """
-    bounded = lower_bound is not None
+    bounded = lower_bound is not None and lower_bound != "auto"
     check_options(max_step=max_step, lower_bound=lower_bound if bounded else 0.0)
 
     def advance(leaves: list[Leaf], old: Statistics, loss: Array) -> tuple[Array, Statistics]:

@@ -12,7 +12,7 @@ Path = tuple[str, ...]
 def by_path(tree: Tree, keep_none: bool = False) -> dict[Path, Any]:
     """Return the leaves, in the tree's order."""
     found = jax.tree.leaves_with_path(tree, lambda node: keep_none and node is None)
-    return {tuple(map(_name, keys)): leaf for keys, leaf in found}
+    return {_path(keys): leaf for keys, leaf in found}
 
 
 def with_leaves(like: Tree, leaves: Iterable[Any]) -> Tree:
@@ -30,5 +30,8 @@ def shown(path: Path) -> str:
     return "/".join(path)
 
 
-def _name(key: Any) -> str:
-    return jax.tree_util.keystr((key,), simple=True)
+def _path(keys: tuple[Any, ...]) -> Path:
+    # Flax NNX wraps each array in a variable, but unwraps it for `update`.
+    if keys[-1:] == (jax.tree_util.GetAttrKey("value"),):
+        keys = keys[:-1]
+    return tuple(jax.tree_util.keystr((key,), simple=True) for key in keys)
