@@ -17,6 +17,7 @@ nav:
       - pytorch.md
       - devices.md
       - trainers.md
+      - jax.md
       - network-benchmarks.md
   - Oracles:
       - methods.md
