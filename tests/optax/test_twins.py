@@ -35,16 +35,18 @@ def follow(tx, params, batches):
     return ravel_pytree(so.eval_params(state, unravel(x)))[0], state.statistics
 
 
-def absolute_errors(count):
+def smooth_errors(count):
+    """A gradient that varies everywhere shows at which point it was taken."""
+
     def batch(x, k):
         residuals = A[k] @ x - B[k]
-        return abs(residuals).mean(), np.sign(residuals) @ A[k] / 6
+        return np.log(np.cosh(residuals)).mean(), np.tanh(residuals) @ A[k] / 6
 
     return (functools.partial(batch, k=k) for k in range(count))
 
 
 def numpy_run(method, penalty=None):
-    batches = absolute_errors(200)
+    batches = smooth_errors(200)
     return minimize(lambda x, rng: next(batches)(x), np.ones(5), method, penalty, steps=100).x_last
 
 
@@ -92,14 +94,14 @@ def test_muon_without_a_loss(name, shape, matrix):
     ],
 )
 def test_polyak_methods(make, method, options):
-    x, _ = follow(make(**options), [np.ones(2), np.ones(3)], absolute_errors(100))
+    x, _ = follow(make(**options), [np.ones(2), np.ones(3)], smooth_errors(100))
     assert_close(x, numpy_run(method(**options)))
 
 
 def test_optaxs_own_polyak_step_is_a_special_case():
-    x, statistics = follow(so.sps_max(c=1.0, cap=0.7), np.ones(5), absolute_errors(100))
+    x, statistics = follow(so.sps_max(c=1.0, cap=0.7), np.ones(5), smooth_errors(100))
     theirs, y = optax.polyak_sgd(0.7), np.ones(5)
-    for loss, g in (batch(y) for batch in absolute_errors(100)):
+    for loss, g in (batch(y) for batch in smooth_errors(100)):
         y += np.asarray(theirs.update(g, theirs.init(y), value=loss)[0])
     assert_close(x, y)
     assert 0 < statistics["clipped_steps"] < 100
@@ -110,8 +112,14 @@ def test_optaxs_own_polyak_step_is_a_special_case():
 def test_shift_methods(name, penalty):
     options = lambda k: 0.1 / (k + 5), 0.5, lambda k: 1 / (k + 2)
     tx = getattr(so, f"prox_clipped_{name.lower()}_shift")(*options, prox=penalty)
-    x, _ = follow(tx, np.ones(5), absolute_errors(200 if name == "SEG" else 100))
+    x, _ = follow(tx, np.ones(5), smooth_errors(200 if name == "SEG" else 100))
     assert_close(x, numpy_run(getattr(methods, f"ProxClipped{name}Shift")(*options), penalty))
+
+
+def test_a_schedule_of_lr_counts_whole_steps_and_scales_the_prox():
+    tx = so.prox_clipped_seg_shift(0.1, 0.5, 0.5, prox=prox.L1(0.1), lr=lambda k: 1 / (k + 5))
+    method = methods.ProxClippedSEGShift(lambda k: 0.1 / (k + 5), 0.5, 0.5)
+    assert_close(follow(tx, np.ones(5), smooth_errors(200))[0], numpy_run(method, prox.L1(0.1)))
 
 
 def test_a_min_max_game_with_a_prox_for_each_player():
