@@ -15,7 +15,7 @@ from network_training import Runs
 from surestep._rules.sure_step import SureStepRule
 from surestep.torch import SureStep
 
-CHOSEN = ["fashion_mlp", "corrupted_batches", "noisy_labels", "grpo_choice", "fine_tuning"]
+CHOSEN = ["fashion_mlp", "corrupted_batches", "noisy_labels", "grpo_choice", "diamond_spread"]
 REMOVALS = {
     "no jitter: the noise is always 0.2": SureStepRule(least_noise=20.0, length=27.0, recency=50.0),
     "no count: every model has 100,000 weights": SureStepRule(extra_count=1e15, length=0.27 * 1e5),
@@ -23,6 +23,7 @@ REMOVALS = {
     "no fading": SureStepRule(fading_steps=1e30),
     "no warm-up": SureStepRule(warm_up=1.0),
     "no credit for descent": SureStepRule(descent_credit=0.0),
+    "no repayment": SureStepRule(repayment=0.0),
     "no limit from the weights' norm": SureStepRule(longest_share=1e30),
     "averaging with weights of t": SureStepRule(recency=0.0),
     "no momentum": SureStepRule(momentum=0.01),

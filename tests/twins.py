@@ -80,8 +80,9 @@ class SureStep:
         self.mean_count = toward(self.mean_count, count, 0.1)
         count = max(count, self.mean_count, 1)
         usual = 0.27 / noise / (count + 40_000) ** 0.5
-        earned = 3 * max(-moving_mean(self.leads), 0) / (moving_mean(self.powers) or 1)
-        return min(usual + earned, 0.3 * norm(self.y) + usual / t**2) * self.mean_count / count
+        level = moving_mean(self.leads) / (max(self.powers[-1], moving_mean(self.powers)) or 1)
+        size = max(usual - 3 * level if level < 0 else usual, level)
+        return min(size, 0.3 * norm(self.y) + usual / t**2) * self.mean_count / count
 
     def _polyak_cap(self, level, count):
         if self.bound is None or min(self.losses) < self.bound or self.losses[0] == self.bound:

@@ -1,6 +1,13 @@
 """Small real training tasks. Each takes from seconds to a minute on one core."""
 
-from network_tasks import policies, pretrained, representations, supervised, transformers
+from network_tasks import (
+    likelihoods,
+    policies,
+    pretrained,
+    representations,
+    supervised,
+    transformers,
+)
 from network_tasks.data import Sources
 
 __all__ = ["LARGE", "SETS", "SLOW", "TASKS", "TRANSFORMERS", "Sources"]
@@ -19,6 +26,7 @@ DEVELOPMENT = named(
     *(policies.ppo_tanh, policies.grpo_choice, representations.variational_autoencoder),
     *(representations.contrastive_fashion, representations.film_ratings),
     *(supervised.narrow_houses, supervised.large_batch_images, supervised.long_noisy_labels),
+    likelihoods.diamond_spread,
 )
 # The automatic lower bound is the one choice that was made after looking at these.
 SEEN_ONCE = named(
@@ -32,6 +40,7 @@ SEEN_ONCE = named(
 UNSEEN = named(
     *(pretrained.gpt2_messages, pretrained.dino_full, pretrained.dino_lora),
     *(policies.grpo_anchored, supervised.cifar_mlp),
+    *(likelihoods.house_spread, likelihoods.delay_mixture),
 )
 SETS = {"unseen": UNSEEN, "seen once": SEEN_ONCE, "development": DEVELOPMENT}
 # For a GPU.

@@ -69,11 +69,11 @@ def characters(text):
     return len(alphabet), codes
 
 
-def table(sources, name):
-    """The columns are standardized, and the target is in units of its typical deviation."""
+def table(sources, name, unit=None):
+    """The columns are standardized. So is the target, by medians, unless it is given a unit."""
     arrays = np.load(sources.folder / "matrices" / f"{name}.npz")
-    X, y = arrays["X"], arrays["y"] - np.median(arrays["y"])
-    X, y = (X - X.mean(0)) / X.std(0), y[:, None] / np.median(abs(y))
+    X, y = arrays["X"], arrays["y"] - (0 if unit else np.median(arrays["y"]))
+    X, y = (X - X.mean(0)) / X.std(0), y[:, None] / (unit or np.median(abs(y)))
     return [torch.tensor(array, dtype=torch.float32) for array in (X, y)]
 
 

@@ -8,6 +8,23 @@ from surestep._rules import muon
 from surestep._rules.sure_step import Batch, Statistics, SureStepRule
 from surestep._rules.updates import MeasureSizes
 
+RULE = SureStepRule()
+
+
+class Run:
+    def __init__(self, start, *options):
+        self.y, self.z, self.square, self.options = start, start, 0 * start, options
+        self.means, self.sums, self.steps = Statistics(), (0.0, 0.0, 0.0), 0
+
+    def step(self, loss, g):
+        sizes = map(sum, MeasureSizes(1.0).apply(g, self.y)[1])
+        plan = RULE.plan(self.means, self.steps, Batch(loss, *sizes, *self.sums), *self.options)
+        move = RULE.move(plan, plan.step, 0.0, 1.0)
+        (self.y, self.z, self.square), terms = move.apply(g, self.y, self.z, self.square)
+        self.means, self.sums, self.steps = plan.statistics, map(sum, terms), self.steps + 1
+        self.x = RULE.x_from(self.y, self.z)
+        return plan
+
 
 @pytest.mark.parametrize(
     ("stress", "robust", "bound"),
@@ -19,27 +36,35 @@ from surestep._rules.updates import MeasureSizes
     ],
 )
 def test_the_rule_follows_its_twin(stress, robust, bound):
-    rule, means, sums, outliers = SureStepRule(), Statistics(), (0.0, 0.0, 0.0), 0
-    y = z = np.ones(3) * (stress != "tiny weights")
-    square, twin = np.zeros(3), twins.SureStep(y, bound, robust)
-    for k, batch in enumerate(twins.batches(stress)):
+    start = np.ones(3) * (stress != "tiny weights")
+    run, twin, outliers = Run(start, bound, robust), twins.SureStep(start, bound, robust), 0
+    for batch in twins.batches(stress):
         loss, g = batch(twin.y)
         twin.step(loss, g)
-        sizes = map(sum, MeasureSizes(1.0).apply(g, y)[1])
-        plan = rule.plan(means, k, Batch(loss, *sizes, *sums), bound, robust)
-        (y, z, square), terms = rule.move(plan, plan.step, 0.0, 1.0).apply(g, y, z, square)
-        means, sums, outliers = plan.statistics, map(sum, terms), outliers + plan.outlier
+        plan = run.step(loss, g)
+        outliers += plan.outlier
         assert plan.step == pytest.approx(twin.step_size, rel=1e-6, abs=1e-14)
-    np.testing.assert_allclose([y, z, rule.x_from(y, z)], [twin.y, twin.z, twin.x], rtol=1e-7)
-    np.testing.assert_allclose(rule.y_from(twin.x, twin.z), twin.y)
+    np.testing.assert_allclose([run.y, run.z, run.x], [twin.y, twin.z, twin.x], rtol=1e-7)
+    np.testing.assert_allclose(RULE.y_from(twin.x, twin.z), twin.y)
     assert outliers == twin.outliers
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_overshoot_of_a_distant_mean_is_repaid(seed):
+    """A Gaussian's mean and the logarithm of its deviation, from zero."""
+    rng, run = np.random.default_rng(seed), Run(np.zeros(2), "auto", True)
+    for sample in rng.normal(50, 5, (2500, 32)):
+        mean, deviation = run.y[0], np.exp(run.y[1])
+        r = (sample - mean) / deviation
+        run.step(run.y[1] + np.mean(r**2) / 2, np.array([-r.mean() / deviation, 1 - np.mean(r**2)]))
+    assert (run.x[0], np.exp(run.x[1])) == pytest.approx((50, 5), abs=0.3)
 
 
 def test_the_first_step_by_hand():
     batch = Batch(0.0, 9.0, 100.0, count=50_000, power=0.0, lead=0.0, last_count=0.0)
     # The jitter starts at 1, and a tenth of the warm-up has passed.
     step = 0.27 / (0.08**2 + 1.001) ** 0.5 / 300 / 10
-    assert SureStepRule().plan(Statistics(), 0, batch, None, True).step == pytest.approx(step)
+    assert RULE.plan(Statistics(), 0, batch, None, True).step == pytest.approx(step)
 
 
 @pytest.mark.parametrize("shape", [(8, 32), (32, 8)])

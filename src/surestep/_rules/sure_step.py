@@ -83,6 +83,8 @@ class SureStepRule(NamedTuple):
     # Steady descent earns longer steps, and none is longer than this share of the weights' norm.
     descent_credit: float = 3.0
     longest_share: float = 0.3
+    # When z has overshot, the step stays long enough to fetch it back, or y would drift after it.
+    repayment: float = 1.0
     # The less noise there is, the more the average favours recent steps.
     recency: float = 0.5
     # Gradients are taken at y = momentum x + (1 - momentum) z.
@@ -116,10 +118,11 @@ class SureStepRule(NamedTuple):
         level, count = self.clip * peak_norm, at_least(at_least(count, new.mean_count), 1.0)
         noise = (self.least_noise**2 + new.mean_jitter**2 * (1 + t / self.fading_steps)) ** 0.5
         usual = self.length / (noise * (count + self.extra_count) ** 0.5)
-        earned = self.descent_credit * polyak_step(-new.mean_lead, new.mean_power, 0.0)
+        earned = self.descent_credit * polyak_step(-new.mean_lead, batch.power, new.mean_power)
+        owed = self.repayment * polyak_step(new.mean_lead, batch.power, new.mean_power)
         # The second term lets weights leave zero.
         longest = self.longest_share * batch.squared_weights**0.5 + usual / t**2
-        step = at_most(usual + earned, longest) * new.mean_count / count
+        step = clamp(usual + earned, owed, longest) * new.mean_count / count
 
         if bound is not None:
             bound, share = (0.0, self.least_share) if isinstance(bound, str) else (bound, 0.0)
