@@ -20,11 +20,12 @@ main()
 """
 # The command, which then lists the threads that are left.
 WATCHED = """
-import atexit
+import atexit, sys
 from pathlib import Path
 from surestep._cli import main
 
-atexit.register(lambda: print([f.read_text() for f in Path("/proc/self/task").glob("*/comm")]))
+tasks = Path("/proc/self/task")
+atexit.register(lambda: print([f.read_text() for f in tasks.glob("*/comm")], file=sys.stderr))
 main()
 """
 
@@ -51,16 +52,13 @@ def fit(tmp_path):
     return fit
 
 
-def test_a_job_prints_one_result(fit):
-    [result] = json.loads(fit("--json").stdout)["fits"]
+def test_a_job_prints_one_result_and_leaves_no_gloo_thread_to_abort_the_shutdown(fit):
+    job = fit("--json", code=WATCHED)
+    [result] = json.loads(job.stdout)["fits"]
     assert (result["intercept"], result["coefficients"]["x"]) == pytest.approx((1, 3))
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_no_gloo_thread_is_left_to_abort_the_shutdown(fit):
-    output = fit(code=WATCHED).stdout
-    assert "polars" in output
-    assert "gloo" not in output
+    if sys.platform == "linux":
+        assert "polars" in job.stderr
+        assert "gloo" not in job.stderr
 
 
 def test_a_bad_shard(fit, tmp_path):
