@@ -24,6 +24,14 @@ def test_a_frozen_layer_keeps_its_statistics_and_uses_them(evaluating):
     assert [layer.training for layer in model] == [False, not evaluating]
 
 
+def test_a_layer_that_does_not_run_keeps_its_statistics():
+    model = nn.Sequential(nn.BatchNorm1d(1), nn.BatchNorm1d(1))
+    model.forward = model[0].forward
+    model[1].running_mean.fill_(7)
+    refresh_batch_norm(model, INPUTS)
+    assert [layer.running_mean.item() for layer in model] == pytest.approx([5, 7])
+
+
 def test_a_bad_batch_loses_nothing():
     model = nn.BatchNorm1d(1)
     model.running_mean.fill_(7)

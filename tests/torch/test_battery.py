@@ -307,7 +307,8 @@ def test_loaded_weights_are_kept(make, evaluating):
     best, _ = started(make, 3)
     model, optimizer = started(make, 30)
     if evaluating:
-        optimizer.eval()
+        with torch.inference_mode():
+            optimizer.eval()
     model.load_state_dict(best.state_dict())
     for switch in (optimizer.train, optimizer.eval, optimizer.train):
         switch()

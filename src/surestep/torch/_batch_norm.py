@@ -15,7 +15,8 @@ def refresh_batch_norm(model: torch.nn.Module, batches: Iterable[Any], count: in
     Call it after `optimizer.eval()`: the statistics gathered in training belong to other weights.
     A batch is the model's input, a tuple that starts with it, or a dict of its keyword arguments.
     A frozen layer keeps its statistics: one in eval mode in a training model, or one in eval mode
-    whose weights need no gradient while others do.
+    whose weights need no gradient while others do. So does a layer that the model's `forward` does
+    not run.
     """
     remaining = itertools.islice(batches, count)
     first = next(remaining, None)
@@ -37,11 +38,11 @@ def refresh_batch_norm(model: torch.nn.Module, batches: Iterable[Any], count: in
             layer.momentum = None  # A plain mean over the batches.
         for batch in itertools.chain([first], remaining):
             _forward(model, batch)
-    except BaseException:
+        missed = [layer for layer in momenta if not layer.num_batches_tracked]
+        saved = {buffer: saved[buffer] for layer in missed for buffer in layer.buffers()}
+    finally:
         for buffer, value in saved.items():
             buffer.copy_(value)
-        raise
-    finally:
         for layer, momentum in momenta.items():
             layer.momentum = momentum
         for module, training in modes.items():

@@ -56,6 +56,8 @@ class AveragingOptimizer(Optimizer):
         super()._create_state()
         self._restart_edited()
 
+    # State that was made in inference mode could not be updated later.
+    @torch.inference_mode(False)
     @torch.no_grad()
     def _switch(self, evaluating: bool) -> None:
         self._check_replays(evaluating)
@@ -91,7 +93,6 @@ class AveragingOptimizer(Optimizer):
                 "A CUDA graph took steps after eval(): call train() before a replay."
             )
 
-    # State that was made in inference mode could not be updated later.
     @torch.inference_mode(False)
     @torch.no_grad()
     def _restart_edited(self) -> None:
