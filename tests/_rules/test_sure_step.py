@@ -67,6 +67,12 @@ def test_the_first_step_by_hand():
     assert RULE.plan(Statistics(), 0, batch, None, True).step == pytest.approx(step)
 
 
+def test_hidden_matrices_are_told_by_name():
+    ends = ["tok_emb.weight", "tokenEmbedding/w", "lm_head.weight", "head_0/kernel", "positions"]
+    hidden = ["multi_head_attention.q", "sa.heads.0.key", "position_wise.w1", "ensemble.0.fc"]
+    assert [name for name in ends + hidden if muon.is_hidden(name, 8, 8)] == hidden
+
+
 @pytest.mark.parametrize("shape", [(8, 32), (32, 8)])
 def test_muons_direction_is_near_the_polar_factor(shape):
     mean = 1e-6 * np.random.default_rng(0).normal(size=shape)

@@ -19,7 +19,9 @@ _NEWEST = 0.4
 _SIZE = 0.6
 # Hidden matrices are not this many times longer than wide, as vocabularies and adapters are.
 _LONGEST = 16
-_EDGE_NAME = re.compile(r"emb|position|classifier|(?<![a-z])(head|wte|wpe|logits|score)", re.I)
+# These words count at the end of a module's name: `lm_head`, but not `multi_head_attention`.
+_EDGE_WORDS = "positions?|classifier|head|wte|wpe|logits|score"
+_EDGE_NAME = re.compile(rf"embed|(?<![a-z])(emb|({_EDGE_WORDS})[\d_]*\b)", re.IGNORECASE)
 
 
 def is_hidden(name: str, rows: int, columns: int) -> bool:

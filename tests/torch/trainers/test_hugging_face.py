@@ -66,6 +66,15 @@ def test_weight_decay_counts_from_either_place_and_spares_biases(job, own, train
     assert trainer.args.weight_decay == trainers
 
 
+def test_muon_learns_the_names_of_the_embeddings(job):
+    config = transformers.GPT2Config(vocab_size=16, n_positions=16, n_embd=8, n_layer=1, n_head=2)
+    model = transformers.GPT2Model(config)
+    by_class = SureStep, {"direction": "muon"}
+    optimizer = runs.hugging_face_trainer(job, model, by_class=by_class).create_optimizer()
+    assert model.h[0].mlp.c_fc.weight in optimizer._matrices
+    assert model.wpe.weight not in optimizer._matrices
+
+
 def test_two_weight_decays_warn(job):
     by_class = SureStep, {"weight_decay": 0.5}
     with pytest.warns(RuntimeWarning, match="weight_decay=0.5 .* weight_decay=0.1"):

@@ -1,6 +1,7 @@
 """Which parameters take Muon's direction."""
 
 import warnings
+from typing import Any
 
 import torch
 
@@ -31,6 +32,14 @@ def hidden_matrices(groups: list[Group]) -> set[torch.Tensor]:
         if not chosen:
             warnings.warn(NO_MATRICES, RuntimeWarning, stacklevel=2)
     return chosen
+
+
+def name_parameters(groups: list[Group], model: Any) -> None:
+    """Give the groups the model's names, if they are searched and have none."""
+    if groups[0].get("finds_matrices"):
+        names = {param: name for name, param in model.named_parameters()}
+        for group in groups:
+            group.setdefault("param_names", [names.get(param, "") for param in group["params"]])
 
 
 def _names(group: Group) -> list[str]:

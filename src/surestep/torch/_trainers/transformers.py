@@ -7,6 +7,7 @@ from typing import Any
 from transformers import SchedulerType, Trainer, TrainerCallback
 
 from surestep.torch._optimizers.base import Optimizer
+from surestep.torch._optimizers.matrices import name_parameters
 from surestep.torch._optimizers.sure_step import SureStep
 from surestep.torch._trainers import accelerate
 from surestep.torch._trainers.patching import replaced, wrap
@@ -31,7 +32,11 @@ def adapt(trainer: Trainer) -> None:
     @wrap(trainer, "create_optimizer")
     def create_optimizer(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         with replaced(trainer.args, weight_decay=_weight_decay(trainer)):
-            return original(*args, **kwargs)
+            optimizer = original(*args, **kwargs)
+        if isinstance(own := accelerate.unwrapped(optimizer), SureStep):
+            # The Trainer passes no names, which tell embeddings from hidden matrices.
+            name_parameters(own.param_groups, trainer.model)
+        return optimizer
 
     @wrap(trainer, "create_scheduler")
     def create_scheduler(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
