@@ -101,6 +101,7 @@ def test_injected_options_scan_and_vmap_over_a_sweep(make):
         ("sps_safe", jnp.float16),
     ],
 )
+@pytest.mark.filterwarnings("ignore:lr=0.002")
 def test_half_precision_weights_are_the_rounded_path_of_single_ones(name, dtype):
     # Each step is far below the spacing of the numbers near 2.
     tx = OPTIMIZERS[name](lr=0.002 if name == "sps_safe" else 0.1)
@@ -151,6 +152,25 @@ def test_sure_step_works_under_optaxs_wrappers():
     assert_same(result(optax.partition(parts, only_kernel)), masked)
     assert masked["rest"] == START["rest"]
     assert abs(masked["kernel"] - START["kernel"]).min() > 1e-4
+
+
+def test_a_chain_that_goes_on_after_the_average_warns(recwarn):
+    tx, freeze = so.sure_step(), optax.freeze(True)
+    for good in [(freeze, tx), (optax.masked(tx, True), freeze), (so.sps_safe(), freeze)]:
+        so.eval_params(optax.chain(*good).init(X), X)
+    assert not recwarn
+    for bad in [(tx, freeze), (freeze, optax.chain(optax.chain(freeze, tx), freeze))]:
+        with pytest.warns(RuntimeWarning, match="optimizer last"):
+            so.eval_params(optax.chain(*bad).init(X), X)
+
+
+def test_a_rate_that_is_left_over_from_adam_warns(recwarn):
+    for good in [optax.warmup_cosine_decay_schedule(0, 1, 500, 5000), {"a": 1e-3, "b": 1}]:
+        so.sure_step(lr=good)
+    assert not recwarn
+    for bad in [1e-3, optax.warmup_cosine_decay_schedule(0, 3e-4, 500, 5000)]:
+        with pytest.warns(RuntimeWarning, match="lr is a multiplier"):
+            so.sure_step(lr=bad)
 
 
 @pytest.mark.parametrize("mode", ["Auto", "Explicit"])
@@ -244,6 +264,7 @@ X, HALF = np.ones(2, "float32"), np.ones(2, jnp.bfloat16)
         (lambda: so.eval_params(X, so.sure_step().init(X)).tolist(), "no surestep"),
         (lambda: so.eval_params(so.sure_step().init({"a": X}), {"b": X}), "no weights .* at a"),
         (lambda: so.sure_step(lr={"a": -1}), "lr"),
+        (lambda: so.sure_step(weight_decay={"a": True}), "not a mask"),
         (lambda: so.sure_step(direction="Muon"), "direction"),
         (lambda: so.sps_safe(lower_bound=None), "lower_bound"),
         (lambda: so.ima_sps_safe(safeguard="auto"), "safeguard"),

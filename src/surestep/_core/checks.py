@@ -1,5 +1,6 @@
 """Checks of the parameters that methods, penalties and optimizers share."""
 
+import warnings
 from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any
@@ -24,6 +25,7 @@ _RANGES: dict[str, dict[str, Any]] = {
 }
 _SCHEDULED = ("step", "clip", "shift_rate")
 _OPTIONAL = ("batches_per_epoch", "max_step")
+LARGEST_LEFTOVER_RATE = 0.01
 
 
 def check_number(
@@ -64,6 +66,18 @@ def check_parameter(name: str, value: Any) -> None:
     exempt = callable(value) if name in _SCHEDULED else value is None and name in _OPTIONAL
     if name in _RANGES and not exempt:
         check_number(name, value, **_RANGES[name])
+
+
+def warn_of_leftover_rate(lr: float, stacklevel: int) -> bool:
+    """Warn if the peak of an `lr` looks meant for Adam, and tell whether it does."""
+    if leftover := 0 < lr <= LARGEST_LEFTOVER_RATE:
+        warnings.warn(
+            f"lr={lr:g} makes every step that much smaller: lr is a multiplier. Use lr=1, in place "
+            "of any trainer's default too, and let any schedule peak at 1.",
+            RuntimeWarning,
+            stacklevel=stacklevel + 1,
+        )
+    return leftover
 
 
 def value_at(schedule: Schedule, k: Any, name: str) -> Any:

@@ -1,9 +1,11 @@
 """The weights that an optimizer recommends."""
 
+import warnings
 from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import optax
 from jax import Array
 
 from surestep.optax._leaves import unpacked
@@ -15,6 +17,10 @@ _RECOMMENDED: dict[str, Callable[[dict[str, Array]], Array]] = {
     format_of("sure_step"): lambda values: RULE.x_from(values["x"], values["z"]),
     format_of("prox_clipped_sstm_shift"): lambda values: values["y"],
 }
+NOT_LAST = (
+    "The chain goes on after the optimizer, so these weights are wrong if that changes an update. "
+    "Put the optimizer last: freeze weights before it, and scale its step by lr."
+)
 
 
 def eval_params(state: Tree, params: Tree) -> Tree:
@@ -22,14 +28,16 @@ def eval_params(state: Tree, params: Tree) -> Tree:
 
     `sure_step` and `prox_clipped_sstm_shift` train at one point and recommend another. Under the
     other transformations the weights come back as they are. The state may be that of a `chain`,
-    `partition` or any other wrapper. In Flax NNX, pass `optimizer.opt_state` and the model.
+    `partition` or any other wrapper that keeps the weights' tree. In Flax NNX, pass
+    `optimizer.opt_state` and the model.
     """
-    nodes = jax.tree.leaves(state, lambda node: isinstance(node, State))
-    if not (states := [node for node in nodes if isinstance(node, State)]):
+    if not (states := _outermost(state, lambda node: isinstance(node, State))):
         raise ValueError(
             "eval_params(state, params) found no surestep transformation in the state. "
             "Restore a checkpoint into the state that init returns."
         )
+    if _is_followed(state):
+        warnings.warn(NOT_LAST, RuntimeWarning, stacklevel=2)
     weights = by_path(params)
     for each in states:
         [kind] = each.format
@@ -42,3 +50,18 @@ def eval_params(state: Tree, params: Tree) -> Tree:
                 exact = recommend(unpacked(stored | {"param": weights[path]}))
                 weights[path] = exact.astype(jnp.result_type(weights[path]))
     return with_leaves(params, weights.values())
+
+
+def _is_followed(state: Tree) -> bool:
+    """Tell whether a chain goes on after an optimizer that averages. Masks may keep them apart."""
+    for chain in _outermost(state, lambda node: type(node) is tuple):
+        early = _outermost(chain[:-1], lambda node: isinstance(node, State | optax.MaskedState))
+        if any(_RECOMMENDED.keys() & getattr(each, "format", ()) for each in early):
+            return True
+        if _is_followed(list(chain)):
+            return True
+    return False
+
+
+def _outermost(tree: Tree, wanted: Callable[[Tree], bool]) -> list[Tree]:
+    return [node for node in jax.tree.leaves(tree, wanted) if wanted(node)]

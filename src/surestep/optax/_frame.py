@@ -9,9 +9,10 @@ import optax
 from jax import Array
 
 from surestep._core import Value
+from surestep._core.checks import warn_of_leftover_rate
 from surestep._rules.sure_step import MISSING_LOSS
 from surestep.optax._leaves import Leaf, packed, unpacked
-from surestep.optax._options import check_options, finder, scheduled
+from surestep.optax._options import check_options, finder, highest_rate, scheduled
 from surestep.optax._precision import has_half
 from surestep.optax._state import (
     State,
@@ -44,6 +45,7 @@ class Method(NamedTuple):
 def transformation(method: Method, **options: Any) -> Transformation:
     """Return the method as Optax expects it. The options are those that each leaf has."""
     check_options(**options)
+    warn_of_leftover_rate(highest_rate(options["lr"]), stacklevel=3)
     # A decay or a prox acts on the weights themselves. A traced decay may be anything.
     acting = jax.tree.leaves([options["weight_decay"], options.get("prox")])
     needs_params = method.needs_params or any(isinstance(each, Array) or each for each in acting)

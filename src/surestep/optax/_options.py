@@ -1,9 +1,11 @@
 """A transformation's options: their checks, and each leaf's own value."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 
 from surestep._core import Value, check_choice, check_number
 from surestep._core.checks import check_parameter
@@ -27,10 +29,22 @@ def _check(name: str, value: Any) -> None:
         check_choice(name, value, DIRECTIONS)
     elif name == "prox" and not (value is None or callable(value)):
         raise ValueError(f"prox must be a function of an array and a step; got {value!r}.")
+    elif name == "weight_decay" and isinstance(value, bool):
+        raise ValueError("weight_decay takes numbers, not a mask: multiply the mask by the decay.")
     elif name == "lr" and not callable(value):
         check_number(name, value)
     else:
         check_parameter(name, value)
+
+
+def highest_rate(lr: Tree) -> float:
+    """Return about the highest value of any leaf or schedule, or NaN if one is traced."""
+    distinct = {id(each): each for each in jax.tree.leaves(lr)}.values()
+    with jax.ensure_compile_time_eval():
+        counts = [jnp.array(2**power - 1) for power in range(20)]
+        rates = [scheduled(each, k) for each in distinct for k in counts]
+    traced = any(isinstance(rate, jax.core.Tracer) for rate in rates)
+    return math.nan if traced else max(map(float, rates), default=0.0)
 
 
 def scheduled(option: Any, k: jax.Array) -> Value:

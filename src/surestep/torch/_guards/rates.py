@@ -1,15 +1,14 @@
 """Noticing an `lr` that was meant for Adam, whoever set it."""
 
 import math
-import warnings
 from collections import defaultdict
 from dataclasses import dataclass
 
 import torch
 
+from surestep._core.checks import LARGEST_LEFTOVER_RATE, warn_of_leftover_rate
 from surestep.torch._runtime.buckets import Group
 
-_LARGEST_LEFTOVER = 0.01
 # A rate that has not risen for so many steps is no warm-up. A scheduler may rise once an epoch.
 _PATIENCE, _SCHEDULED_PATIENCE = 10, 300
 
@@ -29,7 +28,7 @@ class _Peak:
         if lr > self.height:
             self.stride = self.steps_since if self.height or self.steps_since > 1 else None
             self.height, self.steps_since = lr, 0
-        elif self.last == self.height > 0 and lr <= _LARGEST_LEFTOVER * self.height:
+        elif self.last == self.height > 0 and lr <= LARGEST_LEFTOVER_RATE * self.height:
             # No decay falls so far at once: the loop sets its own rate, but only after a step.
             self.height, self.steps_since, self.stride = lr, 0, None
         self.last = lr
@@ -49,8 +48,9 @@ class RateWatch:
         """An optimizer that was loaded or copied gives no groups."""
         self._watching, self._loaded = True, groups is None
         self._peaks: defaultdict[int, _Peak] = defaultdict(_Peak)
-        if groups and _is_leftover(lr := max(float(group["lr"]) for group in groups)):
-            self._warn(lr)
+        if groups:
+            highest = max(float(group["lr"]) for group in groups)
+            self._watching = not warn_of_leftover_rate(highest, stacklevel=4)
 
     def check(self, groups: list[Group]) -> None:
         if self._loaded:
@@ -60,27 +60,14 @@ class RateWatch:
         for index, group in enumerate(groups if self._watching else ()):
             peak = self._peaks[index]
             peak.see(_on_host(group["lr"]))
-            scheduled = _on_host(group.get("initial_lr", 0.0)) > _LARGEST_LEFTOVER
+            scheduled = _on_host(group.get("initial_lr", 0.0)) > LARGEST_LEFTOVER_RATE
             # Until the peak is known, OneCycleLR says where it will be.
             height = peak.height if peak.is_final(scheduled) else _on_host(group.get("max_lr", 0.0))
-            if _is_leftover(height):
-                self._warn(height)
+            if warn_of_leftover_rate(height, stacklevel=4):
+                self._watching = False
                 return
-
-    def _warn(self, lr: float) -> None:
-        self._watching = False
-        warnings.warn(
-            f"lr={lr:g} makes every step that much smaller: lr is a multiplier. Use lr=1, in place "
-            "of any trainer's default too, and let any schedule peak at 1.",
-            RuntimeWarning,
-            stacklevel=5,
-        )
 
 
 def _on_host(value: float | torch.Tensor) -> float:
     """Return NaN, which fails every comparison, where reading would wait for a device."""
     return math.nan if isinstance(value, torch.Tensor) and not value.is_cpu else float(value)
-
-
-def _is_leftover(lr: float) -> bool:
-    return 0 < lr <= _LARGEST_LEFTOVER
