@@ -92,12 +92,20 @@ class Runs:
         """Return how two scores compare. Under 1, ours is better."""
         return theirs / ours if self.task(task).is_reward else ours / theirs
 
-    def best_rate(self, task, name="AdamW"):
-        """Sweep rates half a decade apart, until the best validation score is inside them."""
+    def best_rate(self, task, name="AdamW", seeds=(0,)):
+        """Sweep rates half a decade apart, until the best validation score is inside them.
+
+        The sweep has one seed. A rate at which one of the others diverges gives way to the next.
+        """
+
+        def is_stable(rate):
+            return all(math.isfinite(self.scores(task, name, rate, seed)[0]) for seed in seeds)
+
         middle, powers = self.task(task).rate, [-1, 0, 1]
         while True:
             rates = [float(f"{middle * 10 ** (power / 2):.2g}") for power in powers]
-            best = min(rates, key=lambda r: self.ratio(task, self.scores(task, name, r)[0], 1))
+            ranked = sorted(rates, key=lambda r: self.ratio(task, self.scores(task, name, r)[0], 1))
+            best = ranked[0]
             if rates[0] < best < rates[-1] or len(rates) > 6:
-                return best
+                return next(filter(is_stable, ranked), best)
             powers = sorted([*powers, powers[0] - 1 if best == rates[0] else powers[-1] + 1])

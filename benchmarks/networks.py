@@ -22,17 +22,17 @@ def entrants(task):
 
 def compare(runs, task):
     """Return AdamW's best rate, its mean test score, and each optimizer's ratios to that."""
+    seeds = SEEDS[:1] if task in SLOW else SEEDS
 
     def test_scores(name):
-        rate = runs.best_rate(task, name) if name in ("AdamW", "Muon") else None
-        seeds = SEEDS[:1] if task in SLOW else SEEDS
+        rate = runs.best_rate(task, name, seeds) if name in ("AdamW", "Muon") else None
         return np.array([runs.scores(task, name, rate, seed)[1] for seed in seeds])
 
     swept, ratios = test_scores("AdamW").mean(), {}
     for name in entrants(task):
         scores = test_scores(name)
         ratios[name] = runs.ratio(task, np.array([scores.mean(), *scores]), swept)
-    return runs.best_rate(task), swept, ratios
+    return runs.best_rate(task, "AdamW", seeds), swept, ratios
 
 
 def label(task):
