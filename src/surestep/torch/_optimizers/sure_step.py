@@ -132,7 +132,7 @@ class SureStep(AveragingOptimizer, PolyakOptimizer):
         return hidden_matrices(self.param_groups)
 
     def _label(self, group: Group, param: torch.Tensor) -> Hashable:
-        return param in self._matrices
+        return bool(self._matrices) and param in self._matrices
 
     def _advance(self, buckets: Buckets, loss: Value) -> None:
         old, options = self._statistics, (self._option("lower_bound"), bool(self._option("robust")))

@@ -13,7 +13,7 @@ from surestep._rules import updates
 from surestep._rules.updates import Update, buffers_of
 from surestep.torch._runtime.bucket import Bucket
 from surestep.torch._runtime.fingerprints import Known, scramble
-from surestep.torch._runtime.intrinsics import bits, narrowed, pointer, widened
+from surestep.torch._runtime.intrinsics import bits, narrowed, pointer, prefetch, widened
 from surestep.torch._runtime.joining import Tensors
 from surestep.torch._runtime.precision import is_half
 from surestep.torch._runtime.tracing import MOST_TERMS, formula_of, with_coefficients
@@ -25,7 +25,9 @@ DTYPES: dict[torch.dtype, Any] = {
     torch.float64: (np.float64, np.float64),
 }
 # Sums are in the tensors' precision within a block, and in double precision across blocks.
-_BLOCK = 8192
+_BLOCK = 128
+# A core waits for memory most of the time, so it asks for each cache line this many values early.
+_AHEAD, _LINE = 2048, 16
 # Threads share out segments. Their length is fixed, so the sums do not depend on the threads.
 _SEGMENT = 2**18
 _VALUES_PER_THREAD = 2**20
@@ -36,6 +38,8 @@ inline_all(updates)
 
 @functools.cache
 def _loop(operands: int, watched: bool, half: bool) -> Callable[..., None]:
+    first_read, after_read = int(not half), 2 + operands
+
     def loop(
         segments: Any, update: Update, stored: Any, zero: float, out: Any, prints: Any
     ) -> None:
@@ -47,6 +51,8 @@ def _loop(operands: int, watched: bool, half: bool) -> Callable[..., None]:
                 a, b = pointer(at_a, first, zero), pointer(at_b, first, zero)
                 c, d = pointer(at_c, first, zero), pointer(at_d, first, zero)
                 exact = pointer(at_exact, first, zero)
+                for ahead in range(_AHEAD, _AHEAD + _BLOCK, _LINE):
+                    prefetch((exact, g, x, a, b, c, d)[first_read:after_read], ahead)
                 first_sum = second_sum = third_sum = zero
                 fingerprint = 0
                 for i in range(min(_BLOCK, stop - first)):

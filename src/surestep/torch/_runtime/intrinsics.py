@@ -1,12 +1,13 @@
-"""What the compiled loop needs and Numba lacks: raw pointers, a float's bits, and bfloat16."""
+"""What the compiled loop needs and Numba lacks: pointers, prefetching, a float's bits, bfloat16."""
 
 from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
-_WORD = ir.IntType(32)
+_WORD, _ADDRESS = ir.IntType(32), ir.IntType(8).as_pointer()
 
 
 @intrinsic
@@ -58,3 +59,19 @@ def narrowed(_context: Any, value: Any, like: Any) -> Any:
         return builder.trunc(builder.lshr(rounded, _WORD(16)), ir.IntType(16))
 
     return like(types.float32, like), generate
+
+
+@intrinsic
+def prefetch(_context: Any, pointers: Any, offset: Any) -> Any:
+    """Ask for the memory `offset` values past each of a tuple of pointers. It need not exist."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(ir.VoidType(), [_ADDRESS, _WORD, _WORD, _WORD])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [_ADDRESS], kind)
+        for start in cgutils.unpack_tuple(builder, arguments[0]):
+            address = builder.bitcast(builder.gep(start, [arguments[1]]), _ADDRESS)
+            # For reading, into the second level of the cache for data.
+            builder.call(function, [address, _WORD(0), _WORD(2), _WORD(1)])
+        return context.get_dummy_value()
+
+    return types.none(pointers, offset), generate
