@@ -2,15 +2,17 @@
 
 Usage: python benchmarks/network_variations.py DATA_FOLDER [--tasks NAME ...]
 
-Figures are ratios of validation scores to swept AdamW's, for one seed.
+Figures are ratios of mean validation scores to the whole rule's. Over 1, the ingredient helps.
 """
 
 from dataclasses import replace
+from statistics import fmean
 
 import torch
 from network_optimizers import VARIANTS
 from network_tasks import TASKS
 from network_training import Runs
+from networks import SEEDS
 
 from surestep._rules.sure_step import SureStepRule
 from surestep.torch import SureStep
@@ -45,24 +47,27 @@ def scaled_target(factor):
                 torch.nn.init.zeros_(param)
             return linear
 
-        return replace(task, model=model, train=train, held_out=held_out, rate=0.01 * factor)
+        return replace(task, model=model, train=train, held_out=held_out)
 
     return make
 
 
 def main():
     TASKS.update(huge_weights=scaled_target(1e3), tiny_weights=scaled_target(1e-6))
-    runs, names = Runs(__doc__), {"SureStep": "SureStep"}
+    runs = Runs(__doc__)
     for title, rule in REMOVALS.items():
-        names[title] = name = f"SureStep, {title}"
-        VARIANTS[name] = type("Variant", (SureStep,), {"_rule": rule})
+        VARIANTS[f"SureStep, {title}"] = type("Variant", (SureStep,), {"_rule": rule})
+
+    def score(task, name):
+        return fmean(runs.scores(task, name, None, seed)[0] for seed in SEEDS)
+
     tasks, cells = runs.options.tasks or [*CHOSEN, "huge_weights", "tiny_weights"], {}
     for task in tasks:
-        swept = runs.scores(task, "AdamW", runs.best_rate(task))[0]
-        for title, name in names.items():
-            cells[title, task] = f"{runs.ratio(task, runs.scores(task, name)[0], swept):.2f}"
+        for title in REMOVALS:
+            ratio = runs.ratio(task, score(task, f"SureStep, {title}"), score(task, "SureStep"))
+            cells[title, task] = f"{ratio:.2f}"
     print(f"| | {' | '.join(tasks).replace('_', ' ')} |\n|---|{'--:|' * len(tasks)}")
-    for title in names:
+    for title in REMOVALS:
         print(f"| {title} | {' | '.join(cells[title, task] for task in tasks)} |")
 
 

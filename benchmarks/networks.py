@@ -74,7 +74,7 @@ def main():
             f"{swept:.3g}",
         ]
         cells += [f"{ratios[name][0]:.3f}" if name in ratios else "" for name in COLUMNS]
-        print(f"| {' | '.join(cells)} |", flush=True)
+        print(f"| {' | '.join(cells)} |".replace(" inf ", " diverged "), flush=True)
     draw(results, runs.options.log.with_suffix(".png"))
 
 

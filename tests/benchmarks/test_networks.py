@@ -105,20 +105,20 @@ def test_a_run_in_pieces_ends_where_a_whole_one_does(folder, name, rate):
     assert train(task, name, rate, 0, saved=stop.value.args[0]) == train(task, name, rate, 0)
 
 
-def test_the_variations_run(run, folder):
+def test_the_variations_run(run, folder, monkeypatch):
     import network_variations as variations
 
+    monkeypatch.setattr(variations, "SEEDS", (0,))
     rows = run(variations.main, "--tasks", "diamond_prices")
     ratios = {row.split("|")[1].strip(): float(row.split("|")[2]) for row in rows}
-    assert ratios.keys() == {"SureStep", *variations.REMOVALS}
+    assert ratios.keys() == variations.REMOVALS.keys()
 
     def loss(name):
         return logged(folder, "diamond_prices", name)[None, 0][0]
 
-    sweep = logged(folder, "diamond_prices", "AdamW")
-    swept = min(scores[0] for (_, seed), scores in sweep.items() if seed == 0)
-    assert ratios["SureStep"] == pytest.approx(loss("SureStep") / swept, abs=5e-3)
-    assert loss("SureStep, no warm-up") != loss("SureStep")
+    change = loss("SureStep, no warm-up") / loss("SureStep")
+    assert ratios["no warm-up"] == pytest.approx(change, abs=5e-3)
+    assert change != 1
 
 
 def test_the_game_makes_progress(monkeypatch):
