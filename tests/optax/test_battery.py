@@ -167,6 +167,7 @@ def test_a_chain_that_goes_on_after_the_average_warns(recwarn):
 def test_a_rate_that_is_left_over_from_adam_warns(recwarn):
     for good in [optax.warmup_cosine_decay_schedule(0, 1, 500, 5000), {"a": 1e-3, "b": 1}]:
         so.sure_step(lr=good)
+    optax.inject_hyperparams(so.sure_step)(lr=optax.linear_schedule(1e-3, 1, 500)).init(X)
     assert not recwarn
     for bad in [1e-3, optax.warmup_cosine_decay_schedule(0, 3e-4, 500, 5000)]:
         with pytest.warns(RuntimeWarning, match="lr is a multiplier"):

@@ -38,8 +38,11 @@ def _check(name: str, value: Any) -> None:
 
 
 def highest_rate(lr: Tree) -> float:
-    """Return about the highest value of any leaf or schedule, or NaN if one is traced."""
+    """Return about the highest value of any leaf or schedule, or NaN if it is unknown."""
     distinct = {id(each): each for each in jax.tree.leaves(lr)}.values()
+    # `inject_hyperparams` passes an array, which may be one step of a warm-up.
+    if any(isinstance(each, jax.Array) for each in distinct):
+        return math.nan
     with jax.ensure_compile_time_eval():
         counts = [jnp.array(2**power - 1) for power in range(20)]
         rates = [scheduled(each, k) for each in distinct for k in counts]
