@@ -20,12 +20,11 @@ main()
 """
 # The command, which then lists the threads that are left.
 WATCHED = """
-import atexit, sys
+import atexit
 from pathlib import Path
 from surestep._cli import main
 
-tasks = Path("/proc/self/task")
-atexit.register(lambda: print([f.read_text() for f in tasks.glob("*/comm")], file=sys.stderr))
+atexit.register(lambda: print([f.read_text() for f in Path("/proc/self/task").glob("*/comm")]))
 main()
 """
 
@@ -52,13 +51,16 @@ def fit(tmp_path):
     return fit
 
 
-def test_a_job_prints_one_result_and_leaves_no_gloo_thread_to_abort_the_shutdown(fit):
-    job = fit("--json", code=WATCHED)
-    [result] = json.loads(job.stdout)["fits"]
+def test_a_job_prints_one_result(fit):
+    [result] = json.loads(fit("--json").stdout)["fits"]
     assert (result["intercept"], result["coefficients"]["x"]) == pytest.approx((1, 3))
-    if sys.platform == "linux":
-        assert "polars" in job.stderr
-        assert "gloo" not in job.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_no_gloo_thread_is_left_to_abort_the_shutdown(fit):
+    output = fit(code=WATCHED).stdout
+    assert "polars" in output
+    assert "gloo" not in output
 
 
 def test_a_bad_shard(fit, tmp_path):

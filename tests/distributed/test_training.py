@@ -29,12 +29,11 @@ def torchrun(ranks, *arguments):
 def test_data_parallel_training(tmp_path):
     output = torchrun(2, PROGRAMS / "data_parallel.py", tmp_path, *DATA_PARALLEL)
     # Some releases of Gloo announce each new group in between.
-    assert all(check in output for check in DATA_PARALLEL)
+    assert [word for word in output.split() if word in DATA_PARALLEL] == DATA_PARALLEL
 
 
 def test_minimize_and_solve_vi():
-    output = torchrun(3, PROGRAMS / "oracles.py", *ORACLES)
-    assert all(check in output for check in ORACLES)
+    assert torchrun(3, PROGRAMS / "oracles.py", *ORACLES).split()[-len(ORACLES) :] == ORACLES
 
 
 def test_a_restarted_job_ends_where_an_unbroken_one_does(tmp_path):

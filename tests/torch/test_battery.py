@@ -301,13 +301,13 @@ def test_weights_clamped_after_each_step_stay_in_their_box(make):
 
 
 @every_optimizer
-@pytest.mark.parametrize("evaluating", [False, True])
+@pytest.mark.parametrize(("evaluating", "inference"), [(False, False), (True, False), (True, True)])
 @pytest.mark.usefixtures("either_path")
-def test_loaded_weights_are_kept(make, evaluating):
+def test_loaded_weights_are_kept(make, evaluating, inference):
     best, _ = started(make, 3)
     model, optimizer = started(make, 30)
     if evaluating:
-        with torch.inference_mode():
+        with torch.inference_mode(inference):
             optimizer.eval()
     model.load_state_dict(best.state_dict())
     for switch in (optimizer.train, optimizer.eval, optimizer.train):
