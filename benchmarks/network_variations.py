@@ -63,8 +63,9 @@ def main():
 
     tasks, cells = runs.options.tasks or [*CHOSEN, "huge_weights", "tiny_weights"], {}
     for task in tasks:
+        whole = score(task, "SureStep")
         for title in REMOVALS:
-            ratio = runs.ratio(task, score(task, f"SureStep, {title}"), score(task, "SureStep"))
+            ratio = runs.ratio(task, score(task, f"SureStep, {title}"), whole)
             cells[title, task] = f"{ratio:.2f}"
     print(f"| | {' | '.join(tasks).replace('_', ' ')} |\n|---|{'--:|' * len(tasks)}")
     for title in REMOVALS:

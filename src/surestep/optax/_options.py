@@ -43,9 +43,10 @@ def highest_rate(lr: Tree) -> float:
     # `inject_hyperparams` passes an array, which may be one step of a warm-up.
     if any(isinstance(each, jax.Array) for each in distinct):
         return math.nan
+    rates = [each for each in distinct if not callable(each)]
     with jax.ensure_compile_time_eval():
-        counts = [jnp.array(2**power - 1) for power in range(20)]
-        rates = [scheduled(each, k) for each in distinct for k in counts]
+        for schedule in filter(callable, distinct):
+            rates += [scheduled(schedule, jnp.array(2**power - 1)) for power in range(20)]
     traced = any(isinstance(rate, jax.core.Tracer) for rate in rates)
     return math.nan if traced else max(map(float, rates), default=0.0)
 

@@ -54,7 +54,7 @@ class AveragingOptimizer(Optimizer):
 
     def _create_state(self) -> None:
         super()._create_state()
-        self._restart_edited()
+        self._edits.restart_any(self.state)
 
     # State that was made in inference mode could not be updated later.
     @torch.inference_mode(False)
@@ -65,7 +65,7 @@ class AveragingOptimizer(Optimizer):
             if not self._edits.known:
                 self._edits.remember(self.state)
             return
-        self._restart_edited()
+        self._edits.restart_any(self.state)
         for param in frozen(self.param_groups):
             restart(param, self.state.get(param, {}))
         for param, state in self.state.items():
@@ -92,8 +92,3 @@ class AveragingOptimizer(Optimizer):
             raise RuntimeError(
                 "A CUDA graph took steps after eval(): call train() before a replay."
             )
-
-    @torch.inference_mode(False)
-    @torch.no_grad()
-    def _restart_edited(self) -> None:
-        self._edits.restart_any(self.state)
