@@ -4,7 +4,7 @@ import stat
 import pytest
 
 from surestep._core import InputError
-from surestep._io.files import check_outputs, write_atomically
+from surestep._core.files import check_outputs, write_atomically
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,64 @@
-"""The error for anything that the user can put right, and help with wording it."""
+"""What the user is told: messages whose options are data, and the error for bad input."""
 
-from collections.abc import Sequence
+import shlex
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Self
 
 LONGEST_QUOTE = 60
 
 
-class InputError(Exception):
+class Option(NamedTuple):
+    """A keyword of `surestep.fit` or of a model's method, with the value to give it, if any."""
+
+    name: str
+    value: str | bool | int | float | None = None
+
+    def as_keyword(self) -> str:
+        return f"{self.name}=" + ("" if self.value is None else repr(self.value))
+
+    def as_flag(self) -> str:
+        flag = f"--{'no-' if self.value is False else ''}{self.name.replace('_', '-')}"
+        if self.value is None or isinstance(self.value, bool):
+            return flag
+        return f"{flag} {shlex.quote(str(self.value))}"
+
+
+class Message(str):
+    """Words and options. As a string it is spelled for Python; `for_command` spells flags.
+
+    >>> message = Message("pass ", Option("date_order", "dmy"))
+    >>> str(message), for_command(message)
+    ("pass date_order='dmy'", 'pass --date-order dmy')
+    """
+
+    parts: tuple[str | Option, ...]
+
+    def __new__(cls, *parts: str | Option) -> Self:
+        flat = tuple(each for part in parts for each in getattr(part, "parts", [part]))
+        message = super().__new__(cls, _spelled(flat, Option.as_keyword))
+        message.parts = flat
+        return message
+
+
+def for_command(message: str) -> str:
+    return _spelled(Message(message).parts, Option.as_flag)
+
+
+def _spelled(parts: Sequence[str | Option], spell: Callable[[Option], str]) -> str:
+    return "".join(spell(part) if isinstance(part, Option) else part for part in parts)
+
+
+class InputError(ValueError):
     """Bad input. The message is one line that names the cause and, where there is one, the fix."""
+
+    def __init__(self, *parts: str | Option) -> None:
+        self.message = Message(*parts)
+        super().__init__(self.message)
+
+    @property
+    def option(self) -> Option | None:
+        """The option that settles it, if one does."""
+        return next((part for part in self.message.parts if isinstance(part, Option)), None)
 
 
 def quoted(text: str) -> str:

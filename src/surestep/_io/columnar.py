@@ -12,7 +12,7 @@ import polars as pl
 from surestep._columns.dialect import Dialect
 from surestep._columns.table import Table, check_width
 from surestep._core import InputError
-from surestep._io.files import scratch_file
+from surestep._core.files import scratch_file
 from surestep._io.frames import table_of
 from surestep._io.grid import CELLS_PER_BATCH
 

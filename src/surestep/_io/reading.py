@@ -20,7 +20,7 @@ from surestep._columns.totals import find_totals
 from surestep._core import InputError, quoted
 from surestep._io.columnar import is_json_lines, scan_columnar, scan_json_lines
 from surestep._io.delimited import scan_delimited
-from surestep._io.files import name_of, open_input, seekable
+from surestep._core.files import name_of, open_input, seekable
 from surestep._io.frames import table_in_memory
 from surestep._io.grid import CELLS_PER_BATCH
 from surestep._io.header import HEADER_SEARCH_LINES

@@ -16,7 +16,7 @@ from surestep._columns.dialect import Dialect
 from surestep._columns.sparse_rows import Data, SparseRows
 from surestep._columns.table import Table, name_key
 from surestep._core import InputError, Ranks, counted, listed, quoted
-from surestep._io.files import STANDARD_STREAM
+from surestep._core.files import STANDARD_STREAM
 from surestep._io.frames import Levels
 from surestep._io.reading import read_file, require_rows
 from surestep._io.workbook import numbers_as_text

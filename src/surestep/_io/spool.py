@@ -15,7 +15,7 @@ import polars as pl
 from surestep._columns.cells import Rule, repeats
 from surestep._columns.table import Column, Table
 from surestep._columns.totals import Positions, find_totals
-from surestep._io.files import scratch_file
+from surestep._core.files import scratch_file
 
 
 class _Span(NamedTuple):

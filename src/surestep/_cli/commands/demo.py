@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from surestep._cli.output.terminal import tell
-from surestep._io.files import check_outputs, check_plot_name
+from surestep._core.files import check_outputs, check_plot_name
 
 
 def demo(

@@ -12,7 +12,7 @@ from surestep._cli.options import FileOptions
 from surestep._cli.output.terminal import tell
 from surestep._cli.settings import FitOptions
 from surestep._core import InputError
-from surestep._io.files import check_outputs, check_plot_name
+from surestep._core.files import check_outputs, check_plot_name
 
 if TYPE_CHECKING:
     from surestep._encoding.selection import Selection
@@ -158,7 +158,7 @@ def _deliver(result: "TableFit", model: "TableModel", outputs: OutputOptions) ->
         tell(f"Saved the model to {outputs.output}.")
     if outputs.plot:
         from surestep._cli.output.plots import draw_fit
-        from surestep._statistics.plots import draw_coefficients, save_figure
+        from surestep._model.plots import draw_coefficients, save_figure
 
         save_figure(draw_coefficients(model) if model.formula else draw_fit(result), outputs.plot)
         tell(f"Saved the plot to {outputs.plot}.")

@@ -10,14 +10,14 @@ from typer import Argument, Option
 from surestep._cli.options import FileOptions
 from surestep._cli.output.terminal import printing, tell
 from surestep._core import InputError, counted
-from surestep._io.files import (
+from surestep._core.files import (
     COMPRESSED_SUFFIXES,
     STANDARD_STREAM,
     check_outputs,
     open_output,
     scratch_file,
 )
-from surestep._io.printable import printable
+from surestep._core.printable import printable
 
 _NOT_CSV = (
     ".parquet",

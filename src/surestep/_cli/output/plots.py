@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from surestep._statistics.coefficients import Coefficients, strongest
 from surestep._statistics.fitting import TableFit
-from surestep._statistics.plots import short
+from surestep._model.plots import short
 from surestep._statistics.summary import MOST_FITS_SIDE_BY_SIDE
 from surestep.plotting._seeds import new_figure
 

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 import typer
 
 from surestep._core import InputError
-from surestep._io.printable import printable
+from surestep._core.printable import printable
 
 
 def tell(message: str) -> None:

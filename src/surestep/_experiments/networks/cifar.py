@@ -17,7 +17,7 @@ import torch
 from PIL import Image
 
 from surestep._core import InputError
-from surestep._io.files import write_atomically
+from surestep._core.files import write_atomically
 
 URL = "https://www.cs.toronto.edu/~kriz/{name}"
 CHECKSUMS = {10: "c58f30108f718f92721af3b95e74349a", 100: "eb9058c3a382ffc7106e4002c42a8d85"}

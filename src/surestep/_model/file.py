@@ -11,7 +11,7 @@ from surestep._columns.dialect import Habits
 from surestep._core import Floats, InputError, check_choice
 from surestep._encoding.features import Category, Indices, Number, Span
 from surestep._encoding.formula.feature import Feature, Formula, Input
-from surestep._io.files import open_input, write_atomically
+from surestep._core.files import open_input, write_atomically
 from surestep._losses import LOSSES, make_loss
 from surestep._losses.protocol import Loss
 

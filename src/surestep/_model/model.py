@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from surestep._core import Array, Floats
-from surestep._io.files import check_outputs
+from surestep._core.files import check_outputs
 from surestep._io.model_file import TableModel, as_json, from_document, save_model
 from surestep._io.reading import Source, read_batches
 from surestep._statistics.coefficients import Coefficients
@@ -132,7 +132,7 @@ class Model:
 
         `path` names a PNG, SVG or PDF file to write. By default the strongest `terms` are drawn.
         """
-        from surestep._statistics.plots import draw_coefficients, save_figure
+        from surestep._model.plots import draw_coefficients, save_figure
 
         with value_errors():
             figure = draw_coefficients(self._stored, [terms] if isinstance(terms, str) else terms)

@@ -6,7 +6,7 @@ from typing import Self
 
 from rich.cells import cell_len
 
-from surestep._io.printable import printable
+from surestep._core.printable import printable
 
 Grid = Sequence[Sequence[str]]
 """A header, then rows. Names go on the left and figures on the right."""

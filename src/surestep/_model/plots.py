@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from surestep._core import InputError, listed, quoted
-from surestep._io.files import check_plot_name, write_atomically
+from surestep._core.files import check_plot_name, write_atomically
 from surestep._io.model_file import TableModel
-from surestep._io.printable import printable
+from surestep._core.printable import printable
 from surestep._statistics.coefficients import Coefficients, strongest
 
 MOST_PANELS = 12

@@ -12,11 +12,11 @@ import tempfile
 import uuid
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from surestep._core import InputError
+from surestep._core.errors import InputError
 
 STANDARD_STREAM = Path("-")
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz")
@@ -69,8 +69,12 @@ def seekable(stream: io.BufferedReader) -> Iterator[IO[bytes]]:
 @contextmanager
 def scratch_file() -> Iterator[IO[bytes]]:
     """A file with no name, so that nothing is left of it however the process ends."""
-    with _writing("a temporary file (TMPDIR names the folder)"), tempfile.TemporaryFile() as file:
+    with writing_scratch(), tempfile.TemporaryFile() as file:
         yield file
+
+
+def writing_scratch() -> AbstractContextManager[None]:
+    return _writing("a temporary file (TMPDIR names the folder)")
 
 
 def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> None:
@@ -91,7 +95,7 @@ def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> Non
 
 def check_plot_name(path: Path | None) -> None:
     if path and path.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise InputError(f"cannot draw {path}: --plot takes a .png, .svg or .pdf file")
+        raise InputError(f"cannot draw {path}: name a .png, .svg or .pdf file")
 
 
 def write_atomically(path: Path, content: bytes) -> None:

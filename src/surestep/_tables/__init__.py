@@ -1,0 +1,1 @@
+"""The door: any source of rows, as chunks of typed columns."""
