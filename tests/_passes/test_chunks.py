@@ -18,7 +18,7 @@ def cut(values, weights, size, run):
 @pytest.mark.parametrize("seed", range(8))
 def test_quantiles_are_numpys_however_the_values_are_cut(seed):
     rng = np.random.default_rng(seed)
-    values = (rng.standard_cauchy(500) * 10.0 ** rng.integers(-200, 200)).round(seed % 3 * 300)
+    values = rng.standard_cauchy(500).round(seed % 3 * 7) * 10.0 ** rng.integers(-200, 200)
     weights = rng.exponential(size=500) if seed % 2 else None
     shares = [0, 0.013, 0.25, 0.5, 0.9, 1]
     right = np.quantile(values, shares, weights=weights, method="inverted_cdf")
