@@ -8,11 +8,12 @@ import lzma
 import os
 import re
 import shutil
+import stat
 import tempfile
 import uuid
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -79,18 +80,27 @@ def writing_scratch() -> AbstractContextManager[None]:
 
 def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> None:
     """Refuse, before any long work, an output that has no folder or would replace a file in use."""
-    in_use = {os.path.realpath(path) for path in inputs}
+    in_use = {_identity(path) for path in inputs}
     for path in filter(None, outputs):
-        if os.path.realpath(path) in in_use:
-            raise InputError(f"cannot write {path}: this command already uses that file")
         if path == STANDARD_STREAM:
             raise InputError("cannot write -: this output needs the name of a file")
+        if _identity(path) in in_use:
+            raise InputError(f"cannot write {path}: this job already uses that file")
         with _writing(path):
             if path.is_dir():
                 raise InputError(f"cannot write {path}: it is a folder")
             if not path.parent.is_dir():
                 raise InputError(f"cannot write {path}: there is no folder {path.parent}")
-        in_use.add(os.path.realpath(path))
+        in_use.add(_identity(path))
+
+
+def _identity(path: Path) -> object:
+    """One file has one, whatever its links, its letter case or a redirection calls it."""
+    with suppress(OSError):
+        status = os.fstat(0) if path == STANDARD_STREAM else path.stat()
+        if stat.S_ISREG(status.st_mode):
+            return status.st_dev, status.st_ino
+    return os.path.realpath(path)
 
 
 def check_plot_name(path: Path | None) -> None:

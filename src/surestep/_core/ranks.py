@@ -3,20 +3,18 @@
 A lone process needs no PyTorch, so this module imports it only for a group.
 """
 
-import pickle
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from surestep._core.packing import pack, unpack
 from surestep._core.types import Value
 
 Item = TypeVar("Item")
-
-_SLOT_BYTES = 256
 
 
 class LostRankError(RuntimeError):
@@ -101,7 +99,7 @@ class Ranks:
         return self.total(self.once(value))
 
     def gather(self, item: Item) -> list[Item]:
-        """Return every rank's item, in their order. Items are pickled."""
+        """Return every rank's item, in their order. Items are plain data, never pickles."""
         if self.count == 1:
             return [item]
         with _exchange():
@@ -113,6 +111,16 @@ class Ranks:
                 self._shared_error.add_note(f"Raised on rank {index}.")
                 raise self._shared_error
         return items
+
+    def gather_made(self, make: Callable[[], Item]) -> list[Item]:
+        """Gather what each rank makes by itself, or raise on all the first error that any meets."""
+        if self.count == 1:
+            return [make()]
+        try:
+            item: Any = make()
+        except Exception as error:
+            item = _Failure(error)
+        return self.gather(item)
 
     def tally(self, value: Any) -> Any:
         """Return the sum of the gathered counts or arrays. Unlike `total`, it suits `together`."""
@@ -144,23 +152,16 @@ class Ranks:
         self.gather(None)
 
     def _gathered(self, item: Any) -> list[Any]:
-        # Most items are counts, which one all-reduce brings in a third of the general way's time.
-        slots, content = np.zeros((self.count, _SLOT_BYTES), np.uint8), pickle.dumps(item)
-        if len(content) <= _SLOT_BYTES:
-            slots[self.index, : len(content)] = list(content)
-        slots = self.sum(slots)
-        if slots.any(axis=1).all():
-            return [pickle.loads(slot.tobytes()) for slot in slots]
         import torch
         import torch.distributed as dist
 
-        # `all_gather_object` would use the current GPU, which may be every rank's.
+        content = np.concatenate(pack(item))
         longest = self.sum(np.eye(self.count, dtype=np.int64)[self.index] * len(content)).max()
-        own = torch.frombuffer(bytearray(content.ljust(longest, b"\0")), dtype=torch.uint8)
+        own = torch.from_numpy(np.pad(content, (0, longest - len(content))))
         own = own.to(self.device_for(own.device))
         parts = [torch.empty_like(own) for _ in range(self.count)]
         dist.all_gather(parts, own, group=self.group)
-        return [pickle.loads(part.numpy(force=True).tobytes()) for part in parts]
+        return [unpack(part.numpy(force=True)) for part in parts]
 
     def device_for(self, source: Any) -> Any:
         """Return the device on which the group can exchange a tensor that is now on `source`."""

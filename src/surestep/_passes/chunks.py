@@ -70,10 +70,10 @@ class Chunks(Generic[Chunk]):
 
         Summaries are merged in the order of the rows, and must be plain data.
         """
-        ranks = self.run.ranks
-        with ranks.together():
-            own = [reduce(merge, self.map(summary))] if self.parts else []
-            return reduce(merge, (each for found in ranks.gather(own) for each in found))
+        by_rank = self.run.ranks.gather_made(
+            lambda: [reduce(merge, self.map(summary))] if self.parts else []
+        )
+        return reduce(merge, (each for own in by_rank for each in own))
 
     def __iter__(self) -> Iterator[Chunk]:
         """This rank's chunks in order, made a little ahead by the run's threads."""
