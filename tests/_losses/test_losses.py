@@ -8,10 +8,10 @@ from surestep._losses import loss_names, make_loss
 from surestep._losses.protocol import on_residuals
 
 LOSSES = {
-    name: make_loss(name, quantile=0.8, epsilon=0.5, power=1.25)
+    name: make_loss(name, quantile=0.8, epsilon=0.5, power=1.25, theta=2.5)
     for name in _losses.LOSSES
     if name != "multinomial"
-}
+} | {"binomial": _losses.BINOMIAL}
 TEXTBOOK = {
     "squared_error": lambda p, y: (y - p) ** 2 / 2,
     "absolute_error": lambda p, y: abs(y - p),
@@ -27,16 +27,25 @@ TEXTBOOK = {
     "tweedie": lambda p, y: (
         y**0.75 / (-0.25 * 0.75) + y * np.exp(p) ** -0.25 / 0.25 + np.exp(p) ** 0.75 / 0.75
     ),
+    "negative_binomial": lambda p, y: (
+        xlogy(y, y) - y * p - (y + 2.5) * (np.log(y + 2.5) - np.logaddexp(p, np.log(2.5)))
+    ),
+    "binomial": lambda p, y: (
+        xlogy(y, y) + xlogy(1 - y, 1 - y) + y * np.logaddexp(0, -p) + (1 - y) * np.logaddexp(0, p)
+    ),
 }
+TRIALS = ["negative_binomial", "binomial"]
 LOG_LINKS = ["poisson", "gamma", "tweedie"]
-PIECEWISE = [name for name in LOSSES if name not in (*LOG_LINKS, "log_loss")]
+PIECEWISE = [name for name in LOSSES if name not in (*LOG_LINKS, *TRIALS, "log_loss")]
 every_loss = pytest.mark.parametrize("name", LOSSES)
 
 
 def draw(name):
     rng = np.random.default_rng(0)
     first, second, targets = 3 * rng.normal(size=(3, 500))
-    if name in LOG_LINKS:
+    if name == "binomial":
+        return LOSSES[name], first / 3, second / 3, (0.5 + targets / 8).clip(0, 1)
+    if name in (*LOG_LINKS, "negative_binomial"):
         targets = np.exp(targets / 3) * ((targets > -2) | (name == "gamma"))
         return LOSSES[name], first / 3, second / 3, targets
     return LOSSES[name], first, second, np.sign(targets) if LOSSES[name].classifies else targets
@@ -103,6 +112,8 @@ def test_a_log_link_is_exact_at_the_ends_of_its_domain(name, size):
     [
         ("poisson", [0, 1, -1], r"are 0 or positive.* Row 2 .* has -1\.$"),
         ("tweedie", [2e100, 0, 5e-101], r"Row 0 .* has 2e\+100, and 1 more are"),
+        ("binomial", [0, 1, 1.5], r"are from 0 to 1.* Row 2 .* has 1.5\.$"),
+        ("negative_binomial", [0, -2], r"are 0 or positive.* Row 1 .* has -2\.$"),
         ("gamma", [1, 0, 2], r"are positive.* Row 1 .* has 0\.$"),
     ],
 )
@@ -155,7 +166,7 @@ def test_a_long_move_pays_for_its_room_and_more_room_would_not_be_paid(name, obj
     shift, moves = loss.slope(p, y), np.r_[-1, 1] * np.logspace(-4, 2.5, 200)[:, None]
     moves, room = moves.reshape(-1, 1), loss.room(p, y, shift, objective)
     # Where slopes have no end at zero, the room is measured from the loss itself.
-    is_relative = loss.classifies or loss.log_link
+    is_relative = not on_residuals(loss)
     p = p if is_relative else y
     rise = TEXTBOOK[name](p + moves, y) - TEXTBOOK[name](p, y) - is_relative * shift * moves
     if loss.classifies:
@@ -211,13 +222,27 @@ class Targets:
 @every_loss
 def test_the_best_constant(name):
     loss, p, _, y = draw(name)
-    y = np.where(p > 2, 1.0, -1.0) if loss.classifies else np.exp(y / 3)
-    offsets = 3 + p * (not loss.classifies) / 3
+    y = np.where(p > 2, 1.0, -1.0) if loss.classifies else y if loss.logit_link else np.exp(y / 3)
+    offsets = 3 + p * (not (loss.classifies or loss.logit_link)) / 3
     best = minimize_scalar(lambda level: TEXTBOOK[name](level + offsets, y).mean(), (-4, -2))
     rough = name in ("huber", "epsilon_insensitive", "squared_epsilon_insensitive", "hinge")
     level = loss.best_constant(Targets(y, offsets))
-    assert TEXTBOOK[name](level + offsets, y).mean() <= best.fun * (1.6 if rough else 1 + 1e-4)
+    slack = 1.6 if rough else 1.01 if name == "negative_binomial" else 1 + 1e-4
+    assert TEXTBOOK[name](level + offsets, y).mean() <= best.fun * slack
     assert loss.best_constant(Targets(y, offsets + 1e4)) == pytest.approx(level - 1e4)
+
+
+def test_a_negative_binomial_of_large_theta_is_poissons_to_many_digits():
+    poisson, p, other, y = draw("poisson")
+    loss, slope = make_loss("negative_binomial", theta=1e12), poisson.slope(other, y)
+    np.testing.assert_allclose(loss.value(p, y), poisson.value(p, y), rtol=1e-9)
+    np.testing.assert_allclose(loss.tangent(p, y, slope), poisson.tangent(p, y, slope), atol=1e-9)
+
+
+@pytest.mark.parametrize("name", TRIALS)
+def test_far_odds_lie_on_the_asymptotes(name):
+    p = np.array([-1e4, -301, -50, 50, 301, 1e4])
+    np.testing.assert_allclose(LOSSES[name].value(p, 0.25), TEXTBOOK[name](p, 0.25), rtol=1e-12)
 
 
 def test_counts_that_are_all_zero_have_a_finite_start():
@@ -229,9 +254,11 @@ def test_what_each_loss_says_of_itself():
         return {name for name, loss in LOSSES.items() if getattr(loss, attribute)}
 
     assert loss_names(classifies=True) == ["hinge", "squared_hinge", "log_loss", "multinomial"]
-    assert having("log_link") == set(LOG_LINKS)
+    assert having("log_link") == {*LOG_LINKS, "negative_binomial"}
+    assert having("logit_link") == {"log_loss", "binomial"}
     assert {name for name, loss in LOSSES.items() if not on_residuals(loss)} == {
         *LOG_LINKS,
+        *TRIALS,
         *having("classifies"),
     }
     assert having("resists_outliers") == {
@@ -242,4 +269,4 @@ def test_what_each_loss_says_of_itself():
     }
     assert having("has_kinks") == having("resists_outliers") | {"hinge"}
     for name, loss in _losses.LOSSES.items():
-        assert loss == make_loss(name, quantile=0.5, epsilon=0.1, power=1.5)
+        assert loss == make_loss(name, quantile=0.5, epsilon=0.1, power=1.5, theta=1.0)

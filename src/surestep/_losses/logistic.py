@@ -19,6 +19,7 @@ class Logistic(NamedTuple):
     has_kinks: bool = False
     resists_outliers: bool = False
     log_link: bool = False
+    logit_link: bool = True
 
     def value(self, prediction: Value, target: Value) -> Value:
         return np.logaddexp(0.0, -target * prediction)

@@ -18,7 +18,7 @@ class Multinomial:
 
     name, parameter = "multinomial", None
     classifies = True
-    has_kinks = resists_outliers = log_link = False
+    has_kinks = resists_outliers = log_link = logit_link = False
 
     @classmethod
     def of(cls) -> Self:

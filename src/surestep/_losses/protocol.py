@@ -41,6 +41,8 @@ class Loss(Protocol):
     resists_outliers: bool
     # Whether a prediction is the logarithm of the target's mean.
     log_link: bool
+    # Whether it is the log odds of a class, or of a proportion.
+    logit_link: bool
 
     @classmethod
     def of(cls, *parameter: float) -> Self: ...
@@ -84,4 +86,4 @@ class Loss(Protocol):
 
 def on_residuals(loss: Loss) -> bool:
     """Tell whether only prediction - target matters, so that both may move alike."""
-    return not (loss.classifies or loss.log_link)
+    return not (loss.classifies or loss.log_link or loss.logit_link)

@@ -25,6 +25,7 @@ class PiecewiseQuadratic(NamedTuple):
     dead_zone: float = 0.0
     classifies: bool = False
     log_link: bool = False
+    logit_link: bool = False
 
     @property
     def has_kinks(self) -> bool:

@@ -27,6 +27,7 @@ class LogLink(NamedTuple):
     has_kinks: bool = False
     resists_outliers: bool = False
     log_link: bool = True
+    logit_link: bool = False
 
     @property
     def domain(self) -> str:
