@@ -1,1 +1,27 @@
-"""From a dataset to a model that an analyst can report. The command and `surestep.fit` share it."""
+"""What a fit's estimates are worth: covariance, tests, effects, scores and intervals."""
+
+from surestep._statistics.estimate import Estimate, Wald
+from surestep._statistics.inference import infer
+from surestep._statistics.intervals import Calibration, Interval
+from surestep._statistics.record import INTERCEPT, Errors, Inference, Layout
+from surestep._statistics.responses import class_scores, log_chances, losses_of, responses
+from surestep._statistics.scores import Scores, score, smearing
+
+__all__ = [
+    "INTERCEPT",
+    "Calibration",
+    "Errors",
+    "Estimate",
+    "Inference",
+    "Interval",
+    "Layout",
+    "Scores",
+    "Wald",
+    "class_scores",
+    "infer",
+    "log_chances",
+    "losses_of",
+    "responses",
+    "score",
+    "smearing",
+]

@@ -1,0 +1,129 @@
+"""Estimates with their covariance: what every table, test, effect and curve is made from."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from surestep._core import Array, Floats, InputError, Mask
+
+# A sum has cancelled if this little is left of the size of its parts.
+_CANCELLED = 1e-6
+# A function has no error if more of its variance than this comes from values that have none.
+_NEGLIGIBLE_SHARE = 0.1
+_LEAST_EIGENVALUE = 1e-10
+
+
+class Wald(NamedTuple):
+    """A test that some values are all 0."""
+
+    statistic: float
+    """F: the chi-square over `count`."""
+    count: int
+    """Of independent hypotheses."""
+    freedom: float
+    """The denominator's, which may be infinite."""
+    p_value: float
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Values that are about normal around the truth.
+
+    >>> pair = Estimate(np.array([3.0, 1.0]), np.diag([9.0, 16.0]), np.full(2, np.inf))
+    >>> difference = pair.combine([[1, -1]])
+    >>> difference.value, difference.std_error
+    (array([2.]), array([5.]))
+    """
+
+    value: Floats
+    """Arbitrary where it is not identified. `table` has NaN there."""
+    covariance: Floats
+    """Among the values in `joint`."""
+    freedom: Floats
+    """Of each value's Student's t: infinite for the normal, and NaN if it has no error."""
+    joint: Array | None = None
+    """The places of the values whose covariance is known, if not all."""
+    variances: Floats | None = None
+    """Of every value, if `joint` leaves some out."""
+    drift: Floats | None = None
+    """Columns along which the values can move without changing the fit."""
+    is_wishart: bool = False
+    """Whether each cell of the covariance has noise of its own, which a joint test must allow."""
+
+    @property
+    def is_identified(self) -> Mask:
+        return np.ones(len(self.value), bool) if self.drift is None else ~self.drift.any(axis=1)
+
+    @property
+    def std_error(self) -> Floats:
+        variances = self.covariance.diagonal() if self.variances is None else self.variances
+        has_error = self.is_identified & ~np.isnan(self.freedom)
+        return np.where(has_error, np.sqrt(np.maximum(variances, 0.0)), np.nan)
+
+    def table(self, level: float = 0.95) -> dict[str, Floats]:
+        """The columns estimate, std_error, lower, upper and p_value. What is not known is NaN."""
+        if not 0 < level < 1:
+            raise InputError("level must be between 0 and 1, such as 0.95")
+        value, error = np.where(self.is_identified, self.value, np.nan), self.std_error
+        reach = special.stdtrit(self.freedom, (1 + level) / 2) * error
+        with np.errstate(divide="ignore", invalid="ignore"):
+            p_value = 2 * special.stdtr(self.freedom, -np.abs(value / error))
+        columns = value, error, value - reach, value + reach, p_value
+        names = "estimate", "std_error", "lower", "upper", "p_value"
+        return dict(zip(names, columns, strict=True))
+
+    def combine(self, jacobian: ArrayLike, value: Floats | None = None) -> "Estimate":
+        """The delta method: a function's `value`, given its derivatives in a row for each output.
+
+        Without a value the function is linear. An output's degrees of freedom are the harmonic
+        mean of its inputs', by their shares of its variance.
+        """
+        jacobian = np.atleast_2d(np.asarray(jacobian, float))
+        joint = np.arange(len(self.value)) if self.joint is None else self.joint
+        inside, freedom = jacobian[:, joint], self.freedom[joint]
+        shares = inside**2 * np.maximum(self.covariance.diagonal(), np.finfo(float).tiny)
+        is_lost = np.isnan(freedom)
+        sound = shares[:, ~is_lost]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            combined = sound.sum(axis=1) / (sound @ (1 / freedom[~is_lost]))
+        combined[~jacobian.any(axis=1)] = np.inf
+        combined[np.delete(jacobian, joint, axis=1).any(axis=1)] = np.nan
+        combined[shares[:, is_lost].sum(axis=1) > _NEGLIGIBLE_SHARE * shares.sum(axis=1)] = np.nan
+        drift = self.drift
+        return Estimate(
+            jacobian @ self.value if value is None else value,
+            inside @ self.covariance @ inside.T,
+            combined,
+            drift=None
+            if drift is None
+            else uncancelled(jacobian @ drift, abs(jacobian) @ abs(drift)),
+            is_wishart=self.is_wishart,
+        )
+
+    def test(self) -> Wald:
+        """Wald's test that every value is 0, in which one that repeats others counts once.
+
+        The statistic is NaN unless all have errors. The p-value of a noisy covariance is from
+        Hotelling's T^2 (Pustejovsky and Tipton, 2018), and NaN if the values are too many for it.
+        """
+        errors = self.std_error
+        if len(self.covariance) < len(errors) or np.isnan(errors).any() or not errors.any():
+            return Wald(np.nan, len(errors), np.nan, np.nan)
+        errors = np.where(errors > 0, errors, np.inf)
+        sizes, axes = np.linalg.eigh(self.covariance / np.outer(errors, errors))
+        is_free = sizes > _LEAST_EIGENVALUE * sizes[-1]
+        count = int(is_free.sum())
+        statistic = float(np.mean((self.value / errors @ axes[:, is_free]) ** 2 / sizes[is_free]))
+        if not (noise := float(np.mean(1 / self.freedom))):
+            return Wald(statistic, count, np.inf, float(special.chdtrc(count, count * statistic)))
+        freedom = 1 / noise - (count - 1) * self.is_wishart
+        p_value = special.fdtrc(count, freedom, statistic * freedom * noise)
+        return Wald(statistic, count, freedom, float(p_value) if freedom > 0 else np.nan)
+
+
+def uncancelled(sums: Floats, sizes: Floats) -> Floats:
+    """The sums, with 0 for each that is only the rounding of parts of that total size."""
+    return np.where(np.abs(sums) > _CANCELLED * sizes, sums, 0.0)
