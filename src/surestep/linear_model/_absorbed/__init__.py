@@ -1,0 +1,23 @@
+"""Factors with many levels, whose effects are fitted without a column for each."""
+
+from surestep.linear_model._absorbed.dropping import informative_rows, separated_rows
+from surestep.linear_model._absorbed.fitting import at_vertex, solve_absorbed
+from surestep.linear_model._absorbed.graph import (
+    Connections,
+    Freedom,
+    absorbed_freedom,
+    connections,
+)
+from surestep.linear_model._absorbed.within import Within
+
+__all__ = [
+    "Connections",
+    "Freedom",
+    "Within",
+    "absorbed_freedom",
+    "at_vertex",
+    "connections",
+    "informative_rows",
+    "separated_rows",
+    "solve_absorbed",
+]

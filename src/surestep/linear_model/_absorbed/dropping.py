@@ -1,0 +1,97 @@
+"""Leaving out the rows that say nothing about the terms, because they can be fitted exactly."""
+
+from collections import Counter
+from functools import partial
+
+import numpy as np
+
+from surestep._core import Floats, Mask
+from surestep._core.errors import InputError, counted
+from surestep._losses import BINOMIAL, LOSSES
+from surestep._passes import Chunks, Rows
+from surestep.linear_model._absorbed.design import Design
+from surestep.linear_model._absorbed.fitting import check_served
+from surestep.linear_model._absorbed.levels import Factors
+from surestep.linear_model._absorbed.newton import newton
+from surestep.linear_model._task import Solution, Task
+
+# Rows that escape move by about 1 in a step, and the others by far less than this.
+_ESCAPING = 0.01
+_MOST_STEPS = 200
+
+
+def informative_rows(rows: Chunks[Rows], task: Task) -> tuple[Chunks[Rows], list[str]]:
+    """Drop groups whose effect would be infinite, and groups of one row, until none is left."""
+    if not task.n_levels:
+        return rows, []
+    check_served(task)
+    factors = Factors(task.n_levels)
+    is_dropped, losses = np.zeros(factors.size, bool), Counter[str]()
+
+    def is_left(chunk: Rows) -> Mask:
+        return factors.dummies(chunk) @ is_dropped == 0
+
+    def by_level(chunk: Rows) -> tuple[int, Floats]:
+        """Count each level's observations, and those that keep its effect from either infinity."""
+        left, escapes = is_left(chunk), _escapes(task, chunk)
+        counts = left if chunk.frequency is None else left * chunk.frequency
+        columns = np.column_stack([counts, left & (escapes >= 0), left & (escapes <= 0)])
+        return int(left.sum()), factors.dummies(chunk).T @ columns
+
+    count, sums = rows.summarize(by_level)
+    while True:
+        found = (sums[:, 0] > 0) & (sums[:, 1:] == 0).any(axis=1)
+        why = f"in absorbed groups whose targets are {_one_sided(task)}"
+        if not found.any():
+            found, why = sums[:, 0] == 1, "alone in an absorbed group"
+        if not found.any():
+            break
+        is_dropped |= found
+        before, (count, sums) = count, rows.summarize(by_level)
+        losses[why] += before - count
+    notes = [f"{counted(lost, 'row')} {why}" for why, lost in losses.items()]
+    if not count:
+        raise InputError(f"No row is left to fit without {' and '.join(notes)}.")
+    kept = rows.map(lambda chunk: chunk.take(is_left(chunk))).kept() if losses else rows
+    return kept, [f"Left out {note}." for note in notes]
+
+
+def separated_rows(rows: Chunks[Rows], solution: Solution) -> tuple[Chunks[Rows], list[str]]:
+    """Drop the rows that the terms and effects can take to a mean of 0, or to a sure class.
+
+    Which those are depends only on each row's way of escape, so a logistic fit to that finds them
+    without the user's weights, offsets and units. Complete separation leaves no rows.
+    """
+    task = solution.task
+    if task.n_classes > 2 or task.positive:
+        return rows, []
+    n_levels = task.n_levels or [1] * task.fit_intercept
+
+    def pattern(chunk: Rows) -> Rows:
+        absorbed = chunk.absorbed or (np.zeros(chunk.size, np.int32),)
+        return Rows(chunk.matrix, (1 + _escapes(task, chunk)) / 2, chunk.ids, absorbed=absorbed)
+
+    def staying(design: Design, escape: Floats, chunk: Rows) -> Rows:
+        return chunk.take(abs(design.block(pattern(chunk)).times(escape)) < _ESCAPING)
+
+    count = before = rows.summarize(lambda chunk: chunk.size)
+    while count:
+        design = Design(rows.map(pattern), n_levels)
+        escape = newton(design, BINOMIAL, np.zeros(design.width), _MOST_STEPS).escape
+        if escape is None:
+            break
+        rows = rows.map(partial(staying, design, escape)).kept()
+        count = rows.summarize(lambda chunk: chunk.size)
+    if count == before:
+        return rows, []
+    what = "class" if task.loss == "log_loss" else "target of 0"
+    lost = counted(before - count, "row")
+    return rows, [f"Left out {lost} whose {what} is predicted exactly, by infinite estimates."]
+
+
+def _escapes(task: Task, chunk: Rows) -> Floats:
+    return (BINOMIAL if task.loss == "log_loss" else LOSSES[task.loss]).escape(chunk.target)
+
+
+def _one_sided(task: Task) -> str:
+    return "all of one class" if task.loss == "log_loss" else "all 0"

@@ -1,0 +1,144 @@
+"""Weighted least squares on the factors' dummies D, from sums by level."""
+
+from collections.abc import Callable, Sequence
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from surestep._core import Floats
+from surestep._passes import Matrix, Rows
+from surestep.linear_model._absorbed.algebra import ROUNDING, Cholesky, dense, reciprocal, scaled
+
+_MOST_DENSE_CELLS = 1 << 21
+# Beyond this many levels outside the largest factor, iterating is quicker than factorizing.
+_MOST_DIRECT_LEVELS = 1000
+_PRECISION, _MOST_ITERATIONS = 1e-10, 1000
+
+
+class Crossing(NamedTuple):
+    """D' W D. Crossings of chunks add up."""
+
+    totals: Floats
+    """Its diagonal: each level's weight."""
+    table: Matrix
+    """Its columns outside the largest factor: the weight of each pair of levels."""
+
+
+class Factors:
+    """One numbering of all the factors' levels, which starts with the largest factor's."""
+
+    def __init__(self, n_levels: Sequence[int]) -> None:
+        self.order = sorted(range(len(n_levels)), key=lambda k: -n_levels[k])
+        edges = [0, *accumulate(n_levels[k] for k in self.order)]
+        self.spans = [slice(*each) for each in pairwise(edges)]
+        self.size, self.n_first = edges[-1], max(n_levels, default=0)
+        self.n_rest = self.size - self.n_first
+
+    def dummies(self, rows: Rows) -> sparse.csr_matrix:
+        levels = np.empty((rows.size, len(self.order)), np.int32)
+        for column, k, span in zip(levels.T, self.order, self.spans, strict=True):
+            column[:] = rows.absorbed[k]
+            column += span.start
+        starts = np.arange(rows.size + 1, dtype=np.int32) * len(self.order)
+        parts = np.ones(levels.size), levels.ravel(), starts
+        return sparse.csr_matrix(parts, (rows.size, self.size))
+
+    def crossing(self, dummies: sparse.csr_matrix, weights: Floats) -> Crossing:
+        shape, count = (self.size, self.n_rest), len(self.order)
+        levels = [dummies.indices[k::count] for k in range(count)]
+        is_dense = self.size * self.n_rest <= _MOST_DENSE_CELLS
+        table = np.zeros(shape) if is_dense else sparse.csr_matrix(shape)
+        for columns in (each - self.n_first for each in levels[1:]):
+            for rows in levels:
+                if is_dense:
+                    np.add.at(table.ravel(), rows * self.n_rest + columns, weights)
+                else:
+                    table += sparse.csr_matrix((weights, (rows, columns)), shape)
+        return Crossing(dummies.T @ weights, table)
+
+    def pairs(self, crossing: Crossing, larger: slice, smaller: slice) -> Matrix:
+        """Return the block of the table for two factors' spans."""
+        return crossing.table[larger, smaller.start - self.n_first : smaller.stop - self.n_first]
+
+    def split(self, values: Floats) -> list[Floats]:
+        """Return each factor's part, in the user's order."""
+        return [values[self.spans[place]] for place in np.argsort(self.order)]
+
+
+class LevelSystem:
+    """Solves D' W D effects = sums. The largest factor's block is diagonal, and is eliminated."""
+
+    def __init__(self, factors: Factors, crossing: Crossing) -> None:
+        self.factors, self.crossing = factors, crossing
+        first, (totals, table) = factors.n_first, crossing
+        self._inverse, self._cross, self._rest = reciprocal(totals), table[:first], table[first:]
+        self._shares = scaled(self._inverse[:first], self._cross)
+        self._solve_rest: Callable[[Floats], Floats]
+        if factors.n_rest <= _MOST_DIRECT_LEVELS:
+            complement = dense(self._rest) - dense(self._cross.T @ self._shares)
+            self._solve_rest = Cholesky(complement, totals[first:]).solve
+        else:
+            self._solve_rest = self._conjugate_gradients()
+
+    def solve(self, sums: Floats) -> Floats:
+        first = self.factors.n_first
+        rest = self._solve_rest(sums[first:] - self._shares.T @ sums[:first])
+        means = scaled(self._inverse[:first], sums[:first])
+        return np.concatenate([means - self._shares @ rest, rest])
+
+    def leverage_rule(self) -> Callable[[sparse.csr_matrix, Floats], Floats]:
+        """Return what takes a chunk's dummies and weights to the diagonal of their hat matrix."""
+        first, count = self.factors.n_first, len(self.factors.spans)
+
+        def as_if_balanced(dummies: sparse.csr_matrix, weights: Floats) -> Floats:
+            shares = self._inverse[dummies.indices].reshape(-1, count) * weights[:, None]
+            return 1 - (1 - shares).prod(axis=1)
+
+        if not isinstance(self._shares, np.ndarray) or self.factors.n_rest > _MOST_DIRECT_LEVELS:
+            return as_if_balanced
+        # These are the diagonal of the inverse of D' W D, and its columns that match the table.
+        rest = self._solve_rest(np.eye(self.factors.n_rest))
+        inverse = np.vstack([-self._shares @ rest, rest])
+        diagonal = self._inverse[:first] - (inverse[:first] * self._shares).sum(axis=1)
+
+        def exactly(dummies: sparse.csr_matrix, weights: Floats) -> Floats:
+            own, *others = (dummies.indices[k::count] for k in range(count))
+            pairs = (inverse[i, j - first] for j in others for i in (own, own, *others))
+            return weights * sum(pairs, diagonal[own])
+
+        return exactly
+
+    def _conjugate_gradients(self) -> Callable[[Floats], Floats]:
+        """Two factors' levels are a graph, whose Laplacian has a good approximate factorization."""
+        from approx_chol import Backend, Config, factorize
+        from scipy.sparse.linalg import LinearOperator, cg
+
+        factors, first = self.factors, self.factors.n_first
+        totals, shape = self.crossing.totals[first:], (factors.n_rest, factors.n_rest)
+        ridge, back, graphs = ROUNDING * totals, self._shares.T, []
+        for span in factors.spans[1:]:
+            edges = sparse.csr_matrix(factors.pairs(self.crossing, factors.spans[0], span))
+            graph = sparse.bmat([[None, edges], [edges.T, None]], "csr")
+            degrees = graph @ np.ones(graph.shape[0])
+            laplacian = sparse.diags(degrees, format="csr") - graph
+            graphs.append(factorize(laplacian, Config(backend=Backend.Approximate())))
+        cuts = [span.start - first for span in factors.spans[2:]]
+
+        def times(effects: Floats) -> Floats:
+            return self._rest @ effects - back @ (self._cross @ effects) + ridge * effects
+
+        def roughly_solved(sums: Floats) -> Floats:
+            parts = zip(graphs, np.split(sums, cuts), strict=True)
+            return np.concatenate([g.solve(np.pad(part, (first, 0)))[first:] for g, part in parts])
+
+        matrix, rough = (LinearOperator(shape, f, dtype=float) for f in (times, roughly_solved))
+
+        def solve(sums: Floats) -> Floats:
+            effects = np.empty(sums.shape)
+            for own, given in zip(np.atleast_2d(effects.T), np.atleast_2d(sums.T), strict=True):
+                own[:] = cg(matrix, given, rtol=_PRECISION, maxiter=_MOST_ITERATIONS, M=rough)[0]
+            return effects
+
+        return solve
