@@ -10,12 +10,14 @@ from sklearn.base import clone
 
 from surestep.linear_model import LinearRegressor, Progress
 
-STORED = pickle.loads((Path(__file__).parent / "fixtures" / "estimators-v1.pickle").read_bytes())
+FIXTURES = Path(__file__).parent / "fixtures"
+STORED, LATER = (pickle.loads((FIXTURES / f"estimators-v{k}.pickle").read_bytes()) for k in (1, 2))
 
 
+@pytest.mark.parametrize("fixture", [STORED, LATER], ids=["v1", "v2"])
 @pytest.mark.parametrize("name", STORED["fitted"])
-def test_a_fitted_estimator_predicts_and_goes_on_learning(name):
-    X, stored = STORED["X"], STORED["fitted"][name]
+def test_a_fitted_estimator_predicts_and_goes_on_learning(fixture, name):
+    X, stored = fixture["X"], fixture["fitted"][name]
     estimator = pickle.loads(pickle.dumps(stored["estimator"]))
     assert estimator.predict(X).ravel().tolist() == pytest.approx(
         np.ravel(stored["predictions"]).tolist()
@@ -30,8 +32,7 @@ def test_an_unfitted_estimator_keeps_its_parameters():
     assert STORED["unfitted"].get_params() == LinearRegressor("huber", alpha=0.5).get_params()
 
 
-def test_the_modules_that_new_pickles_name():
-    """Once these are released, moving one needs `keep_old_modules` and another fixture."""
+def test_new_pickles_name_public_paths_only():
     named = set()
 
     class Recording(pickle.Unpickler):
@@ -40,9 +41,4 @@ def test_the_modules_that_new_pickles_name():
             return super().find_class(module, name)
 
     Recording(io.BytesIO(pickle.dumps(STORED))).load()
-    assert {
-        name.removeprefix("surestep.linear_model.") for name in named if "surestep" in name
-    } == {
-        *("_estimators.classifier", "_estimators.regressor", "_problem.coordinates"),
-        *("_solvers.monitor", "_solvers.paper", "_solvers.stream"),
-    }
+    assert {name for name in named if "surestep" in name} == {"surestep.linear_model"}

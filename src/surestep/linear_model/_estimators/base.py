@@ -1,12 +1,10 @@
 """What the regressor and the classifier share: several independent fits on one matrix."""
 
 import copy
-import threading
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -15,33 +13,26 @@ from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from surestep._core import Array, Ranks
+from surestep._passes import Rows
 from surestep.linear_model._estimators import validation
-from surestep.linear_model._estimators.parameters import FLOATS, LinearParameters, Sample
-from surestep.linear_model._estimators.threads import in_threads
-from surestep.linear_model._estimators.verdict import verdict
-from surestep.linear_model._problem.columns import Columns
-from surestep.linear_model._problem.coordinates import Predictor
-from surestep.linear_model._problem.posed import Objective
-from surestep.linear_model._solvers.fitting import fit_one
-from surestep.linear_model._solvers.monitor import Monitor, Progress
-from surestep.linear_model._solvers.storage import Storage, Stored
+from surestep.linear_model._estimators.parameters import FLOATS, Callback, LinearParameters
+from surestep.linear_model._estimators.verdict import explain
+from surestep.linear_model._fitting.choice import fit_all
+from surestep.linear_model._fitting.table import Table
+from surestep.linear_model._monitor import Monitor
+from surestep.linear_model._plan import Plan, Predictor
+from surestep.linear_model._problem.posed import pose
 from surestep.linear_model._solvers.stream import Seen, Stream
+from surestep.linear_model._threads import each_fit
 
-Callback = Callable[[Progress], object]
-Fits = list[tuple[Stored, Monitor]]
-
-
-class Table(NamedTuple):
-    """The rows as given, those of nonzero weight as the solvers read them, and the way back."""
-
-    sample: Sample
-    columns: Columns
-    rows: Sample
-    storage: Storage
+Starts = Sequence[Predictor] | None
 
 
 class LinearEstimator(LinearParameters):
     """Runs the solvers, and keeps what they find in the fitted attributes."""
+
+    _seen: Seen | None
+    _streams: list[Stream]
 
     def fit(
         self,
@@ -70,11 +61,7 @@ class LinearEstimator(LinearParameters):
 
     def _inputs(
         self, X: Any, y: Any, sample_weight: Any, offset: Any, ranks: Ranks, reset: bool
-    ) -> Sample:
-        raise NotImplementedError
-
-    def _n_outputs(self) -> int:
-        """Return the number of linear predictions for each row."""
+    ) -> Rows:
         raise NotImplementedError
 
     def _has_one_output(self) -> bool:
@@ -89,6 +76,22 @@ class LinearEstimator(LinearParameters):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
 
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if "_streams" in state:
+            state["_streams"] = [stream.as_plain() for stream in self._streams]
+            state["_seen"] = self._seen and tuple(self._seen)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_streams" in state:
+            self._seen = state["_seen"] and Seen(*state["_seen"])
+            self._streams = [
+                each if isinstance(each, Stream) else Stream.from_plain(each)
+                for each in state["_streams"]
+            ]
+
     @contextmanager
     def _unchanged_on_error(self) -> Iterator[None]:
         """Keep the fitted model whole if a later call fails or is interrupted."""
@@ -100,130 +103,82 @@ class LinearEstimator(LinearParameters):
             self.__dict__.update(before)
             raise
 
-    def _fit(self, sample: Sample, callback: Callback | None, ranks: Ranks) -> None:
-        if not ranks.total(sample.weights.any()):
+    def _fit(self, rows: Rows, callback: Callback | None, ranks: Ranks) -> None:
+        if not ranks.total(rows.row_weights.any()):
             raise ValueError("Every row's weight is zero, so there is nothing to fit.")
-        objectives, X = self._objectives(), sample.X
-        starts = self._models(len(objectives)) if self.warm_start else [None] * len(objectives)
-        columns, rows = self._columns(sample, ranks)
-
-        def predict(model: Predictor) -> Array:
-            return (X @ model.coefficients + model.intercept)[sample.weights > 0]
-
-        # The paper's solvers come nowhere near a gap that a wider type would save.
-        is_final = self.solver != "auto" or X.dtype == np.float64
-        storage = Storage([X.dtype] if is_final else [X.dtype, np.dtype(np.float64)], predict)
-        solved = self._estimate(Table(sample, columns, rows, storage), objectives, starts, callback)
-        fits, monitors = zip(*solved, strict=True)
-        models = [fit.model for fit in fits]
-        self._store(models, np.result_type(*{fit.dtype for fit in fits}))
-        self._seen: Seen | None = Seen.of(columns)
+        plan = self._plan(callback)
+        table = Table.of(rows, plan, self._run(ranks))
+        monitors = self._estimate(
+            rows, table, plan, self._models(plan) if self.warm_start else None
+        )
+        dtype = np.result_type(*{monitor.dtype for monitor in monitors})
+        self._store(plan, [monitor.model for monitor in monitors], dtype)
+        self._seen = Seen.of(table.columns)
         self._streams = [
-            Stream(model, columns.n_rows, monitor.best.typical_objective)
-            for model, monitor in zip(models, monitors, strict=True)
-            if not self._is_joint()
+            Stream(monitor.model, self._seen.rows, monitor.best.typical_objective)
+            for monitor in monitors
+            if not plan.is_joint
         ]
         self._report(monitors)
 
-    def _estimate(
-        self,
-        table: Table,
-        objectives: Sequence[Objective],
-        starts: Sequence[Predictor | None],
-        callback: Callback | None,
-    ) -> Fits:
+    def _estimate(self, given: Rows, table: Table, plan: Plan, starts: Starts) -> list[Monitor]:
         """Solve, and estimate on the way whatever parameter the loss has left open."""
-        return self._solve(table, objectives, starts, callback)
+        return self._solve(given, table, plan, starts)
 
-    def _solve(
-        self,
-        table: Table,
-        objectives: Sequence[Objective],
-        starts: Sequence[Predictor | None],
-        callback: Callback | None,
-    ) -> Fits:
-        (_, columns, rows, storage), paper = table, self._paper_settings()
-        generators, cancelled = self._generators(len(objectives)), threading.Event()
+    def _solve(self, given: Rows, table: Table, plan: Plan, starts: Starts) -> list[Monitor]:
+        """The `given` rows include those of zero weight."""
+        return fit_all(table, plan, starts)
 
-        def report(progress: Progress) -> None:
-            if cancelled.is_set():
-                raise CancelledError
-            if self.verbose:
-                print(", ".join(f"{name} {each:.7g}" for name, each in progress._asdict().items()))
-            if callback is not None:
-                callback(progress)
-
-        def run(fit: int) -> tuple[Stored, Monitor]:
-            monitor = Monitor(fit, self.tol or 0.0, self.max_iter, report)
-            problem = self._problem(columns, objectives[fit], rows, fit)
-            stored = fit_one(problem, starts[fit], paper, monitor, generators[fit], storage)
-            monitor.release_arrays()
-            return stored, monitor
-
-        return in_threads(run, len(objectives), self._threads(columns), cancelled)
-
-    def _partial_fit(self, sample: Sample) -> None:
-        objectives, paper, X = self._objectives(), self._paper_settings(), sample.X
-        seen = getattr(self, "_seen", None)
-        if not sample.weights.any():
+    def _partial_fit(self, rows: Rows) -> None:
+        plan, seen, dtype = self._plan(), getattr(self, "_seen", None), rows.matrix.dtype
+        if not rows.row_weights.any():
             if not self.__sklearn_is_fitted__():
-                zeros = [
-                    Predictor(np.clip(0.0, each.lower, each.upper), 0.0) for each in objectives
-                ]
-                self._store(zeros, X.dtype)
-                self._seen, self._streams = None, [Stream(None) for _ in objectives]
+                zeros = [Predictor(np.clip(0.0, *each[-2:]), 0.0) for each in plan.objectives]
+                self._store(plan, zeros, dtype)
+                self._seen, self._streams = None, [Stream(None) for _ in zeros]
             return
 
-        columns, rows = self._columns(sample, Ranks())
-        starts = self._models(len(objectives))
+        table = Table.of(rows, plan, self._run(Ranks()))
+        columns = table.columns
+        starts: Sequence[Any] = self._models(plan) or [None] * len(plan.objectives)
         # Copies, so that an error leaves the model as it was.
-        streams = [copy.deepcopy(stream) for stream in getattr(self, "_streams", [])]
-        streams = streams or [Stream(start) for start in starts]
+        streams = copy.deepcopy(getattr(self, "_streams", [])) or list(map(Stream, starts))
         batch = Seen.of(columns)
         joined = batch if seen is None else seen.joined(batch)
         importance = columns.mean_weight * joined.rows / joined.weight
-        generators = self._generators(len(objectives), joined.rows)
 
-        def run(fit: int) -> Predictor:
-            problem = self._problem(columns, objectives[fit], rows, fit)
-            return streams[fit].learn(problem, joined, importance, paper, generators[fit])
+        def run(plan: Plan, fit: int) -> Predictor:
+            posed, rng = pose(table.rows, columns, plan, fit), plan.generator(fit, joined.rows)
+            return streams[fit].learn(posed, joined, importance, plan.paper, rng)
 
-        models = in_threads(run, len(objectives), self.n_jobs, threading.Event())
-        self._store(models, X.dtype if seen is None else self.coef_.dtype)
+        models = each_fit(run, plan, table.threads)
+        self._store(plan, models, dtype if seen is None else self.coef_.dtype)
         self._seen, self._streams = joined, streams
         self.n_iter_, self.status_ = 1, "streaming"
         self.message_ = f"Learned from {joined.rows:,} rows. A stream has no stopping rule."
         for name in ("objective_", "gap_", "history_"):
             self.__dict__.pop(name, None)
 
-    def _models(self, count: int) -> Sequence[Predictor | None]:
-        """Return the fitted models to continue from, or a None for each if there are none."""
+    def _models(self, plan: Plan) -> Starts:
+        """Return the fitted models to continue from, if there are any."""
         if not self.__sklearn_is_fitted__():
-            return [None] * count
-        coefficients = np.atleast_2d(self.coef_).astype(np.float64)
-        outputs = self._n_outputs()
+            return None
+        coefficients, outputs = np.atleast_2d(self.coef_).astype(np.float64), self._n_outputs()
         if coefficients.shape != (outputs, self.n_features_in_):
             raise ValueError(
                 f"Cannot continue from coefficients of shape {coefficients.shape}: this problem "
                 f"has {outputs} fits of {self.n_features_in_} features."
             )
-        intercepts = np.broadcast_to(self.intercept_, outputs) * np.float64(
-            bool(self.fit_intercept)
-        )
-        if self._is_joint():
-            return [Predictor(coefficients.T, intercepts)]
-        return list(map(Predictor, coefficients, intercepts.tolist()))
+        return plan.unstacked(coefficients, np.broadcast_to(self.intercept_, outputs).astype(float))
 
-    def _store(self, models: Sequence[Predictor], dtype: np.dtype[Any]) -> None:
-        self.coef_, self.intercept_ = self._stacked(models, dtype)
+    def _store(self, plan: Plan, models: Sequence[Predictor], dtype: Any) -> None:
+        self.coef_, self.intercept_ = self._stacked(plan, models, dtype)
 
-    def _stacked(self, models: Sequence[Predictor], dtype: np.dtype[Any]) -> tuple[Array, Array]:
+    def _stacked(self, plan: Plan, models: Sequence[Predictor], dtype: Any) -> tuple[Array, Array]:
         with np.errstate(over="ignore"):
-            coefficients, intercepts = (np.array(part, dtype) for part in zip(*models, strict=True))
+            coefficients, intercepts = (each.astype(dtype, "C") for each in plan.stacked(models))
         if not (np.isfinite(coefficients).all() and np.isfinite(intercepts).all()):
             raise ValueError(f"The coefficients overflow {dtype}. Rescale the columns or target.")
-        if self._is_joint():
-            coefficients, intercepts = coefficients[0].T.copy(), intercepts[0]
         which = 0 if self._has_one_output() else slice(None)
         return coefficients[which], intercepts[which]
 
@@ -233,9 +188,7 @@ class LinearEstimator(LinearParameters):
         self.gap_ = np.array([monitor.gap for monitor in monitors])[which]
         self.history_ = [entry for monitor in monitors for entry in monitor.history]
         self.n_iter_ = max(monitor.epochs + monitor.newton_steps for monitor in monitors)
-        self.status_, self.message_, self._at_fault = verdict(
-            monitors, self._column_names(), is_classifier(self)
-        )
+        self.status_, self.message_ = explain(monitors, self._column_names(), is_classifier(self))
         if self.status_ != "converged":
             warnings.warn(self.message_, ConvergenceWarning, stacklevel=4)
 

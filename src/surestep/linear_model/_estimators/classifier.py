@@ -14,9 +14,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from surestep._core import Array, Ranks, check_choice, check_number
 from surestep._losses import loss_names, make_loss
 from surestep._losses.protocol import Loss
+from surestep._passes import Rows
 from surestep.linear_model._estimators import validation
 from surestep.linear_model._estimators.base import LinearEstimator
-from surestep.linear_model._estimators.parameters import Sample
 
 
 def _has_probabilities(classifier: "LinearClassifier") -> bool:
@@ -65,6 +65,8 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
     ['low', 'high']
     """
 
+    __module__ = "surestep.linear_model"  # Pickles name this.
+
     loss: str = field(default="log_loss", kw_only=False)
     alpha: float = 1e-4
     class_weight: dict[Any, float] | Literal["balanced"] | None = None
@@ -86,7 +88,8 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
                 raise ValueError(f"classes differs from the first call's, {self.classes_}.")
             if self.class_weight == "balanced":
                 raise ValueError('A stream cannot be "balanced": pass class_weight as a dict.')
-            self._partial_fit(self._sample(X, y, sample_weight, offset, Ranks()))
+            codes, weights = self._codes_and_weights(y, sample_weight, Ranks())
+            self._partial_fit(self._rows(X, codes, weights, offset, Ranks()))
         return self
 
     def decision_function(self, X: Any, *, offset: Any = None) -> Array:
@@ -116,23 +119,22 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
 
     def _inputs(
         self, X: Any, y: Any, sample_weight: Any, offset: Any, ranks: Ranks, reset: bool
-    ) -> Sample:
+    ) -> Rows:
         X, y = self._validated(X, y, ranks, reset=reset)
         if len(y):
             check_classification_targets(y)
-        self._set_classes(ranks.join(np.unique(y)))
-        rows = self._sample(X, y, sample_weight, offset, ranks)
-        if np.count_nonzero(self._class_totals(rows.y, rows.weights, ranks)) == 1:
+        labels = np.unique(y)
+        if ranks.count > 1:  # An array of objects is not plain data.
+            labels = ranks.join(np.array(labels.tolist()) if labels.dtype == object else labels)
+        self._set_classes(labels)
+        rows = self._rows(X, *self._codes_and_weights(y, sample_weight, ranks), offset, ranks)
+        if np.count_nonzero(self._class_totals(rows.target, rows.row_weights, ranks)) == 1:
             raise ValueError("Only one class has rows of nonzero weight; two are needed.")
         if self._is_joint() and self.solver != "auto":
             raise ValueError(f'solver="{self.solver}" cannot fit classes together; use "auto".')
-        if self._is_joint() and offset is not None and rows.offset.shape[1] == 1:
+        if self._is_joint() and rows.offset is not None and rows.offset.shape[1] == 1:
             raise ValueError("A multinomial offset needs a column for each class.")
         return rows
-
-    def _sample(self, X: Any, y: Array, sample_weight: Any, offset: Any, ranks: Ranks) -> Sample:
-        offset = validation.check_offset(offset, len(y), self._n_outputs())
-        return Sample(X, *self._codes_and_weights(y, sample_weight, ranks), offset)
 
     def _class_scores(self, X: Any, offset: Any) -> Array:
         scores = self._linear_predictions(X, offset)
@@ -174,8 +176,3 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
 
     def _is_joint(self) -> bool:
         return self.loss == "multinomial" and len(self.classes_) > 2
-
-    def _targets(self, y: Array, fit: int) -> Array:
-        if self._is_joint():
-            return np.eye(len(self.classes_))[y]
-        return np.where(y == (1 if len(self.classes_) == 2 else fit), 1.0, -1.0)

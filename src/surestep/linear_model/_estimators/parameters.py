@@ -1,38 +1,29 @@
 """The parameters that the regressor and the classifier share, and the problems that they pose."""
 
+import sys
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any
 
+import joblib
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
 from surestep._core import Array, Ranks, check_choice, check_count, check_number
-from surestep._losses.protocol import Loss, on_residuals
+from surestep._losses.protocol import Loss
+from surestep._passes import Rows, Run
 from surestep._rules.polyak import Averaging, Safeguard
 from surestep.linear_model._estimators import validation
 from surestep.linear_model._estimators.times import in_units, time_units
-from surestep.linear_model._problem.columns import Columns
-from surestep.linear_model._problem.posed import Objective, Problem
-from surestep.linear_model._solvers.paper import PaperSettings
+from surestep.linear_model._monitor import Progress
+from surestep.linear_model._plan import Objective, PaperSettings, Plan
 
+Callback = Callable[[Progress], object]
 FLOATS = (np.float64, np.float32)
 _MAY_DIFFER_BY_RANK = ("random_state", "shuffle", "verbose", "n_jobs")
-
-
-class Sample(NamedTuple):
-    """Checked rows. Targets are numbers, and `offset` has one column, or one for each output."""
-
-    X: Any
-    y: Array
-    weights: Array
-    offset: Array
-
-    def take(self, rows: Array) -> Self:
-        return type(self)(*(part[rows] for part in self))
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -64,32 +55,20 @@ class LinearParameters(BaseEstimator):
         """Return the loss of each independent fit."""
         raise NotImplementedError
 
-    def _targets(self, y: Array, fit: int) -> Array:
-        """Return one fit's targets."""
-        raise NotImplementedError
+    def _n_outputs(self) -> int:
+        """Return the number of linear predictions for each row."""
+        return len(self._losses())
 
-    def _is_joint(self) -> bool:
-        """Tell whether one fit gives all the outputs."""
-        return False
+    def _rows(self, X: Any, targets: Array, weights: Array, offset: Any, ranks: Ranks) -> Rows:
+        if offset is not None:
+            offset = validation.check_offset(offset, len(targets), self._n_outputs())
+        first = ranks.span(len(targets))[0]
+        return Rows(X, targets, np.arange(first, first + len(targets)), weights, offset=offset)
 
-    def _problem(self, columns: Columns, objective: Objective, rows: Sample, fit: int) -> Problem:
-        targets, baseline = self._targets_and_baseline(objective, rows, fit)
-        return Problem(columns, objective, targets, bool(self.fit_intercept), baseline)
-
-    def _targets_and_baseline(
-        self, objective: Objective, rows: Sample, fit: int
-    ) -> tuple[Array, Array]:
-        targets = self._targets(rows.y, fit)
-        if self._is_joint():
-            return targets, np.broadcast_to(rows.offset, targets.shape)
-        baseline = np.ascontiguousarray(rows.offset[:, fit % rows.offset.shape[1]])
-        if on_residuals(objective.loss) and baseline.any():
-            return targets - baseline, np.zeros_like(baseline)
-        return targets, baseline
-
-    def _threads(self, columns: Columns) -> int | None:
-        # Threads would reach their sums in another order on each rank.
-        return 1 if columns.ranks.count > 1 else self.n_jobs
+    def _run(self, ranks: Ranks) -> Run:
+        """The rows are in memory already, so there is no budget."""
+        threads = None if self.n_jobs is None else joblib.effective_n_jobs(self.n_jobs)
+        return Run(sys.maxsize, ranks, threads=threads)
 
     def _in_fitted_units(self, name: str, given: Any, converted: Any) -> Any:
         return in_units(name, given, converted, getattr(self, "_time_units", {}).get(name, {}))
@@ -133,32 +112,29 @@ class LinearParameters(BaseEstimator):
     def _column_names(self) -> list[Any]:
         return list(getattr(self, "feature_names_in_", range(self.n_features_in_)))
 
-    def _objectives(self) -> list[Objective]:
+    def _plan(self, callback: Callback | None = None) -> Plan:
         l1_ratio = {"l1": 1.0, "l2": 0.0}.get(self.penalty or "", float(self.l1_ratio))
         alpha = 0.0 if self.penalty is None else float(self.alpha)
         if self.penalty is not None and not alpha and (l1_ratio or self.penalty == "l2"):
             warnings.warn("penalty and l1_ratio have no effect while alpha is 0.", stacklevel=4)
         bounds = validation.check_bounds(self.bounds, self.positive, self._column_names())
         penalty = alpha * l1_ratio, alpha * (1 - l1_ratio)
-        return [Objective(loss, *penalty, *bounds) for loss in self._losses()]
-
-    def _paper_settings(self) -> PaperSettings | None:
-        if self.solver == "auto":
-            return None
-        averaging = self.averaging if self.solver == "ima_sps_safe" else 0.0
-        return PaperSettings(self.safeguard, averaging, int(self.batch_size))
-
-    def _columns(self, rows: Sample, ranks: Ranks) -> tuple[Columns, Sample]:
-        """Drop the rows of zero weight, and return the rest in both forms."""
-        given, kept = rows.X, rows.weights > 0
-        rows = rows if kept.all() else rows.take(kept)
-        X = validation.canonical(rows.X)
-        owned = not (sparse.issparse(X) or np.may_share_memory(X, given))
-        may_offset = self.fit_intercept and self.solver == "auto"
-        columns = Columns(X, rows.weights, ranks, may_offset=may_offset, owned=owned)
-        return columns, rows._replace(X=None)
-
-    def _generators(self, count: int, rows_seen: int = 0) -> list[np.random.Generator | None]:
+        paper = PaperSettings(self.safeguard, self.averaging, int(self.batch_size))
         seed = check_random_state(self.random_state).randint(2**31 - 1)
-        streams = ([seed, fit, rows_seen] for fit in range(count))
-        return [np.random.default_rng(stream) if self.shuffle else None for stream in streams]
+
+        def report(progress: Progress) -> None:
+            if self.verbose:
+                print(", ".join(f"{name} {each:.7g}" for name, each in progress._asdict().items()))
+            if callback is not None:
+                callback(progress)
+
+        return Plan(
+            [Objective(loss, *penalty, *bounds) for loss in self._losses()],
+            len(getattr(self, "classes_", ())),
+            bool(self.fit_intercept),
+            self.tol or 0.0,
+            self.max_iter,
+            paper.for_solver(self.solver),
+            seed if self.shuffle else None,
+            report,
+        )

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -15,12 +14,15 @@ from sklearn.utils.metaestimators import available_if
 from surestep._core import Array, Ranks, check_choice, check_number
 from surestep._losses import LOSSES, check_targets, loss_names, make_loss
 from surestep._losses.protocol import Loss
+from surestep._passes import Rows
 from surestep.linear_model._estimators import validation
-from surestep.linear_model._estimators.base import Callback, Fits, LinearEstimator, Table
-from surestep.linear_model._estimators.parameters import Sample
-from surestep.linear_model._problem.coordinates import Predictor
-from surestep.linear_model._problem.posed import Objective
-from surestep.linear_model._solvers.scale import huber_threshold
+from surestep.linear_model._estimators.base import LinearEstimator, Starts
+from surestep.linear_model._fitting.table import Table
+from surestep.linear_model._fitting.threshold import with_best_threshold
+from surestep.linear_model._monitor import Monitor
+from surestep.linear_model._plan import Plan
+
+_OWNERS = {"quantile": "quantile", "power": "tweedie", "theta": "negative_binomial"}
 
 
 def _can_stream(regressor: "LinearRegressor") -> bool:
@@ -43,8 +45,8 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         With r = y - prediction: "squared_error" is r^2 / 2; "absolute_error" is |r|; "quantile" is
         max(q r, (q - 1) r); "huber" is r^2 / 2 up to |r| = epsilon and linear beyond;
         "epsilon_insensitive" is max(|r| - epsilon, 0), which "squared_epsilon_insensitive"
-        squares. "poisson", "gamma" and "tweedie" are half the unit deviance, with a log link: the
-        model predicts exp(X w + intercept + offset).
+        squares. "poisson", "gamma", "tweedie" and "negative_binomial" are half the unit deviance,
+        with a log link: the model predicts exp(X w + intercept + offset).
     quantile : float or sequence of floats, default=0.5
         The q of the quantile loss, between 0 and 1. A sequence fits one model for each.
     epsilon : float or "auto", default=0.1
@@ -52,6 +54,8 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         "auto" makes it 1.345 times the residuals' scale, which is their median size over 0.6745.
     power : float, default=1.5
         The Tweedie variance is mean^power, from 1 (Poisson) to 2 (Gamma).
+    theta : float, default=1.0
+        The negative binomial's variance is mean + mean^2 / theta.
     alpha : float, default=0.0
         The penalty's strength.
     l1_ratio : float, default=0.0
@@ -113,10 +117,13 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
     array([21.])
     """
 
+    __module__ = "surestep.linear_model"  # Pickles name this.
+
     loss: str = field(default="squared_error", kw_only=False)
     quantile: float | Sequence[float] = 0.5
     epsilon: float | Literal["auto"] = 0.1
     power: float = 1.5
+    theta: float = 1.0
 
     @available_if(_can_stream)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
@@ -147,73 +154,53 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
 
     def _inputs(
         self, X: Any, y: Any, sample_weight: Any, offset: Any, ranks: Ranks, reset: bool
-    ) -> Sample:
+    ) -> Rows:
         X, labels = self._validated(X, y, ranks, reset=reset)
         targets = self._as_numbers(y, labels)
         check_targets(self._losses()[0], targets)
-        if self.loss != "quantile" and (np.ndim(self.quantile) or self.quantile != 0.5):
-            self._warn_of_no_effect("quantile", "quantile")
-        if self.loss != "tweedie" and self.power != LinearRegressor.power:
-            self._warn_of_no_effect("power", "tweedie")
+        for name, loss in _OWNERS.items():
+            is_default = np.array_equal(getattr(self, name), getattr(LinearRegressor, name))
+            if self.loss != loss and not is_default:
+                message = f'{name} has no effect on loss="{self.loss}"; set loss="{loss}".'
+                warnings.warn(message, stacklevel=3)
         weights = validation.check_weights(sample_weight, len(targets))
-        offset = validation.check_offset(offset, len(targets), self._n_outputs())
-        return Sample(X, targets, weights, offset)
+        return self._rows(X, targets, weights, offset, ranks)
 
-    def _warn_of_no_effect(self, parameter: str, loss: str) -> None:
-        message = f'{parameter} has no effect on loss="{self.loss}"; set loss="{loss}".'
-        warnings.warn(message, stacklevel=4)
-
-    def _estimate(
-        self,
-        table: Table,
-        objectives: Sequence[Objective],
-        starts: Sequence[Predictor | None],
-        callback: Callback | None,
-    ) -> Fits:
-        (_, columns, rows, storage), loss = table, objectives[0].loss
-        if loss.log_link and self.fit_intercept and not columns.ranks.total(rows.y.any()):
-            raise ValueError(f"Every target is 0, so the {self.loss} loss has no optimum.")
+    def _estimate(self, given: Rows, table: Table, plan: Plan, starts: Starts) -> list[Monitor]:
         self.__dict__.pop("epsilon_", None)
         if self.epsilon != "auto":
-            return self._solve(table, objectives, starts, callback)
-        targets, fits = rows.y - rows.offset[:, 0], Fits()
+            return self._solve(given, table, plan, starts)
 
-        @lru_cache(maxsize=1)
-        def residuals(epsilon: float) -> Array:
-            latest = [fit.model for fit, _ in fits] or starts
-            objective = objectives[0]._replace(loss=loss.of(epsilon))
-            fits[:] = self._solve(table, [objective], latest, callback)
-            return targets - storage.predict(fits[0][0].model)
+        def fit(epsilon: float, latest: Monitor | None) -> Monitor:
+            objectives = [plan.objectives[0]._replace(loss=plan.loss.of(epsilon))]
+            models = [latest.model] if latest else starts
+            return self._solve(given, table, plan._replace(objectives=objectives), models)[0]
 
-        self.epsilon_ = huber_threshold(residuals, targets, columns)
-        residuals(self.epsilon_)
-        return fits
+        self.epsilon_, monitor = with_best_threshold(
+            table.chunks, fit, lambda monitor, rows: monitor.model.predict(rows.matrix)
+        )
+        return [monitor]
 
     def _losses(self) -> list[Loss]:
         check_choice("loss", self.loss, loss_names(classifies=False))
         check_number("epsilon", self.epsilon, word="auto" if self.loss == "huber" else None)
         check_number("power", self.power, 1, 2)
+        check_number("theta", self.theta, strict=True)
         if self.loss == "huber" and self.epsilon == 0:
             raise ValueError("epsilon must be above 0 for the Huber loss.")
         if self.loss != "quantile":
             epsilon = 1.0 if self.epsilon == "auto" else self.epsilon  # until it is estimated
-            return [make_loss(self.loss, epsilon=epsilon, power=self.power)]
+            return [make_loss(self.loss, epsilon=epsilon, power=self.power, theta=self.theta)]
         quantiles = np.atleast_1d(self.quantile)
         numeric = quantiles.ndim == 1 and quantiles.size and quantiles.dtype.kind in "fiu"
         if not (numeric and ((quantiles > 0) & (quantiles < 1)).all()):
             raise ValueError(f"quantile must be between 0 and 1, exclusive; got {self.quantile!r}.")
         return [make_loss(self.loss, quantile=quantile) for quantile in quantiles]
 
-    def _targets(self, y: Array, fit: int) -> Array:
-        return y
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.positive_only = self.loss in LOSSES and LOSSES[self.loss].log_link
         return tags
-
-    def _n_outputs(self) -> int:
-        return len(self._losses())
 
     def _has_one_output(self) -> bool:
         return self.loss != "quantile" or np.ndim(self.quantile) == 0

@@ -5,7 +5,6 @@ from typing import Any
 
 import joblib
 import numpy as np
-from scipy import sparse
 from sklearn.utils import check_array
 
 from surestep._core import Array, Ranks
@@ -55,8 +54,8 @@ def _in_order(side: Any, names: list[Any]) -> Any:
 
 def check_offset(offset: Any, n_rows: int, n_outputs: int) -> Array:
     """Return a finite offset for each row, in one column for all outputs or in one for each."""
-    if offset is None or isinstance(offset, Real):
-        offset = np.full(n_rows, offset or 0.0)
+    if isinstance(offset, Real):
+        offset = np.full(n_rows, offset)
     offset = check_array(
         offset, ensure_2d=False, dtype=np.float64, ensure_min_samples=0, ensure_all_finite=False
     )
@@ -107,13 +106,3 @@ def check_agreement(facts: dict[str, Any], ranks: Ranks) -> None:
     for index, other in enumerate(others, start=1):
         if differences := [name for name in first if other.get(name) != first[name]]:
             raise ValueError(f"Ranks 0 and {index} differ in {', '.join(differences)}.")
-
-
-def canonical(X: Any) -> Any:
-    """Return the matrix in a layout that the kernels read."""
-    if not sparse.issparse(X):
-        return np.ascontiguousarray(X)
-    if not X.has_canonical_format:
-        X = X.copy()
-        X.sum_duplicates()
-    return X

@@ -3,7 +3,7 @@
 from surestep._compiler import inline, kernel
 from surestep._core import Array
 from surestep._rules.shrinkage import shrink
-from surestep.linear_model._kernels.shifted import Penalty
+from surestep.linear_model._penalty import Penalty
 
 
 @inline

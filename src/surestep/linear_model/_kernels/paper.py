@@ -12,7 +12,8 @@ from surestep._rules.averaging import blend, momentum_weight
 from surestep._rules.polyak import polyak_step, smooth_safeguard
 from surestep._rules.shrinkage import shrink
 from surestep.linear_model._kernels.rows import column, prefetch_row, span
-from surestep.linear_model._kernels.shifted import Penalty, Terms
+from surestep.linear_model._kernels.shifted import Terms
+from surestep.linear_model._penalty import Penalty
 
 # `steps` and `stride` are the run's clocks at the column's last update.
 COLUMN_STATE = np.dtype(

@@ -9,6 +9,7 @@ from surestep._core import Array
 from surestep._losses.protocol import Loss
 from surestep._rules.shrinkage import shrink
 from surestep.linear_model._kernels.rows import RowView, add, dot, prefetch, prefetch_row
+from surestep.linear_model._penalty import Penalty
 
 # All that a visit needs to know of a row, side by side so that it costs one cache miss.
 # `norm` and `overlap` are those of `Design.row_measures`.
@@ -23,18 +24,6 @@ class Scaling(NamedTuple):
     centre: Array
     factor: Array
     intercept_factor: float
-
-
-class Penalty(NamedTuple):
-    """l1 |x| + l2 x^2 / 2 on lower <= x <= upper, with one entry for each coordinate."""
-
-    l1: Array
-    l2: Array
-    lower: Array
-    upper: Array
-
-    def part(self, coordinates: Array) -> "Penalty":
-        return Penalty(*(each[coordinates] for each in self))
 
 
 class Terms(NamedTuple):

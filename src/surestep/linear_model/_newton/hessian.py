@@ -7,8 +7,8 @@ from scipy.linalg import lapack
 
 from surestep._core import Array
 from surestep._rules.arithmetic import TINY
+from surestep.linear_model._basis import Basis
 from surestep.linear_model._newton.conjugate_gradients import Solver, conjugate_gradients
-from surestep.linear_model._problem.basis import Basis
 from surestep.linear_model._problem.design import Design
 
 # Up to this many columns the system is factored whole.

@@ -10,8 +10,9 @@ from surestep._losses.quadratic import PiecewiseQuadratic
 from surestep._rules.arithmetic import TINY, at_most
 from surestep.linear_model._kernels import smoothing
 from surestep.linear_model._kernels.smoothing import KinkTable
+from surestep.linear_model._monitor import Candidate
 from surestep.linear_model._problem.null_model import lower_quantile, sample_of
-from surestep.linear_model._problem.objective import Candidate, ScaledProblem
+from surestep.linear_model._problem.objective import ScaledProblem
 
 # The Newton system keeps at least this share of the rows, and this many for each column.
 _KEPT_SHARE, _KEPT_PER_COLUMN = 0.05, 50
@@ -140,7 +141,7 @@ def _coordinate_kinks(problem: ScaledProblem, start: Candidate) -> tuple[Array, 
     steepest = max(-loss.low, loss.high) if loss.has_kinks else problem.null.squared_slope**0.5
     if not loss.has_kinks and np.isfinite([lower, upper]).any():
         steepest = max(steepest, problem.root_mean_square(problem.slopes(start.predictions)))
-    wall = 2 * (steepest + l1 + l2 * abs(problem.within_bounds(np.zeros_like(l1))))
+    wall = 2 * (steepest + l1 + l2 * abs(problem.penalty.within_bounds(np.zeros_like(l1))))
     sparse, floored, capped = map(np.flatnonzero, (l1 > 0, lower > -np.inf, upper < np.inf))
     share = 1 / len(l1)
     return np.concatenate([sparse, floored, capped]), [

@@ -10,9 +10,9 @@ from functools import cached_property
 import numpy as np
 
 from surestep._core import Array
+from surestep.linear_model._basis import RESOLVED
 from surestep.linear_model._newton.conjugate_gradients import Solver
 from surestep.linear_model._newton.hessian import Hessian
-from surestep.linear_model._problem.basis import RESOLVED
 
 _PROBES, _MAX_ROUNDS, _ROUNDS_PER_LENGTH = 2, 12, 3
 # A random vector has a part of about 1 along every direction, so one this short has lost them all.

@@ -4,13 +4,14 @@ import numpy as np
 
 from surestep._core import Array
 from surestep._losses.protocol import on_residuals
+from surestep.linear_model._monitor import Candidate
 from surestep.linear_model._newton.hessian import DIRECT_WIDTH, Hessian
 from surestep.linear_model._newton.linear_system import LinearSystem
 from surestep.linear_model._newton.metric import Metric
 from surestep.linear_model._problem.certificate import Residual, lower_bound
 from surestep.linear_model._problem.columns import EPSILON
 from surestep.linear_model._problem.null_model import ROUNDING
-from surestep.linear_model._problem.objective import Candidate, ScaledProblem
+from surestep.linear_model._problem.objective import ScaledProblem
 
 
 class Prover:

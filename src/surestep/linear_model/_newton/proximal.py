@@ -6,9 +6,10 @@ not zero and those nearest to leaving zero. So a sparse model costs little howev
 
 import numpy as np
 
+from surestep.linear_model._monitor import Candidate
 from surestep.linear_model._newton import quadratic_program
 from surestep.linear_model._newton.hessian import DIRECT_WIDTH, Hessian
-from surestep.linear_model._problem.objective import Candidate, ScaledProblem
+from surestep.linear_model._problem.objective import ScaledProblem
 from surestep.linear_model._problem.working_set import working_set
 
 # This share of the loss's curvature keeps a coordinate that no row holds from running away.
@@ -46,7 +47,7 @@ class ProximalStep:
         moves, chosen = design.predict(direction), hessian.chosen
         slopes[chosen] += hessian.weigh(moves[chosen]) / problem.shares[chosen]
         self.shifts = problem.nearest_slopes(slopes)
-        rise = gradient @ direction + problem.penalty_at(end) - problem.penalty_at(start.point)
+        rise = gradient @ direction + problem.penalty.at(end) - problem.penalty.at(start.point)
         self.fall, length = -problem.ranks.first(float(rise)), 1.0
         while self.fall > 0 and length > _SHORTEST:
             point = end if length == 1 else start.point + length * direction

@@ -10,7 +10,7 @@ from scipy.linalg import lapack
 from surestep._core import Array
 from surestep._rules.shrinkage import elastic_net
 from surestep.linear_model._kernels import descent
-from surestep.linear_model._kernels.shifted import Penalty
+from surestep.linear_model._penalty import Penalty
 
 _MAX_ROUNDS = 30
 # A round's sweeps cost about as much as its factorization, with the overhead of calling that.

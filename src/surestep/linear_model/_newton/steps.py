@@ -9,11 +9,12 @@ import numpy as np
 
 from surestep._core import Array
 from surestep._rules.arithmetic import clamp
+from surestep.linear_model._monitor import Candidate
 from surestep.linear_model._newton.hessian import Hessian
 from surestep.linear_model._newton.kinks import Kinks
 from surestep.linear_model._newton.line_search import search
 from surestep.linear_model._newton.linear_system import LinearSystem
-from surestep.linear_model._problem.objective import Candidate, ScaledProblem
+from surestep.linear_model._problem.objective import ScaledProblem
 
 # Damping is relative to the loss's curvature, and fades with every step.
 _FIRST_DAMPING, _DAMPING_DECAY, _LEAST_DAMPING = 1e-6, 0.1, 1e-30
@@ -117,7 +118,7 @@ class Newton:
         if objective > problem.negligible:
             coefficients = self.point[: problem.design.n_coefficients]
             prox_step = max(prox_step, float(np.max(coefficients**2)) / objective)
-        point = problem.within_bounds(self._kinks.snap(self.point, prox_step))
+        point = problem.penalty.within_bounds(self._kinks.snap(self.point, prox_step))
         return problem.evaluate(point, self.predictions if (point == self.point).all() else None)
 
     def _adjust_level(self, lag: float, least: float) -> None:

@@ -8,8 +8,9 @@ point near the optimum avoids cancellation.
 import numpy as np
 
 from surestep._core import Array
-from surestep._rules.arithmetic import TINY, clamp, soft_threshold
-from surestep.linear_model._problem.objective import Candidate, ScaledProblem
+from surestep._rules.arithmetic import TINY
+from surestep.linear_model._monitor import Candidate
+from surestep.linear_model._problem.objective import ScaledProblem
 
 # The optimum is within this many times the objective of a point, in a `Residual`'s metric.
 _REACH = 10.0
@@ -20,12 +21,12 @@ def lower_bound(problem: ScaledProblem, near: Candidate, shifts: Array) -> float
     shifts = problem.balanced(shifts) if problem.design.scaling.intercept_factor else shifts
     gradient = problem.design.transpose_times(problem.shares * shifts, exactly=not problem.is_firm)
     gradient[problem.design.n_coefficients :] = 0.0
-    absorbed = _absorbed(problem, gradient)
+    absorbed = problem.penalty.absorbed(gradient)
     steep = absorbed != gradient
     flattening = np.min(absorbed[steep] / gradient[steep], initial=1.0)
     if flattening == 0:
         return problem.least_penalty
-    gradient = _absorbed(problem, flattening * gradient)
+    gradient = problem.penalty.absorbed(flattening * gradient)
     return max(problem.least_penalty, _lowest(problem, near, flattening * shifts, gradient))
 
 
@@ -41,7 +42,7 @@ class Residual:
 
     def __init__(self, problem: ScaledProblem, near: Candidate, shifts: Array, aim: Array) -> None:
         l1, l2, lower, upper = problem.penalty
-        aim, objective = _absorbed(problem, aim), near.objective
+        aim, objective = problem.penalty.absorbed(aim), near.objective
         self.ideal, self._objective = _lowest(problem, near, shifts, aim), objective
         # All below is in units of the typical shift.
         unit = problem.root_mean_square(shifts) or 1.0
@@ -61,17 +62,8 @@ class Residual:
         return self.ideal - _REACH * self._objective * length
 
 
-def _absorbed(problem: ScaledProblem, gradient: Array) -> Array:
-    """Return the nearest gradient that falls no faster than the penalty rises toward infinity."""
-    l1, l2, lower, upper = problem.penalty
-    endless = (l2 == 0) & np.isinf(np.where(gradient < 0, upper, lower))
-    return np.where(endless, clamp(gradient, -l1, l1), gradient)
-
-
 def _lowest(problem: ScaledProblem, near: Candidate, shifts: Array, gradient: Array) -> float:
     """Return the least of the penalty plus the tangents' mean, if that has this gradient."""
-    l1, l2, lower, upper = problem.penalty
-    lowest = clamp(soft_threshold(-gradient, l1) / np.where(l2 > 0, l2, TINY**4), lower, upper)
     heights = problem.tangents(near.predictions, shifts)
-    rest = gradient @ (lowest - near.point) + problem.penalty_at(lowest)
+    rest = problem.penalty.lowest(gradient, near.point)
     return float(problem.ranks.total(problem.shares @ heights + problem.ranks.once(rest)))

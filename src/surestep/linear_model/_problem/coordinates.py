@@ -1,29 +1,22 @@
 """The change of variables between the user's coefficients and a solver's point."""
 
 from fractions import Fraction
-from typing import NamedTuple
 
 import numpy as np
 
-from surestep._core import Array, Value
+from surestep._core import Array
 from surestep._losses.protocol import on_residuals
 from surestep._rules.arithmetic import clamp
 from surestep.linear_model._kernels import exact
 from surestep.linear_model._kernels.shifted import Scaling
+from surestep.linear_model._plan import Objective, Predictor
 from surestep.linear_model._problem.design import Design, standardize
 from surestep.linear_model._problem.null_model import NullModel, fit_null_model
 from surestep.linear_model._problem.objective import ScaledProblem
-from surestep.linear_model._problem.posed import Objective, Problem
+from surestep.linear_model._problem.posed import Problem
 
 # From this many columns on, a Newton step costs more than many epochs, and most columns are rare.
 WIDE = 600
-
-
-class Predictor(NamedTuple):
-    """A linear predictor on the user's columns."""
-
-    coefficients: Array
-    intercept: Value
 
 
 class Frame:
@@ -34,7 +27,8 @@ class Frame:
         self._magnitudes = abs(self.offsets) + posed.columns.moments.square**0.5
         # Residuals keep their precision when the targets are measured from their own level.
         self.level = null.level if on_residuals(self.objective.loss) else 0.0
-        design, penalty = Design(posed.columns, scaling), self.objective.scaled_penalty(scaling)
+        design = Design(posed.columns, scaling)
+        penalty = self.objective.scaled_penalty(scaling.factor)
         posed = posed._replace(targets=posed.targets - self.level)
         self.problem = ScaledProblem(posed, design, penalty, null)
 
@@ -45,7 +39,7 @@ class Frame:
             np.zeros_like(self.offsets), problem.null.level
         )
         level = intercept + self.offsets @ coefficients - self.level
-        return problem.within_bounds(problem.design.to_point(coefficients, level))
+        return problem.penalty.within_bounds(problem.design.to_point(coefficients, level))
 
     def to_predictor(self, point: Array) -> Predictor:
         """Invert `to_point`."""

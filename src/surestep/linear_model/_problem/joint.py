@@ -10,12 +10,14 @@ import numpy as np
 from surestep._core import Array
 from surestep._losses import LOSSES
 from surestep._losses.multinomial import Multinomial
-from surestep.linear_model._kernels.shifted import Penalty
-from surestep.linear_model._problem.basis import RESOLVED
-from surestep.linear_model._problem.coordinates import Frame, Predictor, scaled_frame
+from surestep.linear_model._basis import RESOLVED
+from surestep.linear_model._monitor import Candidate
+from surestep.linear_model._penalty import Penalty
+from surestep.linear_model._plan import Predictor
+from surestep.linear_model._problem.coordinates import Frame, scaled_frame
 from surestep.linear_model._problem.joint_design import JointDesign
 from surestep.linear_model._problem.null_model import NullModel, fit_null_model
-from surestep.linear_model._problem.objective import Candidate, ScaledProblem
+from surestep.linear_model._problem.objective import ScaledProblem
 from surestep.linear_model._problem.posed import Problem
 
 _LOSS = Multinomial()
@@ -41,8 +43,7 @@ class JointProblem(ScaledProblem):
     def _set_penalty(self, penalty: Penalty) -> None:
         super()._set_penalty(penalty)
         # A shift of all classes alike changes no chance, and an L2 penalty is least without one.
-        l1, _, lower, upper = map(self.design.by_class, penalty)
-        self._is_symmetric = (l1 == 0) & np.isinf(lower) & np.isinf(upper)
+        self._is_symmetric = self.design.by_class(penalty.is_smooth())
         is_loose = self._is_symmetric & (self.design.by_class(self.hold) < RESOLVED)
         commonest = self.ranks.total(self._against_rest[0].shares @ self._labels).argmax()
         self.anchored = (is_loose & (np.arange(self.design.n_classes) == commonest)).ravel()

@@ -1,15 +1,15 @@
 """What the solvers minimize, in scaled coordinates."""
 
 import copy
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from surestep._core import Array
-from surestep._rules.arithmetic import clamp
-from surestep._rules.shrinkage import elastic_net
 from surestep.linear_model._kernels.rowwise import each_row
-from surestep.linear_model._kernels.shifted import Penalty, Terms
+from surestep.linear_model._kernels.shifted import Terms
+from surestep.linear_model._monitor import Candidate
+from surestep.linear_model._penalty import Penalty
 from surestep.linear_model._problem.design import Design
 from surestep.linear_model._problem.null_model import NullModel, precision
 from surestep.linear_model._problem.posed import Problem
@@ -17,15 +17,6 @@ from surestep.linear_model._problem.posed import Problem
 # A penalty with less than this share of the loss's curvature lets a point go a million times
 # further than the loss alone would. On such a way, ordinary rounding errors add up to a gap.
 _FIRM = 1e-12
-
-
-class Candidate(NamedTuple):
-    """A feasible point, its predictions and its objective, with and without outliers' excess."""
-
-    point: Array
-    predictions: Array
-    objective: float
-    typical_objective: float
 
 
 class ScaledProblem:
@@ -60,7 +51,7 @@ class ScaledProblem:
     def _set_penalty(self, penalty: Penalty) -> None:
         self.penalty, design, null = penalty, self.design, self.null
         self.terms = Terms(design.rows, design.scaling, self.loss, penalty)
-        self.least_penalty = self.penalty_at(self.within_bounds(np.zeros(design.width)))
+        self.least_penalty = penalty.at(penalty.within_bounds(np.zeros(design.width)))
         l1, l2, lower, upper = penalty
         # Only shifts that cancel exactly along these coordinates give a lower bound.
         self.unpenalized = ((l1 == 0) & (l2 == 0) & np.isinf(upper - lower))[
@@ -71,9 +62,6 @@ class ScaledProblem:
         self.is_firm = bool((self.hold[: design.n_coefficients] > _FIRM).all())
         # Coordinates that may stay where they are, since others can make the same moves.
         self.anchored = np.zeros(design.width, bool)
-
-    def within_bounds(self, point: Array) -> Array:
-        return clamp(point, self.penalty.lower, self.penalty.upper)
 
     def centred(self, point: Array) -> Array:
         """Return the one point that stands for all that predict alike by the model's symmetry."""
@@ -131,10 +119,6 @@ class ScaledProblem:
             return rising * (down / up) + falling
         return rising + falling * (up / down) if down > up else shifts
 
-    def penalty_at(self, point: Array) -> float:
-        """Return the penalty of a point within the bounds."""
-        return float(elastic_net(point, self.penalty.l1, self.penalty.l2).sum())
-
     def evaluate(self, point: Array, predictions: Array | None = None) -> Candidate:
         """Return the objective at a point within the bounds."""
         if predictions is None:
@@ -145,6 +129,6 @@ class ScaledProblem:
         if self.null.cap < np.inf:
             typical = float(self.shares @ np.minimum(row_losses, self.null.cap, out=row_losses))
         loss, typical, penalty = self.ranks.totals(
-            loss, typical, self.ranks.once(self.penalty_at(point))
+            loss, typical, self.ranks.once(self.penalty.at(point))
         )
         return Candidate(point.copy(), predictions, loss + penalty, typical + penalty)

@@ -9,6 +9,7 @@ penalty starts with proximal Newton steps instead, which usually finish it.
 import numpy as np
 
 from surestep._core import Array
+from surestep.linear_model._monitor import Monitor
 from surestep.linear_model._newton.hessian import DIRECT_WIDTH
 from surestep.linear_model._newton.proof import Prover
 from surestep.linear_model._newton.proximal import ProximalStep
@@ -19,7 +20,6 @@ from surestep.linear_model._problem.joint import JointProblem
 from surestep.linear_model._problem.objective import ScaledProblem
 from surestep.linear_model._problem.working_set import working_set
 from surestep.linear_model._solvers.epochs import ShiftedEpochs
-from surestep.linear_model._solvers.monitor import Monitor
 
 # The first epoch finds the region and the second sets its step. A Newton step's cost grows with
 # the square of the width and an epoch's in proportion, so wider matrices get more epochs first.
@@ -203,6 +203,6 @@ def _run_newton(
         monitor.record(prover.bound(newton.system, monitor.best, wanted))
         blur_share *= _BLUR_DECAY
         if last and not monitor.converged:
-            monitor.offer(problem.evaluate(problem.within_bounds(newton.point)))
+            monitor.offer(problem.evaluate(problem.penalty.within_bounds(newton.point)))
         if last or monitor.satisfied or (prover.unproved and prover.independence is None):
             return

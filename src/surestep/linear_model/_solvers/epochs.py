@@ -62,7 +62,7 @@ def visit(
     shift_change = shifted.visit_rows(
         problem.terms, states, order, block, step, pace, rate, point, mean_shift, point_sum, scratch
     )
-    return problem.within_bounds(point_sum / len(order)), shift_change
+    return problem.penalty.within_bounds(point_sum / len(order)), shift_change
 
 
 class ShiftedEpochs:
@@ -136,7 +136,7 @@ class ShiftedEpochs:
                 shift_change += change
             self.point, self.mean_shift = ranks.totals(share * self.point, share * self.mean_shift)
         mean_point, shift_change = ranks.totals(mean_point, shift_change)
-        mean_point, shift_travel = problem.within_bounds(mean_point), shift_change**0.5
+        mean_point, shift_travel = problem.penalty.within_bounds(mean_point), shift_change**0.5
         self._passes += 1
         if self._passes % 2 == 0:
             self._rebalance(float(np.linalg.norm(mean_point - self.mean_point)), shift_travel)

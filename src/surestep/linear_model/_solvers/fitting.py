@@ -4,34 +4,34 @@ import numpy as np
 
 from surestep._core import Array
 from surestep._losses.multinomial import Multinomial
+from surestep._passes import Rows
+from surestep.linear_model._monitor import Monitor
+from surestep.linear_model._plan import PaperSettings, Plan
+from surestep.linear_model._problem.columns import Columns
 from surestep.linear_model._problem.coordinates import (
     Frame,
-    Predictor,
     scaled_frame,
     unscaled_frame,
 )
 from surestep.linear_model._problem.joint import JointFrame
 from surestep.linear_model._problem.objective import ScaledProblem
-from surestep.linear_model._problem.posed import Problem
+from surestep.linear_model._problem.posed import Problem, pose
 from surestep.linear_model._solvers.default import DefaultSolver
-from surestep.linear_model._solvers.monitor import Monitor
-from surestep.linear_model._solvers.paper import PaperRun, PaperSettings
+from surestep.linear_model._solvers.paper import PaperRun
 from surestep.linear_model._solvers.separation import separation
-from surestep.linear_model._solvers.storage import Storage, Stored
+from surestep.linear_model._solvers.storage import Storage
 
 # A second attempt leaves nearly all of the tolerance to the stored model's rounding.
 _SECOND_AIM = 0.01
 
 
-def fit_one(
-    posed: Problem,
-    start: Predictor | None,
-    paper: PaperSettings | None,
-    monitor: Monitor,
-    rng: np.random.Generator | None,
-    storage: Storage,
-) -> Stored:
-    """Fit with the paper's solver if it has settings, or else with the default one."""
+def fit_carefully(rows: Rows, columns: Columns, plan: Plan, monitor: Monitor) -> None:
+    """Fit with the paper's solver if the plan has its settings, or else with the default one."""
+    posed, start, paper = pose(rows, columns, plan, monitor.fit), monitor.model, plan.paper
+    rng, dtype = plan.generator(monitor.fit), rows.matrix.dtype
+    # The paper's solvers come nowhere near a gap that a wider type would save.
+    is_final = paper or dtype == np.float64
+    storage = Storage([dtype] if is_final else [dtype, np.dtype(np.float64)], rows.matrix)
     frame = frame_of(posed, paper)
     problem = frame.problem
     point, null_point = (problem.ranks.first(frame.to_point(each)) for each in (start, None))
@@ -61,7 +61,8 @@ def fit_one(
     elif (solved and not monitor.converged) or stored.lost > monitor.tolerance:
         monitor.blame("rounded", problem.ranks.first(frame.term_sizes(stored.model)))
     monitor.objective = stored.objective if monitor.fault == "rounded" else monitor.best.objective
-    return stored
+    monitor.model, monitor.dtype = stored.model, stored.dtype
+    monitor.release_arrays()
 
 
 def frame_of(posed: Problem, paper: PaperSettings | None = None) -> Frame:
@@ -75,7 +76,7 @@ def _warm_point(posed: Problem, problem: ScaledProblem, point: Array, null_point
     # Such a coefficient would keep its old value for ever.
     idle = posed.columns.idle(posed.fit_intercept)
     idle = np.append(idle, False).repeat(len(point) // (len(idle) + 1))
-    point = problem.within_bounds(np.where(idle, 0.0, point))
+    point = problem.penalty.within_bounds(np.where(idle, 0.0, point))
     with np.errstate(all="ignore"):
         is_better = problem.evaluate(point).objective <= problem.evaluate(null_point).objective
     return point if is_better else null_point

@@ -1,26 +1,16 @@
 """SPS_safe and IMA-SPS_safe on the columns as given."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from surestep._core import Array
-from surestep._rules.polyak import Averaging, Safeguard
 from surestep.linear_model._kernels import paper
+from surestep.linear_model._monitor import TIGHTEST_TOLERANCE, Monitor
+from surestep.linear_model._plan import PaperSettings
 from surestep.linear_model._problem.certificate import lower_bound
 from surestep.linear_model._problem.objective import ScaledProblem
 from surestep.linear_model._solvers.epochs import shuffle
-from surestep.linear_model._solvers.monitor import Monitor
 
 _PATIENCE = 10
-
-
-class PaperSettings(NamedTuple):
-    """The paper's M, lambda and batch size. SPS_safe is lambda = 0."""
-
-    safeguard: Safeguard
-    averaging: Averaging
-    batch_size: int
 
 
 class PaperRun:
@@ -43,7 +33,7 @@ class PaperRun:
         paper.run_batches(problem.terms, *rows, self.batch_size, self.runs, self.states, touched)
         run = self.runs[0]
         point = self.states["x"] if run["growing"] else self.states["x_sum"] / run["steps"]
-        return problem.within_bounds(point)
+        return problem.penalty.within_bounds(point)
 
     def solve(
         self, problem: ScaledProblem, monitor: Monitor, rng: np.random.Generator | None
@@ -58,5 +48,6 @@ class PaperRun:
             monitor.record(lower_bound(problem, candidate, problem.slopes(candidate.predictions)))
             objectives = [entry.objective for entry in monitor.history]
             earlier = min(objectives[:-_PATIENCE], default=np.inf)
-            if monitor.tol > 0 and min(objectives[-_PATIENCE:]) > earlier * (1 - monitor.tol):
+            is_stalled = min(objectives[-_PATIENCE:]) > earlier * (1 - monitor.tol)
+            if is_stalled and monitor.tol > TIGHTEST_TOLERANCE:
                 return

@@ -7,15 +7,16 @@ import numpy as np
 from surestep._core import Array
 from surestep._losses import LOSSES
 from surestep._rules.arithmetic import TINY
-from surestep.linear_model._kernels.shifted import Penalty
+from surestep.linear_model._monitor import TIGHTEST_TOLERANCE, Monitor
 from surestep.linear_model._newton import quadratic_program
 from surestep.linear_model._newton.hessian import DIRECT_WIDTH
-from surestep.linear_model._problem.coordinates import Frame, Predictor
+from surestep.linear_model._penalty import Penalty
+from surestep.linear_model._plan import Plan, Predictor
+from surestep.linear_model._problem.coordinates import Frame
 from surestep.linear_model._problem.objective import ScaledProblem
 from surestep.linear_model._problem.posed import Problem
 from surestep.linear_model._solvers.default import DefaultSolver
 from surestep.linear_model._solvers.fitting import frame_of
-from surestep.linear_model._solvers.monitor import TIGHTEST_TOLERANCE, Monitor
 
 # An L1 path ends at this share of the penalty at which the first column enters, as it would be if
 # that column were on the smallest scale of any.
@@ -47,21 +48,18 @@ def alpha_range(posed: Problem) -> tuple[float, float]:
     return top, bottom
 
 
-def path(
-    posed: Problem, alphas: Array, tol: float, max_iter: int, rng: np.random.Generator | None
-) -> Iterator[tuple[Predictor, bool]]:
+def path(posed: Problem, alphas: Array, plan: Plan, fit: int) -> Iterator[tuple[Predictor, bool]]:
     """Yield the model for each multiple of the penalty, and whether it is within `tol`."""
     frame = frame_of(posed._replace(objective=posed.objective.times(alphas[-1])))
-    weakest, solver = frame.problem, DefaultSolver(rng, is_thorough=False)
+    weakest, solver = frame.problem, DefaultSolver(plan.generator(fit), is_thorough=False)
     point = weakest.ranks.first(frame.to_point(None))
-    squares = _LeastSquares(frame, tol) if _LeastSquares.suits(weakest) else None
+    squares = _LeastSquares(frame, plan.tol) if _LeastSquares.suits(weakest) else None
     for alpha in alphas:
-        l1, l2, lower, upper = weakest.penalty
-        penalty = Penalty(alpha / alphas[-1] * l1, alpha / alphas[-1] * l2, lower, upper)
+        penalty = weakest.penalty.times(alpha / alphas[-1])
         if squares and squares.minimize(penalty):
             point, is_solved = squares.point, True
         else:
-            monitor = Monitor(0, tol, max_iter, None)
+            monitor = Monitor(plan, fit)
             monitor.noise = weakest.null.noise
             solver.solve(weakest.under(penalty), point, True, monitor)
             point, is_solved = monitor.best.point, monitor.converged

@@ -10,9 +10,10 @@ from scipy.optimize import linprog
 
 from surestep._core import Array
 from surestep.linear_model._kernels import products
+from surestep.linear_model._monitor import Candidate
 from surestep.linear_model._newton.hessian import Hessian
 from surestep.linear_model._newton.metric import Metric
-from surestep.linear_model._problem.objective import Candidate, ScaledProblem
+from surestep.linear_model._problem.objective import ScaledProblem
 
 # Shifts that cancel are above this share of a typical one only on rows that cannot be separated.
 _FLAT = 1e-6

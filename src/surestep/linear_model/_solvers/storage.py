@@ -1,14 +1,14 @@
 """What a model loses on its way out of the solver: into a type, and onto uncentred columns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from surestep._core import Array
-from surestep.linear_model._problem.coordinates import Frame, Predictor
+from surestep.linear_model._monitor import Candidate
+from surestep.linear_model._plan import Predictor
+from surestep.linear_model._problem.coordinates import Frame
 from surestep.linear_model._problem.null_model import precision
-from surestep.linear_model._problem.objective import Candidate
 
 # Any rounding is large beside an exact fit's errors. So a model counts as exact if its errors are
 # this share of the null model's, which leaves half of the digits to columns far from zero.
@@ -29,10 +29,10 @@ class Stored(NamedTuple):
 
 
 class Storage(NamedTuple):
-    """The types that a model may have, narrowest first, and how the user's predictions round."""
+    """The types that a model may have, narrowest first, and the user's matrix."""
 
     dtypes: Sequence[np.dtype[Any]]
-    predict: Callable[[Predictor], Array]
+    matrix: Any
 
     def store(self, frame: Frame, best: Candidate, tolerance: float) -> Stored:
         """Return the model in the first type that can hold it, or else in the last."""
@@ -55,7 +55,7 @@ class Storage(NamedTuple):
             intercept = np.asarray(model.intercept, dtype).astype(float)[()]
             rounded = Predictor(model.coefficients.astype(dtype), intercept)
             point = frame.to_point(rounded)
-            predictions = self.predict(rounded).ravel() + (problem.baseline - frame.level)
+            predictions = rounded.predict(self.matrix).ravel() + (problem.baseline - frame.level)
             objective = problem.evaluate(point, predictions).objective
         if not np.isfinite(objective):
             return Stored(model, dtype, objective, 0.0)

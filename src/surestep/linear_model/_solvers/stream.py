@@ -5,18 +5,18 @@ step from past rows, the clipping, and columns scaled by their moments so far. T
 and the model is a mean of the iterates that favours the later ones.
 """
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from surestep._core import Array, keep_old_modules
+from surestep._core import Array
 from surestep._rules.arithmetic import at_most
 from surestep._rules.averaging import blend, recent_weight
 from surestep._rules.polyak import polyak_step
+from surestep.linear_model._plan import PaperSettings, Predictor
 from surestep.linear_model._problem.columns import Columns
 from surestep.linear_model._problem.coordinates import (
     Frame,
-    Predictor,
     effective_variance,
     unscaled_frame,
 )
@@ -25,7 +25,7 @@ from surestep.linear_model._problem.null_model import fit_null_model, outlier_ca
 from surestep.linear_model._problem.objective import ScaledProblem
 from surestep.linear_model._problem.posed import Problem
 from surestep.linear_model._solvers.epochs import row_states, shuffle, visit
-from surestep.linear_model._solvers.paper import PaperRun, PaperSettings
+from surestep.linear_model._solvers.paper import PaperRun
 
 # The step is constant over a piece of a batch. Pieces grow with the rows seen.
 _SHORTEST_PIECE, _PIECE_SHARE = 32, 0.1
@@ -70,6 +70,22 @@ class Stream:
         self.last = self.mean = model
         self.rows, self.loss, self.squared_gradient = rows, loss, 0.0
         self.paper_run: PaperRun | None = None
+
+    def as_plain(self) -> dict[str, Any]:
+        """Return the state in built-in types and arrays, so that pickles name no private class."""
+        last, mean = (each and tuple(each) for each in (self.last, self.mean))
+        models = {"last": last, "mean": mean}
+        return vars(self) | models | {"paper_run": self.paper_run and vars(self.paper_run)}
+
+    @classmethod
+    def from_plain(cls, state: dict[str, Any]) -> Self:
+        stream = cls(None)
+        models = {name: state[name] and Predictor(*state[name]) for name in ("last", "mean")}
+        vars(stream).update(state | models)
+        if state["paper_run"]:
+            stream.paper_run = object.__new__(PaperRun)
+            vars(stream.paper_run).update(state["paper_run"])
+        return stream
 
     def learn(
         self,
@@ -127,8 +143,3 @@ class Stream:
         self.squared_gradient = blend(
             self.squared_gradient or squared_gradient, squared_gradient, weight
         )
-
-
-keep_old_modules(
-    "surestep.linear_model", "fitting paper stream", PaperRun, Seen, Stream, Model=Predictor
-)

@@ -2,13 +2,13 @@
 
 import copy
 import time
-from collections.abc import Callable
-from typing import Literal, NamedTuple
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from surestep._core import Array
-from surestep.linear_model._problem.objective import Candidate
+from surestep.linear_model._plan import Plan, Predictor
 
 Fault = Literal["unproved", "rounded", "separated"]
 
@@ -44,20 +44,37 @@ class Progress(NamedTuple):
     seconds: float
 
 
-class Monitor:
-    """Follows one fit. Gaps below `noise`, in the objective's units, are rounding error.
+Progress.__module__ = "surestep.linear_model"  # Pickles name this.
 
-    `lost` is how far rounding in the stored model may raise the objective above the best point's.
+
+class Candidate(NamedTuple):
+    """A feasible point, its predictions and its objective, with and without outliers' excess."""
+
+    point: Array
+    predictions: Array
+    objective: float
+    typical_objective: float
+
+
+_NO_CANDIDATE = Candidate(np.empty(0), np.empty(0), np.inf, np.inf)
+
+
+class Monitor:
+    """Follows one fit, from the `model` to start from, if any, to the one that it ends with.
+
+    Gaps below `noise`, in the objective's units, are rounding error. `lost` is how far rounding in
+    the model, stored as `dtype`, may raise the objective above the best point's.
     """
 
-    def __init__(
-        self, fit: int, tol: float, max_iter: int, callback: Callable[[Progress], object] | None
-    ) -> None:
-        self.fit, self.tol, self.max_iter, self.callback = fit, tol, max_iter, callback
+    def __init__(self, plan: Plan, fit: int, start: Predictor | None = None) -> None:
+        self.fit, self.max_iter, self.callback = fit, plan.max_iter, plan.callback
+        self.tol = max(plan.tol, TIGHTEST_TOLERANCE)
+        self.model: Any = start
+        self.dtype: np.dtype[Any] = np.dtype(np.float64)
         self.epochs = self.newton_steps = 0
         self.bound = self.noise = self.lost = 0.0
         self.objective = np.inf  # What the estimator reports, once the fit has ended.
-        self.best = Candidate(np.empty(0), np.empty(0), np.inf, np.inf)
+        self.best = _NO_CANDIDATE
         self.history: list[Progress] = []
         # The share of the tolerance to aim for.
         self.aim = 1.0
@@ -103,8 +120,7 @@ class Monitor:
     @property
     def tolerance(self) -> float:
         """`tol` in the objective's units. Outliers inflate the objective, but not this."""
-        tol = max(self.tol, TIGHTEST_TOLERANCE)
-        return tol / (1 + tol) * self.best.typical_objective
+        return self.tol / (1 + self.tol) * self.best.typical_objective
 
     @property
     def allowance(self) -> float:
@@ -119,7 +135,7 @@ class Monitor:
     @property
     def converged(self) -> bool:
         """Whether the gap is within the tolerance, which is all that is promised."""
-        return self.gap <= max(self.tol, TIGHTEST_TOLERANCE)
+        return self.gap <= self.tol
 
     @property
     def exhausted(self) -> bool:
@@ -129,6 +145,21 @@ class Monitor:
     def is_done(self) -> bool:
         return self.satisfied or self.exhausted
 
+    @property
+    def status(self) -> str:
+        if self.fault == "separated":
+            return "separated"
+        if self.converged:
+            return "converged"
+        return "imprecise" if self.fault else "max_iter" if self.exhausted else "stalled"
+
     def release_arrays(self) -> None:
         """Keep only the figures, so that many fits do not each hold an array of all rows."""
         self.best = self.best._replace(point=np.empty(0), predictions=np.empty(0))
+
+
+def worst_of(monitors: Sequence[Monitor]) -> tuple[Monitor, list[int]]:
+    """Return the worst fit, and the columns at fault in all fits like it."""
+    worst = max(monitors, key=lambda m: (m.fault == "separated", not m.converged, m.gap))
+    alike = (monitor for monitor in monitors if worst.fault and monitor.fault == worst.fault)
+    return worst, list(dict.fromkeys(j for monitor in alike for j in monitor.culprits))

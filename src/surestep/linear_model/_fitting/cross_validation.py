@@ -1,0 +1,70 @@
+"""Choosing the penalty's strength by the loss on held-out rows."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from surestep._core import Array, InputError
+from surestep._passes import Rows, Run
+from surestep.linear_model._fitting.table import Table
+from surestep.linear_model._kernels.rowwise import each_row
+from surestep.linear_model._plan import Plan, Predictor
+from surestep.linear_model._problem.posed import pose
+from surestep.linear_model._solvers.path import alpha_range, path
+from surestep.linear_model._threads import each_fit
+
+
+class Paths(NamedTuple):
+    """Falling multiples of a plan's penalty, and those at which some fit has not converged."""
+
+    plan: Plan
+    alphas: Array
+    unsolved: list[float]
+
+    @staticmethod
+    def spanning(table: Table, plan: Plan, count: int) -> "Paths":
+        """From a strength that leaves almost nothing of the model to one that leaves almost all."""
+        fits = range(len(plan.objectives))
+        ends = np.array([alpha_range(pose(table.rows, table.columns, plan, k)) for k in fits])
+        return Paths(plan, np.geomspace(ends[:, 0].max(), ends[:, 1].min(), count), [])
+
+    def models(self, table: Table) -> list[Sequence[Predictor]]:
+        """Return for each alpha the model of each fit."""
+        return list(zip(*self._follow(table, lambda fit: lambda model: model), strict=True))
+
+    def held_out_losses(
+        self, rows: Rows, folds: Sequence[tuple[Array, Array]], run: Run
+    ) -> tuple[Array, int]:
+        """Return the mean loss by alpha and fold, and the index of the best alpha."""
+        ranks, weights = run.ranks, rows.row_weights
+        totals = ranks.total(np.array([[weights[part].sum() for part in fold] for fold in folds]))
+        # A fold with no weight on either side says nothing about alpha.
+        is_telling, sums = totals.all(axis=1), []
+        if not is_telling.any():
+            raise InputError("No split of cv has rows of nonzero weight on both sides.")
+        for k in np.flatnonzero(is_telling).tolist():
+            training, held_out = map(rows.take, folds[k])
+            part = Table.of(training, self.plan, run)
+            sums.append(np.mean(self._follow(part, partial(self._scorer, held_out)), axis=0))
+        losses = ranks.total(np.transpose(sums))
+        return losses / totals[is_telling, 1], int(losses.sum(axis=1).argmin())
+
+    def _follow(self, table: Table, reader: Callable[[int], Any]) -> list[list[Any]]:
+        def run(plan: Plan, fit: int) -> list[Any]:
+            read, results = reader(fit), []
+            models = path(pose(table.rows, columns, plan, fit), self.alphas, plan, fit)
+            for alpha, (model, is_solved) in zip(self.alphas, models, strict=True):
+                self.unsolved.extend([] if is_solved else [alpha])
+                results.append(read(model))
+            return results
+
+        columns = table.columns
+        return each_fit(run, self.plan._replace(callback=None), table.threads)
+
+    def _scorer(self, rows: Rows, fit: int) -> Callable[[Predictor], float]:
+        loss, (targets, baseline) = self.plan.objectives[fit].loss, self.plan.targets(rows, fit)
+        values = loss.value if self.plan.is_joint else partial(each_row, "value", loss)
+        X, weights = rows.matrix.astype(np.float64, copy=False), rows.row_weights
+        return lambda model: float(weights @ values(model.predict(X) + baseline, targets))
