@@ -35,6 +35,8 @@ class Field(NamedTuple):
     """What text had beside its digits, such as `$` or `%`."""
     order: Sequence[str] = ()
     """The categories that the source declares, or that a fitted model knows, in their order."""
+    largest: float | None = None
+    """The largest size among a model's fitted values, which tells whether 5% was 0.05 or 5."""
 
 
 class Column(NamedTuple):

@@ -1,1 +1,0 @@
-"""Reading files into tables, and writing files: the model file among them."""

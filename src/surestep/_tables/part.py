@@ -1,0 +1,185 @@
+"""What every reader gives the door: one file or frame of a table, in batches of cells."""
+
+import unicodedata
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from surestep._core import Array, InputError, listed, quoted
+from surestep._passes import Run
+from surestep._tables.cells import Cells, Held
+from surestep._tables.columns import Role
+from surestep._tables.reading import Habits, Reading
+
+MOST_COLUMNS = 10_000
+
+# The design that is made of a table is gone through more often, so it gets most of the budget.
+_SHARE_OF_MEMORY = 0.1
+_BYTES_OF_A_LEVEL = 80
+
+
+class Want(NamedTuple):
+    """A column by its position in a part."""
+
+    position: int
+    role: Role
+    is_spelled: bool = False
+    """Whether text must come as it is written, though all of it is plain numbers."""
+
+
+class Batch(NamedTuple):
+    columns: dict[Want, Cells]
+    lines: Array
+    indexed: sparse.csr_matrix | None = None
+
+    def take(self, rows: Array | slice) -> "Batch":
+        return Batch({w: cells.take(rows) for w, cells in self.columns.items()}, self.lines[rows])
+
+
+class Piece(NamedTuple):
+    make: Callable[[], Batch]
+    size: int
+
+
+class Declared(NamedTuple):
+    """What a part says of one of its columns."""
+
+    kind: Held
+    order: Sequence[str] = ()
+    labels: dict[str, str] | None = None
+    """For each code that has one, its label."""
+    has_unlabelled: bool = False
+
+
+@dataclass
+class Context:
+    """What all the parts of one source are read with."""
+
+    reading: Reading
+    run: Run
+    sought: Sequence[str]
+    habits: Habits
+    _held: int = 0
+
+    @cached_property
+    def markers(self) -> tuple[str, ...]:
+        stated = (*self.habits.missing, *self.reading.missing)
+        return tuple(dict.fromkeys(str(marker).strip() for marker in stated))
+
+    def rows_per_batch(self, width: int) -> int:
+        return self.run.rows_per_chunk(8 * (width + 2))
+
+    def slices(self, size: int, width: int) -> Iterator[slice]:
+        """As few runs of rows as the budget allows, of about one length."""
+        count = -(-size // self.rows_per_batch(width))
+        return (slice(size * k // count, size * (k + 1) // count) for k in range(count))
+
+    def has_room(self, size: int) -> bool:
+        return size <= _SHARE_OF_MEMORY * self.run.memory
+
+    def keep(self, batch: Batch) -> Piece:
+        """Hold a batch that cannot be made again, in memory or else in the temporary file."""
+        columns = batch.columns.values()
+        self._held += sum(
+            c.values.nbytes + _BYTES_OF_A_LEVEL * len(c.levels or ()) for c in columns
+        )
+        self._held += batch.lines.nbytes + 12 * getattr(batch.indexed, "nnz", 0)
+        make = (lambda: batch) if self.has_room(self._held) else self.run.spill(batch)
+        return Piece(make, len(batch.lines))
+
+
+@dataclass
+class Outline:
+    """What the other ranks learn of a part."""
+
+    name: str
+    form: str
+    """As in "data.csv is separated by ';'"."""
+    names: list[str]
+    index: list[int] = field(default_factory=list)
+    """The columns that only name the rows. They can be asked for, but `.` leaves them out."""
+    unreadable: dict[int, str] = field(default_factory=dict)
+    """The type of each column of lists, records or bytes."""
+    notes: list[str] = field(default_factory=list)
+    separator: str | None = None
+    """None unless it is delimited text."""
+    has_header: bool = True
+    marks: frozenset[str] = frozenset()
+    """The decimal marks that its first rows prove."""
+
+    def __post_init__(self) -> None:
+        check_width(self.name, len(self.names))
+
+    def positions(self, name: str) -> list[int]:
+        """If a table has both `x` and `X`, each must match exactly."""
+        found = self._by_key.get(name_key(name), [])
+        found = [j for j in found if self.names[j] == name] or found
+        return found if len({self.names[j] for j in found}) == 1 else []
+
+    def position(self, name: str) -> int:
+        if len(found := self.positions(name)) > 1:
+            raise InputError(
+                f"{self.name} has {len(found)} columns named {quoted(name)}; rename one"
+            )
+        if not found:
+            hint = f"its columns are {listed(self.names)}"
+            if self.has_header and (close := get_close_matches(name_key(name), self._by_key, n=1)):
+                hint = f"did you mean {quoted(self.names[self._by_key[close[0]][0]])}?"
+            raise InputError(f"{self.name} has no column {quoted(name)}; {hint}")
+        if kind := self.unreadable.get(found[0]):
+            problem = f"its type, {kind}, has no reading as numbers or labels"
+            raise InputError(f"{self.name}, column {quoted(name)}: {problem}")
+        return found[0]
+
+    def check_like(self, first: "Outline") -> None:
+        if self.form != first.form:
+            raise InputError(
+                f"{self.name} is {self.form}, but {first.name} is {first.form}; "
+                "save all the files alike"
+            )
+        for has, lacks in ((first, self), (self, first)) if self.names != first.names else ():
+            named = (name for j, name in enumerate(has.names) if name and j not in has.index)
+            if absent := [name for name in named if not lacks.positions(name)]:
+                raise InputError(f"{lacks.name} has no column {listed(absent)}, but {has.name} has")
+
+    @cached_property
+    def _by_key(self) -> dict[str, list[int]]:
+        by_key: dict[str, list[int]] = {}
+        for j, name in enumerate(self.names):
+            by_key.setdefault(name_key(name), []).append(j)
+        return by_key
+
+
+class Part:
+    outline: Outline
+    unit = "row"
+
+    def load(self, wants: Sequence[Want]) -> tuple[Mapping[Want, Declared], list[Piece]]:
+        """What is declared of these columns, and their batches. The undeclared are text."""
+        raise NotImplementedError
+
+    def share(self, index: int, count: int) -> bool:
+        """Keep to one of several ranks' shares. Return whether that has anything to read."""
+        return index == 0
+
+
+def row_numbers(start: int, size: int) -> Array:
+    return np.arange(start + 1, start + size + 1)
+
+
+def name_key(name: str) -> str:
+    """Column names match whatever their letter case, spaces and Unicode form."""
+    return " ".join(unicodedata.normalize("NFC", name).split()).casefold()
+
+
+def check_width(name: str, width: int) -> None:
+    if width > MOST_COLUMNS:
+        raise InputError(
+            f"{name} has {width:,} columns, and the limit is {MOST_COLUMNS:,}; "
+            "use the LIBSVM format for wider data"
+        )

@@ -1,0 +1,1 @@
+"""The only place that looks at a spelling. Each rule is sure, or else it asks."""

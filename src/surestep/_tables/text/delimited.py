@@ -1,0 +1,138 @@
+"""CSV and its relatives.
+
+The standard library defines what the rows are, since it alone says which line each came from and
+how many fields it had. Polars takes over the long stretches in which every line is a whole row.
+"""
+
+import csv
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from surestep._core import InputError
+from surestep._tables.cells import Cells, encoded
+from surestep._tables.local import LocalFile
+from surestep._tables.part import Context, Declared, Part, Piece, Want
+from surestep._tables.text import bulk
+from surestep._tables.text.grid import Grid
+from surestep._tables.text.header import Header, Row, best_header, filled, find_header, is_numeral
+from surestep._tables.text.lines import blocks, split
+
+SEPARATORS = ",;\t|"
+
+_SMALL_FILE = 1 << 18  # Below this many bytes, importing Polars takes longer than it saves.
+_LARGEST_BLOCK = 1 << 25
+_FOOT = 1 << 13
+
+
+class Delimited(Part):
+    unit = "line"
+
+    def __init__(self, file: LocalFile, head: list[str], context: Context) -> None:
+        self._file, self._context, reading = file, context, context.reading
+        sought = context.sought if reading.header and not reading.names else ()
+        self._separator, top = _split(file.name, head, sought)
+        header = find_header(f"{file.name}, line", top, context)
+        if header.is_written:
+            if reading.row_names or _has_row_names(header, top, head, self._separator):
+                note = "The header is one name short, so the first column holds the rows' names."
+                header = header._replace(names=["", *header.names], notes=(*header.notes, note))
+            # A quoted name may span lines.
+            header = header._replace(line=header.line + "".join(header.names).count("\n"))
+        self._grid = Grid(file.name, self._separator, header, top, context)
+        self.outline, self._line_bytes = self._grid.outline, sum(map(len, head)) // len(head) + 1
+
+    def load(self, wants: Sequence[Want]) -> tuple[dict[Want, Declared], list[Piece]]:
+        with self._grid.collecting(wants) as pieces:
+            reader, line = bulk.Reader(self._grid, self._context), self._grid.start + 1
+            rest = b""
+            for block, is_last in self._body():
+                block = rest + block
+                if not is_last and (count := reader.add(block, line)):
+                    line, rest = line + count, b""
+                    continue
+                rows, count, rest = self._rows(split(block), line, is_last)
+                encode = _encode if len(block) <= 2 * _SMALL_FILE else reader.encode
+                self._grid.add_rows(rows, is_last, encode, is_last and not block.endswith(b"\n"))
+                line += count
+        return {}, pieces
+
+    def _body(self) -> Iterator[tuple[bytes, bool]]:
+        """The lines below the header in blocks. The last holds the foot, or all of a small file."""
+        rows = self._context.rows_per_batch(len(self._grid.wants))
+        size = max(
+            _SMALL_FILE,
+            min(rows * self._line_bytes * 9 // 10, _LARGEST_BLOCK, self._context.run.memory // 32),
+        )
+        held, above, blank = b"", self._grid.start, b" \t\r\n" + self._separator.encode()
+        for block in blocks(self._file, self._context.reading.encoding, size):
+            if above:
+                *skipped, block = block.split(b"\n", above)
+                above -= len(skipped)
+                if above:
+                    continue
+            if len(held) + len(block) >= _SMALL_FILE:
+                written = len(block if block[-100:].strip(blank) else block.rstrip(blank))
+                if cut := block.rfind(b"\n", 0, max(written - _FOOT, 0)) + 1:
+                    yield b"".join([held, memoryview(block)[:cut]]), False
+                    held, block = b"", block[cut:]
+            held += block
+        yield held, True
+
+    def _rows(self, lines: list[str], start: int, is_last: bool) -> tuple[list[Row], int, bytes]:
+        """The whole rows, the number of their lines, and what is left of a row that goes on."""
+        reader = csv.reader(lines, delimiter=self._separator, skipinitialspace=True, strict=True)
+        rows, done = [], 0
+        try:
+            for cells in reader:
+                rows.append(Row(start + done, cells))
+                done = reader.line_num
+        except csv.Error as error:
+            if is_last or reader.line_num < len(lines):
+                cause = "a quote is misplaced or never closed, or a cell is too long"
+                place = f"{self._file.name}, line {start + done}"
+                raise InputError(f"{place}: {cause} ({error})") from error
+        return rows, done, "".join(lines[done:]).encode()
+
+
+def _encode(cells: Sequence[Any], want: Want) -> Cells:
+    return encoded("text", cells)
+
+
+def _split(name: str, head: list[str], sought: Sequence[str]) -> tuple[str, list[Row]]:
+    """The separator that finds the most of the header, and the first rows under it."""
+    splits = {each: rows for each in SEPARATORS + " " if (rows := _first_rows(head, each))}
+    if not splits.keys() - {" "}:
+        raise InputError(f"{name} has no header" if filled(head) else f"{name} is empty")
+    candidates = {separator: best_header(rows, sought) for separator, rows in splits.items()}
+    by_spaces = candidates.pop(" ", None)
+    separator = max(candidates, key=lambda each: candidates[each][:3])
+    if by_spaces and by_spaces.splits and not candidates[separator].splits:
+        # Names and values hold spaces too, so these separate only where nothing else can.
+        cells = (cell for row in splits[" "][by_spaces.row :] for cell in row.cells if cell)
+        if (by_spaces.found or all(map(is_numeral, cells))) and not candidates[separator].found:
+            separator = " "
+    return separator, splits[separator]
+
+
+def _first_rows(head: list[str], separator: str) -> list[Row]:
+    reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
+    rows, done = [], 0
+    with suppress(csv.Error):  # Under the wrong separator a wide line is one over-long field.
+        for cells in reader:
+            if filled(cells):
+                rows.append(Row(done + 1, cells).spelled())
+            done = reader.line_num
+    return rows
+
+
+def _has_row_names(header: Header, top: list[Row], head: list[str], separator: str) -> bool:
+    """R's `write.table` starts each row with a name of its own, and the header with none."""
+    rows = [row for row in top if row.line > header.line]
+    rows = [row for row in rows if len(row.cells) > 1 or row is rows[0]]  # Not a remark below.
+    names = {row.cells[0] for row in rows}
+    if {len(row.cells) for row in rows} != {len(header.names) + 1} or len(names) < len(rows):
+        return False
+    are_quoted = all(head[row.line - 1].startswith('"') for row in rows)
+    # With commas, a decimal comma in each row would look the same but for the quotes.
+    return any(row.cells[-1] for row in rows) and (separator != "," or are_quoted)

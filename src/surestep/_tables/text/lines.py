@@ -1,0 +1,49 @@
+"""A text file's lines, in UTF-8 whatever it was saved in."""
+
+import codecs
+import io
+import re
+from collections.abc import Iterator
+
+from surestep._core import InputError, Option, quoted
+from surestep._tables.local import LocalFile
+
+
+def blocks(file: LocalFile, encoding: str, size: int) -> Iterator[bytes]:
+    """Whole lines, about `size` bytes at a time. Each ends in LF or CRLF, but perhaps the last."""
+    try:
+        is_utf8 = codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
+        io.TextIOWrapper(io.BytesIO(), encoding)
+    except LookupError as error:
+        raise InputError(
+            Option("encoding"), f" {quoted(encoding)} is not a text encoding"
+        ) from error
+    try:
+        with file.open() as stream:
+            if is_utf8 and stream.peek().startswith(codecs.BOM_UTF8):
+                stream.read(len(codecs.BOM_UTF8))
+            if is_utf8 and b"\0" in file.start[:2]:
+                raise UnicodeError  # UTF-16 with no mark: no name starts so, yet it would pass.
+            if is_utf8 and (b"\n" in file.start or not re.search(b"\r.", file.start)):
+                while block := stream.read(size) + stream.readline():
+                    if not block.isascii():
+                        block.decode()
+                    yield block
+            else:
+                text = io.TextIOWrapper(stream, encoding)
+                while lines := text.read(size) + text.readline():
+                    yield lines.encode()
+    except UnicodeError as error:
+        raise InputError(
+            f"{file.name} is not {encoding} text; pass ",
+            Option("encoding"),
+            ", such as cp1252, utf-16 or (with no byte-order mark) utf-16-le",
+        ) from error
+
+
+def split(block: bytes) -> list[str]:
+    return io.StringIO(block.decode(), "\n").readlines()
+
+
+def lines(file: LocalFile, encoding: str) -> Iterator[str]:
+    return (line for block in blocks(file, encoding, 1 << 16) for line in split(block))

@@ -1,0 +1,89 @@
+"""What people write around a table's data: units below the header, and remarks at the foot."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from surestep._core import InputError, Option
+from surestep._tables.reading import Reading
+from surestep._tables.text.header import Row, filled, is_numeral
+from surestep._tables.text.numbers import CURRENCY, MEASURE, MISSING, PLACEHOLDERS
+
+Verdict = bool | None
+"""True for a row that is no data, False for data, and None if it could be either."""
+
+_UNIT = re.compile(rf"[(\[]\D.*[)\]]|(?:in )?(?:{CURRENCY}|{MEASURE}|[mhstKWVN%]|percent)(?:/\w+)?")
+_REMARK = re.compile(
+    r"(?i)\W*(?:(?:data )?sources?|(?:foot)?notes?|quellen?|fuente|fonte|bron|hinweis|anmerkung"
+    r"|n\.?b\.?|copyright|(?:last )?updated|generated|exported|downloaded|printed|retrieved)"
+    r"(?: on| at| by| from)?\s*:"
+)
+_SIGN_OFF = re.compile(r"```|~~~|©|[#*†]+ ?[^\W\d_]+ |# |\(?\d[\d,]* (rows?|records?)\b|\x1a")
+
+
+def is_skipped(verdict: Verdict, place: str, doubt: str, reading: Reading) -> bool:
+    if verdict is None and not reading.doubtful_rows:
+        skip, keep = Option("doubtful_rows", "skip"), Option("doubtful_rows", "keep")
+        raise InputError(f"{place}: {doubt}; pass ", skip, " or ", keep)
+    return reading.doubtful_rows == "skip" if verdict is None else verdict
+
+
+class Pattern:
+    """What a table's data looks like, going by its first rows."""
+
+    def __init__(self, rows: Sequence[Row], width: int, markers: Sequence[str]) -> None:
+        self._width, self._markers = width, markers
+        self._gaps = MISSING.union(PLACEHOLDERS, markers)
+        self.columns = [[row.cells[j] for row in rows if j < len(row.cells)] for j in range(width)]
+        values = ([cell for cell in cells if cell not in self._gaps] for cells in self.columns)
+        self.numeric = [
+            j for j, v in enumerate(values) if 0 < len(v) <= 2 * sum(map(is_numeral, v))
+        ]
+        self._has_remarks = any(_REMARK.match(row.cells[0]) for row in rows[: len(rows) // 2])
+
+    def holds_units(self, cells: list[str]) -> Verdict:
+        """For the row below the header: words, and no number, where the others have numbers."""
+        if self._width > 1 and set(cells) - {""} == {"-"} and "-" not in self._markers:
+            return "" in cells or None  # A dash stands for no unit, but also for a gap.
+        words = self._where_numbers_go(cells)
+        if not words or any(is_numeral(word) or word.startswith("#") for word in words):
+            return False
+        if any(_UNIT.fullmatch(unicodedata.normalize("NFKC", word)) for word in words):
+            return not any(word[0].isdigit() for word in words)
+        return None if len(set(words)) > 1 else False
+
+    def opens_footer(self, cells: list[str], is_after_blank: bool) -> Verdict:
+        j, first = next((j, cell) for j, cell in enumerate(cells) if cell)
+        is_alone = filled(cells) == 1 and self._width > 1
+        is_misplaced = j in self.numeric and not is_numeral(first) and first not in self._gaps
+        is_odd = is_alone or is_misplaced or len(cells) != self._width
+        if _REMARK.match(first) and not self._has_remarks:
+            return True if is_odd or is_after_blank else None
+        if self._has_numbers(cells) or first in self._gaps:
+            return False
+        if _SIGN_OFF.match(first):
+            return is_odd
+        words = len(first.split())
+        if is_after_blank and (is_alone or (self.numeric and is_odd)):
+            return words > 1 or (j > 0 and is_misplaced)
+        return is_alone and (is_misplaced or len(cells) < self._width) and words > 2 and j == 0
+
+    def continues_footer(self, cells: list[str]) -> bool:
+        first = next(filter(None, cells))
+        is_data = self._has_numbers(cells) or (not self.numeric and filled(cells) == self._width)
+        return bool(_REMARK.match(first) or _SIGN_OFF.match(first)) or not is_data
+
+    def is_stranger(self, cells: list[str]) -> bool:
+        """Whether the row has a new label, or none, in a column whose labels repeat."""
+        return any(
+            j not in self.numeric and 2 * len(set(seen)) <= len(seen) and cell not in seen[:-1]
+            for j, (cell, seen) in enumerate(zip(cells, self.columns, strict=False))
+        )
+
+    def _has_numbers(self, cells: list[str]) -> bool:
+        """Whether it has numbers where they belong, with no sentence in place of the first."""
+        values = self._where_numbers_go(cells)
+        return any(map(is_numeral, values)) and (is_numeral(values[0]) or " " not in values[0])
+
+    def _where_numbers_go(self, cells: list[str]) -> list[str]:
+        return [cells[j] for j in self.numeric if j < len(cells) and cells[j] not in self._gaps]

@@ -1,0 +1,225 @@
+"""Parquet and Arrow files, through PyArrow, which knows their row groups and what pandas stored."""
+
+import json
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from surestep._core import InputError
+from surestep._tables.cells import LABELS, Cells, from_numpy, from_objects, from_strings
+from surestep._tables.columns import GAP, Role
+from surestep._tables.local import LocalFile
+from surestep._tables.part import Batch, Context, Declared, Outline, Part, Piece, Want, row_numbers
+from surestep._tables.typed.frames import as_category
+
+_BUFFER = 1 << 18
+_STRINGS = (pa.string(), pa.large_string(), pa.string_view())
+
+
+def from_arrow(array: Any, role: Role) -> tuple[Cells, list[str]]:
+    """The cells, and the order of their dictionary if they have one."""
+    if isinstance(array, pa.ChunkedArray):
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    kind, types = array.type, pa.types
+    if types.is_dictionary(kind):
+        categories = from_arrow(array.dictionary, "labels" if role == "any" else role)[0]
+        cells, order = as_category(categories, role)
+        return cells.at(_codes(array)), order
+    if kind in _STRINGS or (role in LABELS and types.is_integer(kind)):
+        array = array.dictionary_encode()
+        levels = list(map(str, array.dictionary.to_pylist()))
+        return from_strings("category" if kind in _STRINGS else "number", _codes(array), levels), []
+    if types.is_null(kind):
+        return Cells.gaps(len(array)), []
+    if types.is_boolean(kind) or kind == pa.bool8():
+        truths = getattr(array, "storage", array).cast(pa.bool_()).cast(pa.int8())
+        return Cells("boolean", truths.to_numpy(zero_copy_only=False)), []
+    if types.is_time(kind):
+        array = array.cast(pa.time64("ns")).view(pa.duration("ns"))
+    elif types.is_decimal(kind) and role not in LABELS:
+        array = array.cast(pa.string()).cast(pa.float64())  # A direct cast can miss the last bit.
+    elif not types.is_primitive(kind):
+        return from_objects(array.to_pylist(), role), []
+    return from_numpy(array.to_numpy(zero_copy_only=False)), []
+
+
+def _codes(array: Any) -> Any:
+    codes = array.indices.cast(pa.int32())
+    return (codes.fill_null(GAP) if codes.null_count else codes).to_numpy()
+
+
+class _ArrowFile(Part):
+    def __init__(self, file: LocalFile, form: str, context: Context) -> None:
+        self._file, self._form, self._context = file, form, context
+        with self._opened() as stream:
+            self._schema = schema = self._read_schema(stream)
+            stored = schema.pandas_metadata or {}
+        self._pandas = {column.get("field_name"): column for column in stored.get("columns", ())}
+        index = [
+            j for j, name in enumerate(schema.names) if name in stored.get("index_columns", ())
+        ]
+        self.outline = Outline(file.name, form, schema.names, index)
+        for j, field in enumerate(schema):
+            kind = getattr(field.type, "storage_type", field.type)
+            if pa.types.is_nested(kind) or "binary" in str(kind):
+                self.outline.unreadable[j] = str(kind).split("<")[0]
+
+    def _read_schema(self, stream: Any) -> Any:
+        raise NotImplementedError
+
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        with self._file.seekable() as stream:
+            try:
+                yield stream
+            except (pa.ArrowException, OSError, UnicodeError, json.JSONDecodeError) as error:
+                self._file.check_unchanged()
+                reason = str(error).splitlines()[0]
+                name = self._file.name
+                raise InputError(f"{name} is a damaged {self._form} file: {reason}") from error
+
+    def _column(self, rows: Any, want: Want) -> tuple[Cells, Declared]:
+        field = self._schema.field(want.position)
+        array, stored = rows.column(field.name), self._pandas.get(field.name, {})
+        if stored.get("numpy_type", "").startswith("period["):
+            return _periods(array, stored["numpy_type"][7:-1]), Declared("date")
+        # Parquet keeps a dictionary only of strings, and pandas notes the others.
+        is_category = want.role == "any" and stored.get("pandas_type") == "categorical"
+        cells, order = from_arrow(array, "labels" if is_category else want.role)
+        cells = as_category(cells, "any")[0] if is_category else cells
+        if enum := (field.metadata or {}).get(b"_PL_ENUM_VALUES2"):
+            order = list(_polars_enum(enum))
+        elif not (
+            stored or getattr(field.type, "ordered", 0) or b"r" in (self._schema.metadata or {})
+        ):
+            order = []  # The dictionary only saves space.
+        return cells, Declared(cells.kind, order)
+
+    def _batch(self, rows: Any, wants: Sequence[Want], start: int) -> Batch:
+        columns = {want: self._column(rows, want)[0] for want in wants}
+        return Batch(columns, row_numbers(start, rows.num_rows))
+
+
+def _periods(array: Any, frequency: str) -> Cells:
+    import pandas as pd
+
+    chunks = getattr(array, "chunks", [array])
+    stored = pa.chunked_array([getattr(chunk, "storage", chunk) for chunk in chunks], pa.int64())
+    ordinals = stored.fill_null(pd.NaT.value).to_numpy()
+    periods = pd.PeriodIndex.from_ordinals(ordinals, freq=frequency.replace("A-", "Y-"))
+    return from_numpy(periods.start_time.to_numpy())
+
+
+def _polars_enum(stored: bytes) -> Iterator[str]:
+    """Each category follows its length and a semicolon."""
+    at = 0
+    while start := stored.find(b";", at) + 1:
+        at = start + int(stored[at : start - 1])
+        yield stored[start:at].decode()
+
+
+class Ipc(_ArrowFile):
+    def _read_schema(self, stream: Any) -> Any:
+        return (pa.ipc.open_file if self._form == "Arrow" else pa.ipc.open_stream)(stream).schema
+
+    def load(self, wants: Sequence[Want]) -> tuple[dict[Want, Declared], list[Piece]]:
+        declared, pieces, start = dict[Want, Declared](), [], 0
+        with self._opened() as stream:
+            if self._form == "Arrow":
+                reader = pa.ipc.open_file(stream)
+                records = map(reader.get_batch, range(reader.num_record_batches))
+            else:
+                records = pa.ipc.open_stream(stream)
+            for record in records:
+                for rows in self._context.slices(len(record), len(wants)):
+                    declared = declared or {w: self._column(record[rows], w)[1] for w in wants}
+                    pieces.append(self._context.keep(self._batch(record[rows], wants, start)))
+                    start += pieces[-1].size
+        return declared, pieces
+
+
+class Parquet(_ArrowFile):
+    """Rows are read again for each pass, a few row groups or a slice of one at a time."""
+
+    def _read_schema(self, stream: Any) -> Any:
+        file = pq.ParquetFile(stream)
+        self._metadata, self._groups = file.metadata, range(file.num_row_groups)
+        sizes = [file.metadata.row_group(k).num_rows for k in self._groups]
+        self._starts = np.cumsum([0, *sizes]).tolist()
+        return file.schema_arrow
+
+    def share(self, index: int, count: int) -> bool:
+        total = len(self._groups)
+        self._groups = range(-(-total * index // count), -(-total * (index + 1) // count))
+        return bool(self._groups) or index == 0
+
+    def load(self, wants: Sequence[Want]) -> tuple[dict[Want, Declared], list[Piece]]:
+        most, starts, runs = self._context.rows_per_batch(len(wants)), self._starts, list[range]()
+        for k in self._groups:
+            if runs and starts[k + 1] - starts[runs[-1].start] <= most:
+                runs[-1] = range(runs[-1].start, k + 1)
+            elif starts[k + 1] > starts[k]:
+                runs.append(range(k, k + 1))
+        if not runs:
+            return {}, []
+        pieces = []
+        for run in runs:
+            size = starts[run.stop] - starts[run.start]
+            cursor = _Cursor(partial(self._batches, run, wants, most), count := -(-size // most))
+            pieces += [Piece(partial(cursor, k), min(most, size - k * most)) for k in range(count)]
+        with self._reader(wants) as (reader, names):
+            first = next(reader.iter_batches(1, runs[0][:1], names, use_threads=False))
+            declared = {want: self._column(first, want)[1] for want in wants}
+        return declared | {w: Declared(None) for w in wants if self._is_empty(w)}, pieces
+
+    @contextmanager
+    def _reader(self, wants: Sequence[Want]) -> Iterator[tuple[Any, list[str]]]:
+        names = list({self.outline.names[want.position]: 0 for want in wants})
+        with self._opened() as stream:
+            options = {"metadata": self._metadata, "buffer_size": _BUFFER, "pre_buffer": False}
+            yield pq.ParquetFile(stream, **options), names
+
+    def _batches(self, groups: range, wants: Sequence[Want], most: int) -> Iterator[Batch]:
+        start = self._starts[groups.start]
+        with self._reader(wants) as (reader, names):
+            if len(groups) > 1:
+                slices = [reader.read_row_groups(groups, names, use_threads=False)]
+            else:
+                slices = reader.iter_batches(most, groups, names, use_threads=False)
+            for k, rows in enumerate(slices):
+                self._file.check_unchanged()
+                yield self._batch(rows, wants, start + k * most)
+
+    def _is_empty(self, want: Want) -> bool:
+        """The writer of a column without values had to guess its type."""
+        paths = [column.path for column in self._metadata.schema]
+        j = paths.index(self.outline.names[want.position])
+        groups = map(self._metadata.row_group, self._groups)
+        return all(getattr(g.column(j).statistics, "null_count", 0) == g.num_rows for g in groups)
+
+
+class _Cursor:
+    """Batches that can only be read in order, for threads that ask for them nearly in order."""
+
+    def __init__(self, start: Callable[[], Iterator[Batch]], count: int) -> None:
+        self._start, self._count, self._lock = start, count, threading.Lock()
+        self._rest: Iterator[Batch] | None = None
+        self._next, self._ahead = 0, dict[int, Batch]()
+
+    def __call__(self, index: int) -> Batch:
+        with self._lock:
+            if index in self._ahead:
+                return self._ahead.pop(index)
+            rest, self._rest = self._rest, None
+            if rest is None or index < self._next:
+                rest, self._next, self._ahead = self._start(), 0, {}
+            self._ahead.update((k, next(rest)) for k in range(self._next, index + 1))
+            self._next = index + 1
+            self._rest = rest if self._next < self._count else None
+            return self._ahead.pop(index)
