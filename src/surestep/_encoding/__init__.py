@@ -1,4 +1,0 @@
-"""From typed columns to a design matrix, a target and weights. It opens no file.
-
-`dataset.prepare` learns the features of a table, and `features.encode` applies them to another.
-"""

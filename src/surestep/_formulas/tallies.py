@@ -1,0 +1,120 @@
+"""What is learned of a column or an expression, as a summary of a chunk and a merge."""
+
+from collections.abc import Callable, Hashable, Mapping
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from surestep._core import Floats
+from surestep._formulas.levels import Counts, count_labels, merge_counts
+from surestep._passes import Chunks, Rows
+from surestep._tables.columns import Column, Frame, Use
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+class Tally(NamedTuple):
+    """Of the values that are present, and the number of gaps."""
+
+    count: float  # type: ignore[assignment]
+    gaps: float
+    labels: Counts
+    sums: Any = 0.0
+    low: float = np.inf
+    high: float = -np.inf
+
+    @staticmethod
+    def of(column: Column, frequency: Floats | None = None) -> "Tally":
+        """The values of a spline or a polynomial have an array for each term."""
+        values, size = column.values, column.values.shape[-1]
+        whole = size if frequency is None else float(frequency.sum())
+        if column.levels is not None:
+            labels = count_labels(column, frequency)
+            return Tally(count := sum(labels.values()), whole - count, labels)
+        if np.isnan(low := values.min(initial=np.inf)):
+            present = ~np.isnan(np.atleast_2d(values)).any(axis=0)
+            own = None if frequency is None else frequency[present]
+            found = Tally.of(Column(values[..., present]), own)
+            return found._replace(gaps=whole - found.count)
+        with np.errstate(all="ignore"):
+            sums = total(values, frequency)
+        return Tally(whole, 0, {}, sums, float(low), float(values.max(initial=-np.inf)))
+
+    def merged(self, other: "Tally", most_labels: float = np.inf) -> "Tally":
+        return Tally(
+            self.count + other.count,
+            self.gaps + other.gaps,
+            merge_counts(self.labels, other.labels, most_labels),
+            self.sums + other.sums,
+            min(self.low, other.low),
+            max(self.high, other.high),
+        )
+
+
+def tallies(
+    frames: Chunks[Frame],
+    makers: Mapping[Key, Callable[[Frame], Column]],
+    frequency: Callable[[Frame], Floats | None] = lambda _: None,
+    most_labels: Callable[[Key], float] = lambda _: np.inf,
+) -> dict[Key, Tally]:
+    """Tally several things in one pass. Labels past the most that are wanted may go uncounted."""
+    limits = [most_labels(key) for key in makers]
+
+    def summary(frame: Frame) -> list[Tally]:
+        counts = frequency(frame)
+        return [Tally.of(make(frame), counts) for make in makers.values()]
+
+    found = (
+        frames.summarize(summary, lambda a, b: [*map(Tally.merged, a, b, limits)]) if makers else []
+    )
+    return dict(zip(makers, found, strict=True))
+
+
+def column_of(use: Use) -> Callable[[Frame], Column]:
+    return lambda frame: frame.columns[use]
+
+
+def total(values: Floats, frequency: Floats | None) -> Any:
+    """Sum over the last axis."""
+    return values.sum(axis=-1) if frequency is None else values @ frequency
+
+
+class Moments(NamedTuple):
+    """Of each term."""
+
+    rows: int
+    observations: float
+    means: Floats
+    squares: Floats
+    """Summed about the means."""
+    entries: int
+
+    @staticmethod
+    @np.errstate(all="ignore")
+    def of(rows: Rows) -> "Moments":
+        matrix, counts = rows.matrix, rows.frequency
+        whole = rows.size if counts is None else float(counts.sum())
+        if isinstance(matrix, np.ndarray):
+            means = total(matrix.T, counts) / (whole or 1)
+            squares = [
+                total((each - mean) ** 2, counts)
+                for each, mean in zip(matrix.T, means, strict=True)
+            ]
+            return Moments(rows.size, whole, means, np.array(squares), matrix.size)
+        by_term = partial(np.bincount, matrix.indices, minlength=matrix.shape[1])
+        own = np.repeat(np.ones(rows.size) if counts is None else counts, np.diff(matrix.indptr))
+        means = by_term(own * matrix.data) / (whole or 1)
+        stored = by_term(own * (matrix.data - means[matrix.indices]) ** 2)
+        return Moments(
+            rows.size, whole, means, stored + (whole - by_term(own)) * means**2, matrix.nnz
+        )
+
+    @np.errstate(all="ignore")
+    def merged(self, other: "Moments") -> "Moments":
+        """By Chan, Golub and LeVeque's update."""
+        whole, step = self.observations + other.observations, other.means - self.means
+        share = other.observations / (whole or 1)
+        squares = self.squares + other.squares + self.observations * share * step * step
+        entries = self.entries + other.entries
+        return Moments(self.rows + other.rows, whole, self.means + share * step, squares, entries)
