@@ -46,7 +46,7 @@ def test_groups_with_no_finite_effect_are_dropped(loss, left):
 
 
 def test_nothing_left_is_an_error():
-    with pytest.raises(InputError, match="No row is left.* 2 rows .*all 0.* 1 row alone"):
+    with pytest.raises(InputError, match=r"No row is left.* 2 rows .*all 0.* 1 row alone"):
         informative_rows(table([0, 0, 3], [0, 0, 1]), Task("poisson", 0, n_levels=(2,)))
 
 

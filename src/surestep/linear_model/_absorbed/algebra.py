@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import linalg, sparse
 
-from surestep._core import Floats
+from surestep._core import Array, Floats
 from surestep._passes import Matrix
 
 # A pivot below this share of its column's size is rounding error.
@@ -20,6 +20,11 @@ def scaled(weights: Floats, matrix: Matrix) -> Matrix:
         return (matrix.T * weights).T
     data = matrix.data * weights.repeat(np.diff(matrix.indptr))
     return sparse.csr_matrix((data, matrix.indices, matrix.indptr), matrix.shape)
+
+
+def highest(first: Array, second: Array) -> Array:
+    """Merge two summaries that are maxima."""
+    return np.maximum(first, second)
 
 
 def reciprocal(values: Floats) -> Floats:
@@ -40,7 +45,7 @@ class Cholesky:
         if units.size:
             factor, order, rank, _ = linalg.lapack.dpstrf(gram * np.outer(units, units), tolerance)
         # LAPACK takes the first pivot however small it is.
-        rank = np.count_nonzero(factor.diagonal()[:rank] ** 2 > tolerance)
+        rank = int(np.count_nonzero(factor.diagonal()[:rank] ** 2 > tolerance))
         self.independent = order[:rank] - 1
         self.upper = np.triu(factor[:rank, :rank]) / units[self.independent]
 

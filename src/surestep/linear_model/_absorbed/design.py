@@ -14,6 +14,7 @@ from surestep.linear_model._absorbed.within import Within
 
 # Sparse columns meet the factors only in sums of squares, which have fewer digits to spare.
 _DEPENDENT = 1e-10
+_HALVINGS = 60
 
 Gram = tuple[Crossing, Floats, Floats]
 """Z' W Z: the dummies' block, the dummies' with the columns, and the columns'."""
@@ -27,6 +28,10 @@ class Block(NamedTuple):
     target: Floats
     weights: Floats
     offset: Floats
+
+    @property
+    def size(self) -> int:
+        return len(self.target)
 
     def times(self, point: Floats) -> Floats:
         count = self.dummies.shape[1]
@@ -140,3 +145,18 @@ class Fit(NamedTuple):
     is_exhausted: bool = False
     escape: Floats | None = None
     """A direction in which some rows' losses fall for ever, and none rises."""
+
+
+def backtrack(
+    objective: Callable[[Floats], float],
+    point: Floats,
+    value: float,
+    step: Floats,
+    gradient: Floats,
+) -> tuple[Floats, float] | None:
+    """Halve the step until it gains a tenth of what the gradient promises, but for rounding."""
+    for _ in range(_HALVINGS):
+        if (found := objective(point + step)) <= value + 1e-12 * abs(value) + gradient @ step / 10:
+            return point + step, found
+        step = step / 2
+    return None

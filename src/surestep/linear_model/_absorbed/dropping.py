@@ -12,12 +12,11 @@ from surestep._passes import Chunks, Rows
 from surestep.linear_model._absorbed.design import Design
 from surestep.linear_model._absorbed.fitting import check_served
 from surestep.linear_model._absorbed.levels import Factors
-from surestep.linear_model._absorbed.newton import newton
+from surestep.linear_model._absorbed.separation import escape_route
 from surestep.linear_model._task import Solution, Task
 
-# Rows that escape move by about 1 in a step, and the others by far less than this.
-_ESCAPING = 0.01
-_MOST_STEPS = 200
+# The row that escapes fastest moves by 1, and those that stay by far less than this.
+_ESCAPING = 1e-4
 
 
 def informative_rows(rows: Chunks[Rows], task: Task) -> tuple[Chunks[Rows], list[str]]:
@@ -33,7 +32,7 @@ def informative_rows(rows: Chunks[Rows], task: Task) -> tuple[Chunks[Rows], list
 
     def by_level(chunk: Rows) -> tuple[int, Floats]:
         """Count each level's observations, and those that keep its effect from either infinity."""
-        left, escapes = is_left(chunk), _escapes(task, chunk)
+        left, escapes = is_left(chunk), _escapes(task, chunk.target)
         counts = left if chunk.frequency is None else left * chunk.frequency
         columns = np.column_stack([counts, left & (escapes >= 0), left & (escapes <= 0)])
         return int(left.sum()), factors.dummies(chunk).T @ columns
@@ -59,28 +58,27 @@ def informative_rows(rows: Chunks[Rows], task: Task) -> tuple[Chunks[Rows], list
 def separated_rows(rows: Chunks[Rows], solution: Solution) -> tuple[Chunks[Rows], list[str]]:
     """Drop the rows that the terms and effects can take to a mean of 0, or to a sure class.
 
-    Which those are depends only on each row's way of escape, so a logistic fit to that finds them
-    without the user's weights, offsets and units. Complete separation leaves no rows.
+    Complete separation leaves no rows.
     """
     task = solution.task
     if task.n_classes > 2 or task.positive:
         return rows, []
     n_levels = task.n_levels or [1] * task.fit_intercept
 
-    def pattern(chunk: Rows) -> Rows:
+    def plain(chunk: Rows) -> Rows:
+        """Weights make no difference, and an intercept is a factor of one level."""
         absorbed = chunk.absorbed or (np.zeros(chunk.size, np.int32),)
-        return Rows(chunk.matrix, (1 + _escapes(task, chunk)) / 2, chunk.ids, absorbed=absorbed)
+        return chunk._replace(weights=None, absorbed=absorbed)
 
-    def staying(design: Design, escape: Floats, chunk: Rows) -> Rows:
-        return chunk.take(abs(design.block(pattern(chunk)).times(escape)) < _ESCAPING)
+    def staying(design: Design, route: Floats, chunk: Rows) -> Rows:
+        return chunk.take(abs(design.block(plain(chunk)).times(route)) < _ESCAPING)
 
     count = before = rows.summarize(lambda chunk: chunk.size)
     while count:
-        design = Design(rows.map(pattern), n_levels)
-        escape = newton(design, BINOMIAL, np.zeros(design.width), _MOST_STEPS).escape
-        if escape is None:
+        design = Design(rows.map(plain), n_levels)
+        if (route := escape_route(design, partial(_escapes, task))) is None:
             break
-        rows = rows.map(partial(staying, design, escape)).kept()
+        rows = rows.map(partial(staying, design, route)).kept()
         count = rows.summarize(lambda chunk: chunk.size)
     if count == before:
         return rows, []
@@ -89,8 +87,8 @@ def separated_rows(rows: Chunks[Rows], solution: Solution) -> tuple[Chunks[Rows]
     return rows, [f"Left out {lost} whose {what} is predicted exactly, by infinite estimates."]
 
 
-def _escapes(task: Task, chunk: Rows) -> Floats:
-    return (BINOMIAL if task.loss == "log_loss" else LOSSES[task.loss]).escape(chunk.target)
+def _escapes(task: Task, target: Floats) -> Floats:
+    return (BINOMIAL if task.loss == "log_loss" else LOSSES[task.loss]).escape(target)
 
 
 def _one_sided(task: Task) -> str:

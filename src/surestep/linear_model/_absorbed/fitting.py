@@ -23,7 +23,7 @@ _LOSSES = (
     *("poisson", "negative_binomial", "gamma", "tweedie"),
 )
 _TOLERANCE = 1e-6
-# A term takes part in a step of about 1 if it moves the predictions by this much.
+# A term takes part in an escape if it moves the predictions by this much.
 _PART = 1e-5
 
 
@@ -61,7 +61,7 @@ def at_vertex(rows: Chunks[Rows], solution: Solution) -> Solution:
         return distances
 
     for k in Factors(solution.task.n_levels).order:
-        up, down = rows.summarize(partial(nearest, solution, k), np.minimum)
+        up, down = rows.summarize(partial(nearest, solution, k), lambda a, b: np.minimum(a, b))
         effects = list(solution.effects)
         # Rounding must not choose between two rows that are about as near.
         effects[k] = effects[k] + np.where(down < 1e-3 * up, -down, up)

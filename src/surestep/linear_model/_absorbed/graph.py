@@ -14,7 +14,7 @@ from scipy import sparse
 
 from surestep._core import Array, Floats, Mask
 from surestep._passes import Chunks, Rows
-from surestep.linear_model._absorbed.algebra import reciprocal
+from surestep.linear_model._absorbed.algebra import highest, reciprocal
 from surestep.linear_model._absorbed.levels import Crossing, Factors
 
 
@@ -57,8 +57,8 @@ class Graph:
         for j in range(1, len(spans)):
             i = max(range(j), key=lambda i: self.parts[i, j].number)
             (larger, smaller), own = self.parts[i, j], spans[i]
-            means = np.bincount(larger + 1, totals[own] * effects[own])
-            means *= reciprocal(np.bincount(larger + 1, totals[own]))
+            sums = np.bincount(larger + 1, totals[own] * effects[own])
+            means = sums * reciprocal(np.bincount(larger + 1, totals[own]).astype(float))
             effects[own] -= means[larger + 1]
             effects[spans[j]] += means[smaller + 1]
         levels = [np.average(effects[span], weights=totals[span]) for span in spans]
@@ -150,7 +150,7 @@ def absorbed_freedom(
 
     unnested = list(places)
     if len(n_clusters):
-        straddles = rows.summarize(clusters_of_levels, np.maximum).sum(axis=0) > 0
+        straddles = rows.summarize(clusters_of_levels, highest).sum(axis=0) > 0
         unnested = [k for k in places if straddles[:, factors.spans[k]].any(axis=1).all()]
     graph = Graph.of(rows, factors)
     return Freedom(graph.rank(places), graph.rank(unnested))

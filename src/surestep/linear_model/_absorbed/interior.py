@@ -17,6 +17,7 @@ from surestep._core.errors import InputError, Option
 from surestep._core.packing import size_of
 from surestep._losses.quadratic import PiecewiseQuadratic
 from surestep._passes import Chunks, quantiles
+from surestep._passes.order import Weighted
 from surestep.linear_model._absorbed.design import Block, Design, Fit, Gram
 from surestep.linear_model._absorbed.levels import Factors
 
@@ -107,7 +108,7 @@ def robust_start(design: Design) -> tuple[Floats, float]:
     """Return least squares on targets that are clipped to their bulk, and the bulk's width."""
     run = design.blocks.run
     need, budget = design.blocks.summarize(
-        lambda block: (size_of(block) + _BYTES_PER_ROW * len(block.target), run.memory),
+        lambda block: (size_of(block) + _BYTES_PER_ROW * block.size, run.memory),
         lambda a, b: (a[0] + b[0], min(a[1], b[1])),
     )
     if need > budget * run.ranks.count:
@@ -116,7 +117,7 @@ def robust_start(design: Design) -> tuple[Floats, float]:
             Option("memory", f"{need // run.ranks.count // 10**6 + 1}MB"),
             " or more.",
         )
-    targets = design.blocks.map(lambda block: (block.target - block.offset, None))
+    targets: Chunks[Weighted] = design.blocks.map(lambda block: (block.target - block.offset, None))
     low, high = quantiles(targets, [0.05, 0.95])
     ends = 2 * low - high, 2 * high - low
     return design.regress(lambda b: (b.target - b.offset).clip(*ends)), high - low

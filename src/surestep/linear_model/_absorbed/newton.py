@@ -6,32 +6,33 @@ import numpy as np
 
 from surestep._core import Floats
 from surestep._losses.protocol import Loss
-from surestep.linear_model._absorbed.design import Block, Design, Fit, Gram
+from surestep.linear_model._absorbed.design import Block, Design, Fit, Gram, backtrack
+from surestep.linear_model._absorbed.separation import escape_route
 
 # A loss this small beside the squared target, or beside the curvature, is an exact fit's.
 _EXACT = 1e-20
 # A step that moves no prediction further leaves an error of about its square.
 _LAST_MOVE = 1e-5
-# Beside the unit steps of rows that escape, a move this small is none.
-_STILL = 1e-7
+# A row may be escaping once its slope is this small beside the typical curvature.
+_FLAT = 1e-8
 # Shifts cancel if this share of them is left.
 _CANCELLED = 1e-8
-_AIM, _REFINEMENTS, _HALVINGS = 1e-9, 4, 60
+_AIM, _REFINEMENTS = 1e-9, 4
 
 
 def least_squares(design: Design) -> Fit:
     """Solve, and solve again for the residuals. What that gains is the gap."""
 
     def summary(point: Floats, block: Block) -> tuple[float, float, Floats]:
-        residuals = block.target - block.linear(point)
-        squares = (block.weights @ each**2 / 2 for each in (residuals, block.target - block.offset))
-        return next(squares), next(squares), block.sums(residuals)
+        residuals = (target := block.target - block.offset) - block.times(point)
+        objective, size = (float(block.weights @ each**2) / 2 for each in (residuals, target))
+        return objective, size, block.sums(residuals)
 
     point = design.regress(lambda block: block.target - block.offset)
     for _ in range(_REFINEMENTS):
         objective, size, sums = design.blocks.summarize(partial(summary, point))
         point = point + (step := design.plain.solve(sums))
-        excess = abs(sums @ step) / 2
+        excess = abs(float(sums @ step)) / 2
         if (gap := excess / (max(objective - excess, _EXACT * size) or 1.0)) <= _AIM:
             break
     return Fit(point, max(objective - excess, 0.0), gap)
@@ -39,31 +40,32 @@ def least_squares(design: Design) -> Fit:
 
 def newton(design: Design, loss: Loss, point: Floats, max_iter: int) -> Fit:
     """Minimize a loss with a log or logit link, or find a direction in which it falls for ever."""
-    summarize = design.blocks.summarize
-    objective, proofs = summarize(partial(_objective, loss, point)), 0
+    summarize, proofs, may_escape = design.blocks.summarize, 0, True
+
+    def objective(point: Floats) -> float:
+        return summarize(partial(_objective, loss, point))
+
+    value, flat = objective(point), 0.0
     for _ in range(max_iter):
-        gradient, gram = summarize(partial(_derivatives, design, loss, point))
+        gradient, gram, n_flat = summarize(partial(_derivatives, design, loss, point, flat))
+        flat = flat or _FLAT * gram[0].totals.sum() / design.weight
+        if n_flat and may_escape:
+            if (route := escape_route(design, loss.escape)) is not None:
+                return Fit(point, value, escape=route)
+            may_escape = False
         step = -design.system(gram).solve(gradient)
-        gain, other = summarize(partial(_moves, loss, step), np.maximum)
-        if max(gain, other) <= _LAST_MOVE:
-            gap, proofs = _gap(design, loss, point, step, objective), proofs + 1
+        if summarize(partial(_longest_move, step), max) <= _LAST_MOVE:
+            gap, proofs = _gap(design, loss, point, step, value), proofs + 1
             if gap <= _AIM or proofs == _REFINEMENTS:
-                return Fit(point + step, objective, gap)
-        if gain > 0.5 and other <= _STILL:
-            return Fit(point, objective, escape=step)
-        for length in 0.5 ** np.arange(_HALVINGS):
-            trial = summarize(partial(_objective, loss, point + length * step))
-            # The last steps gain less than the objective's rounding.
-            if proofs or trial <= objective * (1 + 1e-12) + 0.1 * length * (gradient @ step):
-                break
-        else:
-            return Fit(point, objective)
-        point, objective = point + length * step, trial
-    return Fit(point, objective, is_exhausted=True)
+                return Fit(point + step, value, gap)
+        if not (reached := backtrack(objective, point, value, step, gradient)):
+            return Fit(point, value, _gap(design, loss, point, step, value))
+        point, value = reached
+    return Fit(point, value, is_exhausted=True)
 
 
 def first_guess(design: Design, loss: Loss) -> Floats:
-    """Return a point that cancels the offsets' level, and under a log link fits the groups' sums."""
+    """Return a point that cancels the offsets' level and, under a log link, fits group sums."""
     point, spans = np.zeros(design.width), design.factors.spans
     point[spans[0]] = -design.blocks.summarize(lambda b: b.weights @ b.offset) / design.weight
 
@@ -81,16 +83,17 @@ def _objective(loss: Loss, point: Floats, block: Block) -> float:
         return float(block.weights @ loss.value(block.linear(point), block.target))
 
 
-def _derivatives(design: Design, loss: Loss, point: Floats, block: Block) -> tuple[Floats, Gram]:
+def _derivatives(
+    design: Design, loss: Loss, point: Floats, flat: float, block: Block
+) -> tuple[Floats, Gram, int]:
     at = block.linear(point), block.target
-    return block.sums(loss.slope(*at)), block.gram(design.factors, loss.curvature(*at))
+    slopes, gram = loss.slope(*at), block.gram(design.factors, loss.curvature(*at))
+    is_flat = (abs(slopes) < flat) & (loss.escape(block.target) != 0)
+    return block.sums(slopes), gram, int(is_flat.sum())
 
 
-def _moves(loss: Loss, step: Floats, block: Block) -> Floats:
-    """Return the longest move in a direction where a row's loss falls for ever, and in another."""
-    moves = block.times(step)
-    gains = loss.escape(block.target) * moves
-    return np.array([gains.max(initial=0.0), (abs(moves) * (gains <= 0)).max(initial=0.0)])
+def _longest_move(step: Floats, block: Block) -> float:
+    return abs(block.times(step)).max(initial=0.0)
 
 
 def _gap(design: Design, loss: Loss, point: Floats, step: Floats, objective: float) -> float:
