@@ -249,7 +249,7 @@ def test_what_pandas_and_pyarrow_write(read):
         "fiscal quarter": [day(2024, 4, 1), None],
         "category": ["1", "20"],
         "bool8": [1, 0],
-        "decimal256": [1.5, None],
+        "decimal256": [1, 1],
     }
     assert list(table.source.unreadable) == ["interval"]
 

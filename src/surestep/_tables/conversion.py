@@ -84,6 +84,8 @@ class Conversion:
     def __call__(self, cells: Cells, place: Place) -> Column:
         if self.kind == "category":
             return self._labels(cells.labelled(), place)
+        if cells.levels is not None and not self._quantities:
+            cells = Cells.gaps(len(cells.values))  # Its file has no values, and guessed a type.
         if cells.levels is not None and self._quantities:
             read = self._each(self._quantities.value, cells, place)
             pairs = np.array([pair or (np.nan, 0) for pair in (*read, None)], float)

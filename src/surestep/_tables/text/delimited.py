@@ -1,26 +1,26 @@
 """CSV and its relatives.
 
 The standard library defines what the rows are, since it alone says which line each came from and
-how many fields it had. Polars takes over the long stretches in which every line is a whole row.
+how many fields it had. PyArrow takes over the long stretches in which every line is a whole row.
 """
 
 import csv
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 from surestep._core import InputError
 from surestep._tables.cells import Cells, encoded
 from surestep._tables.local import LocalFile
 from surestep._tables.part import Context, Declared, Part, Piece, Want
-from surestep._tables.text import bulk
 from surestep._tables.text.grid import Grid
 from surestep._tables.text.header import Header, Row, best_header, filled, find_header, is_numeral
 from surestep._tables.text.lines import blocks, split
 
 SEPARATORS = ",;\t|"
 
-_SMALL_FILE = 1 << 18  # Below this many bytes, importing Polars takes longer than it saves.
+_SMALL_FILE = 1 << 18  # Below this many bytes, importing PyArrow takes longer than it saves.
 _LARGEST_BLOCK = 1 << 25
 _FOOT = 1 << 13
 
@@ -43,19 +43,22 @@ class Delimited(Part):
         self.outline, self._line_bytes = self._grid.outline, sum(map(len, head)) // len(head) + 1
 
     def load(self, wants: Sequence[Want]) -> tuple[dict[Want, Declared], list[Piece]]:
-        with self._grid.collecting(wants) as pieces:
-            reader, line = bulk.Reader(self._grid, self._context), self._grid.start + 1
-            rest = b""
+        grid, line, rest = self._grid, self._grid.start + 1, b""
+        with grid.collecting(wants) as pieces:
             for block, is_last in self._body():
-                block = rest + block
-                if not is_last and (count := reader.add(block, line)):
-                    line, rest = line + count, b""
-                    continue
-                rows, count, rest = self._rows(split(block), line, is_last)
-                encode = _encode if len(block) <= 2 * _SMALL_FILE else reader.encode
-                self._grid.add_rows(rows, is_last, encode, is_last and not block.endswith(b"\n"))
+                block, rest = rest + block, b""
+                if is_last or not (count := self._bulk.add(block, line)):
+                    rows, count, rest = self._rows(split(block), line, is_last)
+                    encode = _encode if is_last else self._bulk.encode
+                    grid.add_rows(rows, is_last, encode, is_last and not block.endswith(b"\n"))
                 line += count
         return {}, pieces
+
+    @cached_property
+    def _bulk(self) -> Any:
+        from surestep._tables.text.bulk import Reader
+
+        return Reader(self._grid, self._context)
 
     def _body(self) -> Iterator[tuple[bytes, bool]]:
         """The lines below the header in blocks. The last holds the foot, or all of a small file."""

@@ -1,6 +1,5 @@
 """The rows below a header, as batches of cells. Delimited files and sheets both come this way."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -97,7 +96,7 @@ class Grid:
             lines, written = zip(*rows[some], strict=True)
             columns, labels = list(zip(*written, strict=True)), {}
             for cells in (columns[j] for j in self.label_columns):
-                words = {c for c in set(cells) if isinstance(c, str) and re.search(totals.LABEL, c)}
+                words = {c for c in set(cells) if isinstance(c, str) and totals.LABEL.search(c)}
                 labels |= (
                     {k: c for k, c in zip(lines, cells, strict=True) if c in words} if words else {}
                 )

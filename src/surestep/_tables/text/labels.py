@@ -55,7 +55,7 @@ def merged(counts: Mapping[str, int], keeps_case: bool) -> dict[str, str]:
 
 
 def _name(text: str) -> str:
-    return text[:-2] if re.fullmatch(r"-?\d+\.0", text) else unicodedata.normalize("NFC", text)
+    return text[:-2] if re.fullmatch(r"-?\d+[.,]0", text) else unicodedata.normalize("NFC", text)
 
 
 class Known:

@@ -16,11 +16,11 @@ _SUM = (
 )
 _MEAN = r"average|mean|avg|mittelwert|durchschnitt|moyenne|promedio"
 _OTHER = r"count|anzahl|median|min(?:imum)?|max(?:imum)?|st(?:andar)?d?\.? ?dev\w*|std|variance"
-LABEL = (
-    rf"(?i)^\W*(?:{_SUM}|{_MEAN})\b|\b(?:{_SUM})\W*$|^\W*(?:all|overall|{_OTHER})\W*$"
-    r"|^[合总總小][计計]$|^합계$"
-)
-"""A cell that may name a row of totals. Python and Polars both read this pattern."""
+_ALONE = rf"all|overall|[合总總小][计計]|합계|{_OTHER}"
+LABEL = re.compile(rf"(?i)^\W*(?:{_SUM}|{_MEAN})\b|\b(?:{_SUM})\W*$|^\W*(?:{_ALONE})\W*$")
+"""A cell that may name a row of totals."""
+WORDS = rf"(?i){_SUM}|{_MEAN}|{_ALONE}"
+"""What such a cell must hold, for a quick first search."""
 
 _NO_SUM = re.compile(rf"(?i)\W*(?:{_MEAN}|{_OTHER})\b")
 _MOST_GROUPS = 100

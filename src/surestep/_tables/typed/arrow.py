@@ -87,8 +87,8 @@ class _ArrowFile(Part):
     def _column(self, rows: Any, want: Want) -> tuple[Cells, Declared]:
         field = self._schema.field(want.position)
         array, stored = rows.column(field.name), self._pandas.get(field.name, {})
-        if stored.get("numpy_type", "").startswith("period["):
-            return _periods(array, stored["numpy_type"][7:-1]), Declared("date")
+        if frequency := _frequency(field):
+            return _periods(array, frequency), Declared("date")
         # Parquet keeps a dictionary only of strings, and pandas notes the others.
         is_category = want.role == "any" and stored.get("pandas_type") == "categorical"
         cells, order = from_arrow(array, "labels" if is_category else want.role)
@@ -104,6 +104,14 @@ class _ArrowFile(Part):
     def _batch(self, rows: Any, wants: Sequence[Want], start: int) -> Batch:
         columns = {want: self._column(rows, want)[0] for want in wants}
         return Batch(columns, row_numbers(start, rows.num_rows))
+
+
+def _frequency(field: Any) -> str | None:
+    """A pandas period has a type of its own only once pandas has registered that."""
+    about = field.metadata or {}
+    if about.get(b"ARROW:extension:name") == b"pandas.period":
+        return json.loads(about[b"ARROW:extension:metadata"])["freq"]
+    return getattr(field.type, "freq", None)
 
 
 def _periods(array: Any, frequency: str) -> Cells:
