@@ -3,13 +3,14 @@
 from typing import TYPE_CHECKING, Any
 
 from surestep import methods, prox
+from surestep._core import keep_old_modules
 from surestep._oracle.minibatch import minibatch
 from surestep._oracle.result import History, Result, Step
 from surestep._oracle.solve import minimize, solve_vi
 
 if TYPE_CHECKING:
-    from surestep._statistics.api import fit, load
-    from surestep._statistics.model import Model
+    from surestep._model.api import compare, fit, load
+    from surestep._model.model import Model
 
 __version__ = "0.1.0"
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "Model",
     "Result",
     "Step",
+    "compare",
     "fit",
     "load",
     "methods",
@@ -31,10 +33,20 @@ def __getattr__(name: str) -> Any:
     """Tables need libraries that take seconds to import, so they wait until they are used."""
     if name not in __all__:
         raise AttributeError(f"module 'surestep' has no attribute {name!r}")
-    from surestep._statistics import api
+    from surestep._model import api
 
     return getattr(api, name)
 
 
 def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
+
+
+def _unpickled(*state: Any) -> Any:
+    """What the pickles of version 0.1 call."""
+    model = object.__new__(__getattr__("Model"))
+    model.__setstate__(state)
+    return model
+
+
+keep_old_modules(__name__, "_statistics.model", _unpickled)

@@ -11,7 +11,7 @@ from datetime import timedelta
 import typer
 
 from surestep._cli.output.terminal import tell
-from surestep._core import InputError, LostRankError, Ranks
+from surestep._core import InputError, LostRankError, Message, Ranks
 
 
 @contextmanager
@@ -44,7 +44,7 @@ def job(timeout: float) -> Iterator[Ranks]:
     except InputError as error:
         # All ranks have this error. Each host shows it once, before torchrun sees any rank end.
         if os.environ["LOCAL_RANK"] == "0":
-            tell(f"Error: {error}")
+            tell(Message("Error: ", error.message))
         with suppress(LostRankError):
             ranks.gather(None)
         raise typer.Exit(1) from None

@@ -2,20 +2,30 @@
 
 import functools
 import inspect
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
+from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
+from typer.core import TyperCommand
 
-from surestep._columns.dialect import (
+from surestep._core import InputError
+from surestep._tables.reading import (
     DateOrder,
     DecimalMark,
-    Dialect,
     DoubtfulRows,
-    Habits,
+    LetterCase,
     PlainPercent,
+    Reading,
 )
+
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model that `fit` saved.")]
+NewRows = Annotated[Path, Argument(help="Rows in any format that `fit` reads.")]
+AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Exponentiate = Annotated[bool, Option("--exponentiate", help="Show odds ratios or relativities.")]
+Plot = Annotated[Path | None, Option(metavar="FILE", help="Draw it to this PNG, SVG or PDF file.")]
 
 
 @dataclass(frozen=True)
@@ -51,21 +61,37 @@ class FileOptions:
     doubtful_rows: Annotated[
         DoubtfulRows | None, Option(help="For rows that could be data, or totals, units or notes.")
     ] = None
+    letter_case: Annotated[
+        LetterCase | None, Option(help="For common labels that differ only in letter case.")
+    ] = None
+    last_year: Annotated[
+        int | None, Option(metavar="YEAR", help="The latest year that two digits can mean.")
+    ] = None
 
-    def dialect(self, fitted: Habits = Dialect.fitted) -> Dialect:
-        return Dialect(
-            encoding=self.encoding,
-            decimal=self.decimal,
-            date_order=self.date_order,
-            missing=tuple(self.missing or ()),
-            percent=self.percent,
-            sheet=self.sheet,
-            header=not self.no_header,
-            names=tuple(name.strip() for name in self.names.split(",")) if self.names else (),
-            row_names=self.row_names,
-            doubtful_rows=self.doubtful_rows,
-            fitted=fitted,
-        )
+    def reading(self) -> Reading:
+        options = vars(self) | {
+            "missing": self.missing or (),
+            "names": [name.strip() for name in self.names.split(",")] if self.names else (),
+        }
+        return Reading(header=not options.pop("no_header"), **options)
+
+
+class OnceOnly(TyperCommand):
+    """Refuses a second value for an option that takes one, where Click would drop the first."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option, times in Counter(given).items():
+            if times > 1 and not (option.multiple or getattr(option, "is_flag", False)):
+                ctx.fail(f"{option.opts[0]} takes one value, and was given {times} times.")
+        return super().parse_args(ctx, args)
+
+
+def number_or(word: str, text: str | None, flag: str) -> Any:
+    try:
+        return text if text is None or text == word else float(text)
+    except ValueError:
+        raise InputError(f"{flag} takes a number, or {word}") from None
 
 
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:

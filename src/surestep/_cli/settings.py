@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from typer import Option
 
+from surestep._cli.options import number_or
 from surestep._core import InputError
 from surestep._losses import LOSSES
-from surestep._statistics.settings import Settings
+from surestep._model.settings import ErrorKind, Settings, Solver
 
 LossName = StrEnum("LossName", list(LOSSES))  # type: ignore[misc]
 
@@ -19,7 +20,7 @@ class FitOptions:
         LossName | None,
         Option(
             metavar="NAME",
-            help=f"One of {', '.join(LOSSES)}. Default: squared_error, or log_loss for classes.",
+            help=f"One of {', '.join(LOSSES)}. The target decides by default.",
         ),
     ] = None
     quantile: Annotated[
@@ -31,15 +32,21 @@ class FitOptions:
         Option(
             metavar="E",
             help="Threshold of the Huber and epsilon losses, in the target's units; auto "
-            "estimates Huber's. Default: 0.1, but auto for Huber with a formula.",
+            "estimates Huber's. Default: auto for Huber, else 0.1.",
         ),
     ] = None
     power: Annotated[
         float | None, Option(help="Of the Tweedie loss, from 1 to 2. Default: 1.5.")
     ] = None
+    theta: Annotated[
+        float | None, Option(help="Of the negative binomial loss. Default: estimated.")
+    ] = None
     alpha: Annotated[
-        float | None,
-        Option(help="Strength of the penalty. Default: 0, but 0.0001 for classes with no formula."),
+        str | None,
+        Option(
+            metavar="A",
+            help="Strength of the penalty; cv chooses it. Default: none, unless classes separate.",
+        ),
     ] = None
     l1_ratio: Annotated[float, Option(help="The L1 share of the penalty: 1 is the lasso.")] = 0.0
     balanced: Annotated[
@@ -50,32 +57,41 @@ class FitOptions:
     ] = False
     fit_intercept: Annotated[bool, Option(help="Fit an intercept, or hold it at 0.")] = True
     solver: Annotated[
-        Literal["auto", "sps_safe", "ima_sps_safe"],
+        Solver,
         Option(help="auto reaches the optimum; the others are the Polyak paper's, as published."),
     ] = "auto"
     holdout: Annotated[
         float, Option(help="Keep this share of rows out of the fit, and score the model on them.")
     ] = 0.0
+    errors: Annotated[
+        ErrorKind | None, Option(help="The kind of standard error. Default: what covers best.")
+    ] = None
     bootstrap: Annotated[
         int, Option(metavar="N", help="Take the standard errors from this many resamples.")
     ] = 0
     tol: Annotated[
-        float,
-        Option(help="Stop within this relative gap of the optimum. A formula's default is finer."),
-    ] = 1e-4
+        float | None,
+        Option(help="Stop within this relative gap of the optimum. Default: 1e-8 or finer."),
+    ] = None
     max_iter: Annotated[int, Option(help="The most epochs and Newton steps, together.")] = 1000
     seed: Annotated[
         int, Option(help="Seed for the order of rows, the holdout and the bootstrap.")
     ] = 0
+    memory: Annotated[
+        str | None,
+        Option(
+            metavar="SIZE",
+            help="A budget such as 2GB. Default: half of what is free.",
+        ),
+    ] = None
 
-    def settings(self, is_tol_stated: bool) -> Settings:
+    def settings(self) -> Settings:
         options: dict[str, Any] = vars(self) | {
             "loss": self.loss and self.loss.value,
-            "quantiles": _quantiles(self.quantile or []),
-            "epsilon": _epsilon(self.epsilon),
-            "tol": self.tol if is_tol_stated else None,
+            "quantile": _quantiles(self.quantile or []),
+            "epsilon": number_or("auto", self.epsilon, "--epsilon"),
+            "alpha": number_or("cv", self.alpha, "--alpha"),
         }
-        del options["quantile"]
         return Settings(**options)
 
 
@@ -84,10 +100,3 @@ def _quantiles(entries: list[str]) -> list[float]:
         return [float(each) for entry in entries for each in entry.split(",")]
     except ValueError:
         raise InputError("--quantile takes numbers, such as 0.9 or 0.1,0.9") from None
-
-
-def _epsilon(text: str | None) -> float | str | None:
-    try:
-        return text if text in (None, "auto") else float(text or "")
-    except ValueError:
-        raise InputError("--epsilon takes a number, or auto") from None

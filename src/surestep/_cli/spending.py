@@ -8,7 +8,7 @@ from importlib import resources
 from typing import Any
 
 import numpy as np
-import polars as pl
+import pandas as pd
 from scipy import stats
 from sklearn.linear_model import LinearRegression, QuantileRegressor, TweedieRegressor
 from sklearn.metrics import mean_pinball_loss, mean_tweedie_deviance
@@ -16,9 +16,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from surestep._core import Floats
-from surestep._statistics.api import fit
-from surestep._statistics.model import Model
-from surestep._statistics.page import Grid, Page
+from surestep._model.api import fit
+from surestep._model.model import Model
+from surestep._model.page import Grid, Page
 
 FORMULA = "spending ~ coinsurance + age + sex + income + chronic_diseases + health"
 QUANTILES = [0.25, 0.5, 0.75, 0.9, 0.95]
@@ -29,10 +29,10 @@ LEVEL = 0.9
 class Study:
     def __init__(self) -> None:
         with (resources.files("surestep._cli") / "data" / "randhie.csv.gz").open("rb") as file:
-            self.table = pl.read_csv(file.read(), infer_schema_length=None)
+            self.table = pd.read_csv(file, compression="gzip")
         self.spending = self.table["spending"].to_numpy()
-        dummies = self.table.drop("spending").to_dummies(["sex", "health"], drop_first=True)
-        self.columns = dummies.to_numpy()
+        dummies = pd.get_dummies(self.table.drop(columns="spending"), drop_first=True)
+        self.columns = dummies.to_numpy(float)
 
     def quantiles(self) -> Model:
         return fit(FORMULA, self.table, quantile=QUANTILES)
@@ -82,7 +82,7 @@ class Study:
 
     def _interval(self) -> Grid:
         is_new = np.random.default_rng(0).random(len(self.table)) < 0.2
-        old, new = self.table.filter(~is_new), self.table.filter(is_new)
+        old, new = self.table[~is_new], self.table[is_new]
         ours = fit(FORMULA, old, quantile=[0.05, 0.95]).predict_interval(new, LEVEL)
         means = LinearRegression().fit(self.columns[~is_new], old["spending"]).predict(self.columns)
         spread = np.std((self.spending - means)[~is_new])

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 LONGEST_QUOTE = 60
 
@@ -38,6 +38,20 @@ class Message(str):
         message = super().__new__(cls, _spelled(flat, Option.as_keyword))
         message.parts = flat
         return message
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, _: Any, schema_of: Callable[[Any], Any]) -> Any:
+        """On file it is a string or, if it has options, the list of its parts."""
+        from pydantic_core import core_schema
+
+        def written(message: str) -> Any:
+            return str(message) if for_command(message) == message else Message(message).parts
+
+        return core_schema.no_info_after_validator_function(
+            lambda read: cls(read) if isinstance(read, str) else cls(*read),
+            schema_of(str | list[str | Option]),
+            serialization=core_schema.plain_serializer_function_ser_schema(written),
+        )
 
 
 def for_command(message: str) -> str:

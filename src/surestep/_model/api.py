@@ -1,139 +1,215 @@
-"""`surestep.fit` and `surestep.load`."""
+"""`surestep.fit`, `surestep.load` and `surestep.compare`."""
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
-from surestep._encoding.dataset import prepare
-from surestep._encoding.formula.parsing import FormulaText
-from surestep._encoding.selection import Selection
-from surestep._io.model_file import load_model
-from surestep._io.reading import Source, read
-from surestep._statistics.estimation import estimator_for
-from surestep._statistics.fitting import fit_dataset
-from surestep._statistics.keywords import as_keywords, dialect_of, value_errors
-from surestep._statistics.model import Model
-from surestep._statistics.settings import Settings
+from surestep._formulas import Request, Roles
+from surestep._model.comparison import side_by_side
+from surestep._model.fitting import NOT_CONVERGED, fit_source
+from surestep._model.model import Data, Model
+from surestep._model.page import Page
+from surestep._model.settings import ErrorKind, Settings, Solver, bytes_in
+from surestep._passes import Run
+from surestep._tables import Reading, open_source
 
 
 def fit(
     formula: str,
-    data: Source,
+    data: Data,
     loss: str | None = None,
     quantile: float | Sequence[float] | None = None,
     weights: str | None = None,
     offset: str | None = None,
-    cluster: str | None = None,
-    alpha: float = 0.0,
+    cluster: str | Sequence[str] | None = None,
+    alpha: float | Literal["cv"] | None = None,
     *,
+    errors: ErrorKind | None = None,
+    bootstrap: int = 0,
+    exposure: str | None = None,
+    frequency: str | None = None,
     l1_ratio: float = 0.0,
     epsilon: float | Literal["auto"] | None = None,
     power: float | None = None,
+    theta: float | None = None,
+    balanced: bool = False,
+    positive: bool = False,
+    solver: Solver = "auto",
     holdout: float = 0.0,
-    bootstrap: int = 0,
     seed: int = 0,
     tol: float | None = None,
     max_iter: int = 1000,
+    memory: str | int | None = None,
     **reading: Any,
 ) -> Model:
     """Fit a formula to a table, to its proven optimum and with robust standard errors.
 
-    Rows with a gap in a column that the model uses are left out. Bad input raises ValueError, and
-    whatever casts doubt on the result is both a warning and a line of the summary.
+    Bad input raises ValueError. Rows that were left out, and whatever casts doubt on the result,
+    are both a warning and a line of the summary.
 
     Parameters
     ----------
     formula : str
-        Such as `"log(wage) ~ education * C(region) + bs(age, df=4)"`. It can use the table's
-        columns and a fixed list of functions, but no Python variables.
-    data : pandas or Polars frame, or path
-        A file may have any format that the command reads.
+        Such as `"log(wage) ~ education * region + bs(age, df=4) | firm"`. It can use the table's
+        columns and a fixed list of functions, but no Python variables. Factors after a bar are
+        absorbed.
+    data : pandas or Polars frame, LazyFrame, or one or more paths
+        A file may have any format that the command reads, and may be larger than memory.
     loss : str, optional
         Any loss of `LinearRegressor` or `LinearClassifier`. By default "squared_error" for
         numbers, "log_loss" for two classes or for 0 and 1, and "multinomial" for more classes.
+        "log_loss" also fits proportions, with their trials as `weights`.
     quantile : float or sequence of floats, optional
         Fit this quantile, or each of these.
     weights : str, optional
-        The column of the rows' weights. Only their ratios matter.
+        The column of the rows' sampling or precision weights. Only their ratios matter.
     offset : str, optional
-        A column, or an expression such as `"log(exposure)"`, to add on the link's scale.
-    cluster : str, optional
-        The column that says which rows' errors may be correlated.
-    alpha, l1_ratio : float
-        The penalty, as for the estimators. With one there are no standard errors.
+        A column, or an expression such as `"log(years)"`, to add on the link's scale.
+    cluster : str or pair of str, optional
+        The column, or the two, that say which rows' errors may be correlated.
+    alpha : float or "cv", optional
+        The penalty's strength, as for the estimators, or "cv" to choose it by cross-validation.
+        Left out, there is none unless the classes are separated.
+    errors : {"classical", "HC1", "HC3"}, optional
+        The kind of standard error. By default the one whose intervals cover best.
+    bootstrap : int
+        Take the standard errors from this many resamples.
+    exposure : str, optional
+        A column whose logarithm is an offset, for a loss with a log link.
+    frequency : str, optional
+        The column of how many observations each row stands for.
+    l1_ratio : float
+        The L1 share of the penalty.
     epsilon : float or "auto", optional
         The threshold of the Huber and insensitive losses. Huber's is estimated by default.
     power : float, optional
         The Tweedie loss's, from 1 to 2. By default 1.5.
+    theta : float, optional
+        The negative binomial's, whose variance is mean + mean^2 / theta. Estimated by default.
+    balanced : bool
+        Give every class the same total weight.
+    positive : bool
+        Keep every coefficient at 0 or above.
+    solver : {"auto", "sps_safe", "ima_sps_safe"}
+        The last two are the Polyak paper's, and stop near the optimum.
     holdout : float
         The share of rows to keep out of the fit, for scores and prediction intervals.
-    bootstrap : int
-        Take the standard errors from this many resamples.
     seed : int
-        For the holdout, the bootstrap and cross-fitting.
+        For the holdout, the bootstrap and all folds.
     tol : float, optional
         The relative gap at which to stop. By default 1e-10, or 1e-8 for a loss with kinks.
     max_iter : int
+    memory : str or int, optional
+        A budget such as "2GB", past which rows stay on disk. By default half of what is free.
     **reading
-        The command's options for reading a file: `encoding`, `sheet`, `missing`, `decimal`,
-        `date_order`, `percent`, `header`, `names`, `row_names` and `doubtful_rows`.
+        The command's options for reading a file, such as `encoding`, `sheet` and `decimal`.
 
     Examples
     --------
-    >>> import polars as pl
+    >>> import pandas as pd
     >>> area, error = list(range(30, 90)), [-10, 0, 10] * 20
     >>> rent = [100 + 20 * a + e for a, e in zip(area, error)]
-    >>> model = fit("rent ~ area", pl.DataFrame({"area": area, "rent": rent}))
+    >>> model = fit("rent ~ area", pd.DataFrame({"area": area, "rent": rent}), errors="HC1")
     >>> model.tidy()[["term", "estimate", "std_error"]].round(2)
             term  estimate  std_error
     0  Intercept     98.68       3.82
     1       area     20.02       0.06
     """
-    names = {"formula": formula, "weights": weights, "offset": offset, "cluster": cluster}
-    for keyword, value in names.items():
+    clusters = tuple(cluster) if isinstance(cluster, list | tuple) else (cluster,)
+    roles = {"weights": weights, "frequency": frequency, "offset": offset, "exposure": exposure}
+    for keyword, value in [
+        ("formula", formula),
+        *roles.items(),
+        *(("cluster", c) for c in clusters),
+    ]:
         if not isinstance(value, str if keyword == "formula" else str | None):
-            raise TypeError(
-                f"{keyword} names columns, so it must be text, not {type(value).__name__}."
-            )
-    with value_errors():
-        settings = Settings(
-            loss=loss,
-            quantiles=[] if quantile is None else np.ravel(quantile).astype(float).tolist(),
-            epsilon=epsilon,
-            power=power,
-            alpha=alpha or None,
-            l1_ratio=l1_ratio,
-            holdout=holdout,
-            bootstrap=bootstrap,
-            tol=tol,
-            max_iter=max_iter,
-            seed=seed,
-        )
-        text = FormulaText(formula)
-        dataset = prepare(
-            read(data, text.columns, dialect_of(reading)),
-            text.target,
-            classify=settings.classifies,
-            loss=settings.domain,
-            selection=Selection(formula=text, offset=offset, cluster=cluster),
-            weights_name=weights,
-            holdout=holdout,
-            seed=seed,
-        )
-        result = fit_dataset(dataset, estimator_for(dataset, settings), settings)
-    for doubt in result.report.warnings:
-        kind = ConvergenceWarning if doubt.startswith("not converged") else UserWarning
-        warnings.warn(as_keywords(doubt), kind, stacklevel=2)
-    needs_rows = len(settings.quantiles) > 1
-    return Model(result.model, dataset.notes, result.calibrated if needs_rows else None)
+            kind = type(value).__name__
+            raise TypeError(f"{keyword} names columns, so it must be text, not {kind}.")
+    settings = Settings(
+        loss=loss,
+        quantile=[] if quantile is None else np.ravel(quantile).astype(float).tolist(),
+        epsilon=epsilon,
+        power=power,
+        theta=theta,
+        alpha=alpha,
+        l1_ratio=l1_ratio,
+        balanced=balanced,
+        positive=positive,
+        solver=solver,
+        holdout=holdout,
+        errors=errors,
+        bootstrap=bootstrap,
+        tol=tol,
+        max_iter=max_iter,
+        seed=seed,
+        memory=memory,
+    )
+    request = Request(formula, Roles(**roles, clusters=tuple(filter(None, clusters))))
+    with ExitStack() as resources:
+        run = resources.enter_context(Run(bytes_in(memory)))
+        with open_source(data, Reading(**reading), run, sought=request.sought) as source:
+            result = fit_source(source, request, settings)
+        if result.calibrated:
+            resources.pop_all()  # The rows on disk last for as long as the model needs them.
+    assert result.model.report
+    for doubt in result.model.report.warnings:
+        warnings.warn(doubt, _category(doubt), stacklevel=2)
+    return Model(result.model, result.notes, result.calibrated, source.paths)
 
 
 def load(path: str | os.PathLike[str]) -> Model:
     """Open a file that `Model.save` or the command wrote. No code in it is ever run."""
-    with value_errors():
-        return Model(load_model(Path(path).expanduser()))
+    from surestep._model.file import load_model
+
+    return Model(load_model(Path(path).expanduser()))
+
+
+def compare(
+    models: Sequence[Model] | Mapping[str, Model],
+    *,
+    terms: Sequence[str] | None = None,
+    labels: Mapping[str, str] | None = None,
+    digits: int = 3,
+    stars: bool = True,
+    exponentiate: bool = False,
+) -> Page:
+    """Return one table of several models, with a column for each fit.
+
+    It prints in a terminal, shows in a notebook, and has `to_latex`, `to_markdown` and `to_html`.
+
+    Parameters
+    ----------
+    models : list or dict of Model
+        A dict's keys head the columns.
+    terms : list of str, optional
+        The terms to show, in order. By default all but those of large factors.
+    labels : dict, optional
+        What to print in place of the name of a term, a target, a factor or a statistic.
+    digits : int
+        Decimals. A small standard error gets more.
+    stars : bool
+        Mark p-values below 0.05, 0.01 and 0.001.
+    exponentiate : bool
+        Show odds ratios or relativities.
+    """
+    if not isinstance(models, Mapping):
+        listed = [models] if isinstance(models, Model) else models
+        models = {f"({k})": model for k, model in enumerate(listed, start=1)}
+    if not models or not all(isinstance(each, Model) for each in models.values()):
+        raise TypeError("compare takes a list or a dict of the models that surestep.fit returns.")
+    stored = {str(title): model._stored for title, model in models.items()}
+    chosen = [terms] if isinstance(terms, str) else terms
+    return side_by_side(stored, chosen, labels, digits, stars, exponentiate)
+
+
+def _category(doubt: str) -> type[Warning]:
+    if not doubt.startswith(NOT_CONVERGED):
+        return UserWarning
+    from sklearn.exceptions import ConvergenceWarning
+
+    return ConvergenceWarning

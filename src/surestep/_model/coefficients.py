@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import stats
 
-from surestep._core import Floats, InputError, Mask
-from surestep._encoding.features import Span
-from surestep._io.model_file import INTERCEPT, TableModel
+from surestep._core import Floats, Mask
+from surestep._formulas import Span
+from surestep._model.stored import TableModel
+from surestep._statistics import INTERCEPT
 
+FIGURES = "estimate", "std_error", "lower", "upper", "p_value"
 MOST_CATEGORIES = 12
 
 
@@ -29,39 +30,24 @@ class Coefficients:
     spans: list[Span]
 
     @classmethod
-    def of(cls, model: TableModel, level: float = 0.95) -> Self:
-        if not 0 < level < 1:
-            raise InputError("level must be between 0 and 1, such as 0.95")
-        report, terms = model.report, [INTERCEPT, *model.terms]
-        estimate, errors = model.estimates, report.standard_errors if report else None
-        lost = set((report and report.not_identified) or ())
-        estimate[:, [term in lost for term in terms]] = np.nan
-        error = np.array(errors.values, float) if errors else np.full_like(estimate, np.nan)
-        freedom = errors and errors.degrees_of_freedom
-        distribution = stats.t(freedom) if freedom else stats.norm()
-        reach = distribution.ppf((1 + level) / 2) * error
-        with np.errstate(divide="ignore", invalid="ignore"):
-            p_value = 2 * distribution.sf(np.abs(estimate / error))
-        deviations = np.array([0.0, *(report.deviations if report else np.ones(len(terms) - 1))])
-
-        fits, kept = slice(bool(model.reference_class), None), slice(not model.has_intercept, None)
-        arrays = estimate, error, estimate - reach, estimate + reach, p_value
-        estimate, error, lower, upper, p_value = (each[fits, kept] for each in arrays)
-        spans = [Span(INTERCEPT, 1), *model.spans][kept]
+    def of(cls, model: TableModel, level: float = 0.95, exponentiate: bool = False) -> Self:
+        design, table = model.design, model.estimate.table(level)
+        if exponentiate:
+            with np.errstate(over="ignore"):
+                table |= {name: np.exp(table[name]) for name in ("estimate", "lower", "upper")}
+                table["std_error"] = table["estimate"] * table["std_error"]
+        fits, terms = shown(model)
+        figures = {name: table[name].reshape(len(model.fits), -1)[fits, terms] for name in FIGURES}
         return cls(
             model.fits[fits],
-            terms[kept],
-            estimate,
-            error,
-            lower,
-            upper,
-            p_value,
-            deviations[kept],
-            spans,
+            [INTERCEPT, *design.terms][terms],
+            deviations=np.array([0.0, *(design.deviations or np.ones(len(design.terms)))])[terms],
+            spans=[Span(INTERCEPT, 1), *design.spans][terms],
+            **figures,
         )
 
     @property
-    def effects(self) -> Floats:
+    def strengths(self) -> Floats:
         """Each estimate times its term's standard deviation, which makes terms comparable."""
         return np.nan_to_num(self.estimate) * self.deviations
 
@@ -79,7 +65,12 @@ class Coefficients:
         return folds, hidden
 
 
-def strongest(effects: Floats, count: int, among: Mask | bool = True) -> list[int]:
+def shown(model: TableModel) -> tuple[slice, slice]:
+    """The fits but a reference class's, and the terms after the intercept if that means nothing."""
+    return slice(bool(model.reference_class), None), slice(not model.shows_intercept, None)
+
+
+def strongest(strengths: Floats, count: int, among: Mask | bool = True) -> list[int]:
     """The terms with the largest effect in any fit, largest first."""
-    sizes = np.where(among, np.abs(np.atleast_2d(effects)).max(axis=0), -1)
+    sizes = np.where(among, np.abs(np.atleast_2d(strengths)).max(axis=0), -1)
     return [j for j in np.argsort(-sizes, kind="stable")[:count].tolist() if sizes[j] >= 0]

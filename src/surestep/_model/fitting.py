@@ -1,137 +1,188 @@
-"""From a dataset to a model with its report."""
+"""A table's way, from an open source to a model: design, solver, statistics, report."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from surestep._core import InputError, counted, listed, quoted
-from surestep._encoding.dataset import Dataset, EncodedRows
-from surestep._io.model_file import Holdout, Report, TableModel
+from surestep._core import InputError, Message, Option, counted, listed, quoted
+from surestep._formulas import Dataset, Design, Request, Selection, prepare
 from surestep._losses import LOSSES
-from surestep._statistics.cautions import many_gaps
-from surestep._statistics.estimation import Callback, Estimator, enough_tol, estimate
-from surestep._statistics.inference import infer
-from surestep._statistics.intervals import calibrate
-from surestep._statistics.scores import score
-from surestep._statistics.settings import Settings
+from surestep._losses.protocol import on_residuals
+from surestep._model.estimation import Estimation, estimate
+from surestep._model.predictions import predictable
+from surestep._model.settings import Settings
+from surestep._model.stored import Holdout, Report, TableModel, fit_names
+from surestep._model.summary import shortened
+from surestep._passes import Chunks, Rows
+from surestep._statistics import Layout, calibrate, infer, score, smearing
+from surestep._tables import Source
+from surestep.linear_model._absorbed import connections
+from surestep.linear_model._task import Callback, Solution, Task
+
+NOT_CONVERGED = "not converged"
 
 
-@dataclass(frozen=True)
-class TableFit:
-    dataset: Dataset
-    estimator: Estimator
+class Fit(NamedTuple):
     model: TableModel
-
-    @property
-    def report(self) -> Report:
-        assert self.model.report
-        return self.model.report
-
-    def calibrated(self) -> TableModel:
-        """The model with what prediction intervals need. That can take further fits."""
-        if len(self.model.quantiles or ()) < 2:
-            return self.model
-        calibrations = calibrate(self.estimator, self.dataset, self.model.estimates)
-        return self.model.model_copy(update={"calibrations": calibrations})
+    notes: list[str]
+    """On how the table was read. They are about this file, so the model does not keep them."""
+    calibrated: Callable[[], TableModel] | None
+    """For several quantiles: the model with what intervals need, which takes further fits."""
 
 
-def fit_dataset(
-    dataset: Dataset, estimator: Estimator, settings: Settings, callback: Callback | None = None
-) -> TableFit:
-    rows, habits = dataset.training, dataset.habits
-    try:
-        estimates = estimate(estimator, rows, callback)
-    except ValueError as error:
-        subject = quoted(dataset.target_name) if dataset.target_name else "the label"
-        raise InputError(f"cannot fit {subject}: {error}") from error
-    name = LOSSES[estimator.loss].parameter
-    parameter: Any = name and getattr(estimator, f"{name}_", getattr(estimator, name))
+def fit_source(
+    source: Source,
+    request: Request,
+    settings: Settings,
+    tell: Callable[[str], None] = lambda line: None,
+    callback: Callback | None = None,
+) -> Fit:
+    """`tell` hears the notes and what is about to be fitted, and `callback` each step."""
+    dataset = prepare(
+        request,
+        source,
+        classify=settings.classifies,
+        loss=settings.domain,
+        holdout=settings.holdout,
+        seed=settings.seed,
+    )
+    design, task = dataset.design, _task(dataset, settings)
+    if isinstance(request.model, Selection):
+        tell(f"Formula: {shortened(design.text)}")
+    for line in [*dataset.notes, _plan(dataset, task, settings)]:
+        tell(line)
+
+    rows = _balanced(dataset.training, task.n_classes) if settings.balanced else dataset.training
+    found = estimate(rows, task, design, may_penalize=settings.alpha is None, callback=callback)
+    solution, fits = found.solution, fit_names(design, task.quantiles)
+    layout = Layout(design.terms, design.spans, fits, request.roles.clusters, dataset.n_clusters)
+    inference, doubts = found.inference(
+        partial(infer, layout=layout, errors=settings.errors, bootstrap=settings.bootstrap)
+    )
+    task = solution.task
     model = TableModel(
-        target=dataset.target_name,
-        loss=estimator.loss,
-        quantiles=parameter if name == "quantile" else None,
-        classes=dataset.target.classes,
-        missing=list(habits.missing),
-        decimal_comma=habits.decimal_comma,
-        decimal_point=habits.decimal_point,
-        names=list(habits.names),
-        epsilon=float(parameter) if name == "epsilon" else None,
-        power=float(parameter) if name == "power" else None,
-        has_intercept=estimator.fit_intercept,
-        offset=dataset.offset,
-        features=dataset.features,
-        intercepts=estimates[:, 0].tolist(),
-        coefficients=estimates[:, 1:].tolist(),
+        loss=task.loss,
+        quantiles=list(task.quantiles) or None,
+        **{name: _stated(getattr(task, name)) for name in ("epsilon", "power", "theta")},
+        design=design,
+        habits=source.habits,
+        has_intercept=task.fit_intercept,
+        intercepts=solution.estimates[:, 0].tolist(),
+        coefficients=solution.estimates[:, 1:].tolist(),
+        effects=[np.where(np.isnan(each), None, each).T.tolist() for each in solution.effects],
+        connections=connections(found.rows, task.n_levels),
+        smearing=_smearing(found, design),
+        inference=inference,
     )
-    report = _report(model, estimator, dataset, settings)
-    return TableFit(dataset, estimator, model.model_copy(update={"report": report}))
-
-
-def _report(
-    model: TableModel, estimator: Estimator, dataset: Dataset, settings: Settings
-) -> Report:
-    rows, held_out, count = dataset.training, dataset.held_out, dataset.training.count()
-    objectives, gaps = (
-        np.broadcast_to(each, len(model.fits)) for each in (estimator.objective_, estimator.gap_)
+    held_out = dataset.held_out and dataset.held_out.map(partial(_predictable_rows, model))
+    scored = dataset.training if settings.balanced else found.rows
+    report = Report(
+        rows=found.n_rows,
+        alpha=float(task.alpha),
+        l1_ratio=task.l1_ratio,
+        status=solution.status,
+        objectives=solution.objectives.tolist(),
+        gaps=[gap if math.isfinite(gap) else None for gap in solution.gaps.tolist()],
+        scores=score(scored, solution),
+        holdout=held_out and Holdout(held_out.summarize(_size), score(held_out, solution)),
+        warnings=[
+            Message(each)
+            for each in (*dataset.warnings, *found.notes, *_trouble(solution, design), *doubts)
+        ],
+        why_penalty=found.why_penalty,
     )
-    status = estimator.status_
-    # Rounding can deny the last digits of a tolerance that the user never asked for.
-    if settings.tol is None and status != "separated" and gaps.max() < enough_tol(count):
-        status = "converged"
-    inference = infer(model, estimator, _as_weighted(rows, settings), settings, dataset.cluster)
-    trouble = [] if status == "converged" else [f"not converged{_trouble(estimator, model.terms)}."]
-    return Report(
-        rows=count,
-        alpha=float(estimator.alpha),
-        l1_ratio=float(estimator.l1_ratio),
-        status=status,
-        objectives=objectives.tolist(),
-        gaps=[gap if math.isfinite(gap) else None for gap in gaps.tolist()],
-        scores=score(model, rows),
-        holdout=None
-        if held_out is None
-        else Holdout(rows=held_out.count(), scores=score(model, held_out)),
-        deviations=rows.deviations().tolist(),
-        not_identified=inference.not_identified,
-        standard_errors=inference.errors,
-        why_no_errors=inference.why_no_errors,
-        warnings=[*trouble, *many_gaps(dataset.incomplete, count), *inference.warnings],
+    model = replace(model, report=report)
+
+    def calibrated() -> TableModel:
+        return replace(model, calibrations=calibrate(found.rows, solution, layout, held_out))
+
+    return Fit(model, dataset.notes, calibrated if len(task.quantiles) > 1 else None)
+
+
+def _task(dataset: Dataset, settings: Settings) -> Task:
+    design = dataset.design
+    n_classes = len(design.classes or ())
+    usual = "multinomial" if n_classes > 2 else "log_loss" if n_classes else "squared_error"
+    loss = settings.stated_loss or usual
+    return Task(
+        loss,
+        len(design.terms),
+        quantiles=(settings.quantile or [0.5]) if loss == "quantile" else (),
+        n_classes=n_classes,
+        n_levels=[len(factor.levels) for factor in design.absorbed],
+        fit_intercept=settings.fit_intercept and design.has_intercept,
+        epsilon="auto" if loss == "huber" and settings.epsilon is None else settings.epsilon,
+        alpha=settings.alpha or 0.0,
+        **{
+            name: getattr(settings, name)
+            for name in ("power", "theta", "l1_ratio", "positive", "solver", "tol", "max_iter")
+        },
+        seed=settings.seed,
     )
 
 
-def _as_weighted(rows: EncodedRows, settings: Settings) -> EncodedRows:
-    """The rows with the weights that the estimator gave them."""
-    if not settings.balanced:
-        return rows
-    codes = rows.target.astype(int)
-    size = max(rows.ranks.gather(codes.max(initial=0))) + 1
-    totals = rows.ranks.tally(np.bincount(codes, rows.row_weights, size))
-    return replace(rows, weights=rows.row_weights / totals[codes])
+def _plan(dataset: Dataset, task: Task, settings: Settings) -> str:
+    size = f"{counted(dataset.n_rows, 'row')} and {counted(task.n_terms, 'term')}"
+    if (ranks := dataset.training.run.ranks.count) > 1:
+        size += f" on {ranks} ranks"
+    if settings.stated_loss:
+        return f"Fitting {size} with {task.loss}."
+    holds = counted(task.n_classes, "class", "classes") if task.n_classes else "numbers"
+    reason = f"since {quoted(dataset.design.target_name)} holds {holds}"
+    return Message(f"Fitting {size} with {task.loss}, {reason} (", Option("loss"), " changes it).")
 
 
-def _trouble(estimator: Estimator, terms: Sequence[str]) -> str:
-    named = listed([terms[j] for j in estimator._at_fault if terms]) or "the terms"
-    if estimator.status_ == "separated":
-        what = "classes" if LOSSES[estimator.loss].classifies else "target's zeros"
-        return (
-            f", because the {what} are separated by {named}, wholly or on some rows, so the "
-            "coefficients could grow without end; add a penalty with --alpha, or leave out or "
-            "merge what separates them"
-        )
-    if estimator.solver != "auto":
-        return (
-            f", because --solver {estimator.solver} reaches only a neighbourhood of the optimum; "
-            "--solver auto goes all the way"
-        )
-    if estimator.status_ == "imprecise":
-        return (
-            f", because rounding spoils the fit of {named}; centre columns that are far from "
-            "zero, or drop any that nearly repeat others"
-        )
-    return (
-        f" after {counted(estimator.n_iter_, 'iteration')}; raise --max-iter or --tol, or add a "
-        "penalty with --alpha"
-    )
+def _balanced(rows: Chunks[Rows], n_classes: int) -> Chunks[Rows]:
+    """Give every class the same total weight."""
+    if not n_classes:
+        raise InputError(Option("balanced"), " needs classes, and the target holds proportions")
+    totals = rows.summarize(lambda c: np.bincount(c.target.astype(int), c.row_weights, n_classes))
+    return rows.map(lambda c: c._replace(weights=c.row_weights / totals[c.target.astype(int)]))
+
+
+def _smearing(found: Estimation, design: Design) -> float | None:
+    base, task = design.target_log_base, found.solution.task
+    if not base or task.quantiles or not on_residuals(LOSSES[task.loss]):
+        return None
+    factor = smearing(found.rows, found.solution, base)
+    return math.log(factor, base) if 0 < factor < math.inf else None
+
+
+def _predictable_rows(model: TableModel, rows: Rows) -> Rows:
+    return rows.take(predictable(model, rows))
+
+
+def _size(rows: Rows) -> int:
+    return rows.size
+
+
+def _stated(parameter: float | str | None) -> float | None:
+    return None if parameter is None else float(parameter)
+
+
+def _trouble(solution: Solution, design: Design) -> list[str]:
+    task, named = solution.task, listed([design.terms[j] for j in solution.at_fault]) or "the terms"
+    if solution.status == "converged":
+        return []
+    reason: list[str | Option]
+    if solution.status == "separated":
+        what = "classes" if LOSSES[task.loss].classifies else "target's zeros"
+        reason = [
+            f"the {what} are separated by {named}, wholly or on some rows, so the coefficients "
+            "could grow without end; leave out or merge what separates them, or raise ",
+            Option("alpha"),
+        ]
+    elif task.solver != "auto":
+        reason = [Option("solver", task.solver), " reaches only a neighbourhood of the optimum"]
+    elif solution.status == "imprecise":
+        reason = [
+            f"rounding spoils the fit of {named}; centre columns that are far from zero, or drop "
+            "any that nearly repeat others"
+        ]
+    else:
+        reason = ["it ran out of steps; raise ", Option("max_iter"), " or ", Option("tol")]
+    return [Message(f"{NOT_CONVERGED}, because ", *reason, ".")]

@@ -1,168 +1,267 @@
 """The model that `surestep.fit` and `surestep.load` return."""
 
-import json
 import os
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
-import polars as pl
 
-from surestep._core import Array, Floats
+from surestep._core import Array, Floats, InputError
 from surestep._core.files import check_outputs
-from surestep._io.model_file import TableModel, as_json, from_document, save_model
-from surestep._io.reading import Source, read_batches
-from surestep._statistics.coefficients import Coefficients
-from surestep._statistics.intervals import Interval
-from surestep._statistics.keywords import as_keywords, dialect_of, value_errors
-from surestep._statistics.predictions import (
+from surestep._model.coefficients import FIGURES, Coefficients, shown
+from surestep._model.comparison import STATISTICS, statistics_of
+from surestep._model.evaluation import Evaluation
+from surestep._model.page import Page
+from surestep._model.predictions import (
     Predictor,
-    class_scores,
-    log_chances,
-    responses,
+    best_classes,
+    chances,
+    labelled_rows,
+    new_rows,
+    on_original_scale,
+    unseen_rule,
 )
-from surestep._statistics.summary import summarize
+from surestep._model.stored import TableModel
+from surestep._model.summary import shortened, summarize, warning_lines
+from surestep._statistics import INTERCEPT, Interval, responses
+from surestep._tables import Reading
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
+Data: TypeAlias = Any
+"""A pandas or Polars frame, a LazyFrame, or one or more paths."""
+Place: TypeAlias = str | os.PathLike[str]
+
 
 class Model:
     """A linear model of a table. `surestep.fit` makes one, and `surestep.load` opens one.
 
-    The methods that predict take a pandas or Polars frame or a path, with `fit`'s keywords for
-    reading a file, and give a result for each row. A gap counts as the fitted median or the
-    baseline, and so does a category not seen in fitting. They warn of each, or with
-    `strict=True` refuse it.
+    The methods that take data take what `fit` does, with its keywords for reading a file. Those
+    that predict give a result for each row. That is NaN, with a warning, for a row that the model
+    does not know: one with an unseen category, or with a gap that the model has no term for.
+    `unseen="average"` gives it the fitted rows' average effect, and `strict=True` refuses it.
     """
+
+    __module__ = "surestep"  # Pickles name this.
 
     def __init__(
         self,
         stored: TableModel,
         notes: Sequence[str] = (),
         calibrated: Callable[[], TableModel] | None = None,
+        inputs: Sequence[Path] = (),
     ) -> None:
         self._stored, self._notes, self._calibrated = stored, list(notes), calibrated
+        self._inputs = [path.absolute() for path in inputs]
 
     def __repr__(self) -> str:
-        stored = self._stored
-        subject = stored.formula.text if stored.formula else stored.target
-        return f"<surestep.Model {subject!r}, {stored.loss}>"
+        return f"<surestep.Model {shortened(self._stored.design.text)!r}, {self._stored.loss}>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __getstate__(self) -> tuple[str, list[str]]:
         """A pickle holds the model file's versioned text, and none of the fitted rows."""
-        return _unpickled, (as_json(self._complete()), self._notes)
+        from surestep._model.file import as_json
+
+        return as_json(self._complete()), list(map(str, self._notes))
+
+    def __setstate__(self, state: tuple[str, list[str]]) -> None:
+        from surestep._model.file import from_json
+
+        Model.__init__(self, from_json(state[0], "the pickle"), state[1])
 
     @property
     def classes(self) -> Array | None:
         """A classifier's labels, in the order of `predict_proba`'s columns."""
-        if not (names := self._stored.classes):
+        if not (names := list(self._stored.design.classes or ())):
             return None
         if [name.lower() for name in names] == ["false", "true"]:
             return np.array([False, True])
-        for kind in (pl.Int64, pl.Float64):
-            numbers = pl.Series(names).cast(kind, strict=False)
-            if numbers.cast(pl.String).to_list() == names:
-                return numbers.to_numpy()
+        for kind in (np.int64, np.float64):
+            with suppress(ValueError, OverflowError):
+                numbers = np.array([kind(name) for name in names])
+                if [str(each).removesuffix(".0") for each in numbers] == names:
+                    return numbers
         return np.array(names, object)
 
-    def summary(self) -> str:
+    def summary(self, *, exponentiate: bool = False) -> Page:
         """Return the method, the fit, the terms and every caveat, for a terminal or a notebook."""
-        report = self._stored.report
-        remarks = [
-            *self._notes,
-            *(f"Warning: {each}" for each in (report.warnings if report else ())),
-        ]
-        return summarize(self._stored, remarks, "tidy()", as_keywords)
+        remarks = [*self._notes, *warning_lines(self._stored)]
+        return summarize(self._stored, remarks, "tidy()", exponentiate=exponentiate)
 
-    def tidy(self, level: float = 0.95) -> "pd.DataFrame":
+    def tidy(self, level: float = 0.95, *, exponentiate: bool = False) -> "pd.DataFrame":
         """Return a pandas frame of fit, term, estimate, std_error, lower, upper and p_value.
 
         `fit` names the target, the quantile or the class. `lower` and `upper` are a confidence
-        interval at this `level`. A term that is not identified has NaN throughout.
+        interval at this `level`. A term that is not identified has NaN throughout. `exponentiate`
+        gives odds ratios or relativities, with their errors by the delta method.
         """
         import pandas as pd
 
-        with value_errors():
-            table = Coefficients.of(self._stored, level)
+        table = Coefficients.of(self._stored, level, exponentiate)
         names = {
             "fit": [fit for fit in table.fits for _ in table.terms],
             "term": table.terms * len(table.fits),
         }
-        figures = "estimate", "std_error", "lower", "upper", "p_value"
-        return pd.DataFrame(names | {name: getattr(table, name).ravel() for name in figures})
+        return pd.DataFrame(names | {name: getattr(table, name).ravel() for name in FIGURES})
 
-    def predict(self, data: Source, *, strict: bool = False, **reading: Any) -> Array:
+    def covariance(self) -> "pd.DataFrame":
+        """Return the estimates' covariance as a square frame, by term or by fit and term.
+
+        A term with no standard error has NaN. Of a very large factor only the variances are kept,
+        so its terms are not in the frame.
+        """
+        import pandas as pd
+
+        stored, estimate = self._stored, self._stored.estimate
+        stored.require_covariance()
+        fits, terms = shown(stored)
+        names = pd.MultiIndex.from_product(
+            [stored.fits, [INTERCEPT, *stored.design.terms]], names=["fit", "term"]
+        )
+        places = np.arange(len(names)).reshape(len(stored.fits), -1)[fits, terms]
+        joint = np.array(stored.inference.joint, int)
+        is_shown = np.isin(joint, places)
+        has_error = np.where(np.isnan(estimate.std_error[joint]), np.nan, 1.0)
+        values = (estimate.covariance * np.outer(has_error, has_error))[is_shown][:, is_shown]
+        index = names[joint[is_shown]]
+        index = index.droplevel("fit") if len(places) == 1 else index
+        return pd.DataFrame(values, index, index)
+
+    def predict(
+        self,
+        data: Data,
+        *,
+        original_scale: bool = False,
+        unseen: Literal["none", "average"] = "none",
+        strict: bool = False,
+        **reading: Any,
+    ) -> Array:
         """Return each row's class, or its number on the scale of the formula's left side.
 
-        Several quantiles get a column each, in the order given to `fit`, and never cross.
+        Several quantiles get a column each, in the order given to `fit`, and never cross. After
+        `log(y)`, `original_scale` predicts `y`: exactly for a quantile, and smeared for a mean.
         """
-        linear = self._linear(data, strict, reading)
-        if (classes := self.classes) is not None:
-            return classes[class_scores(linear).argmax(axis=1)]
-        values = responses(self._stored, linear, in_order=True)
+        linear = self._linear(data, unseen, strict, reading)
+        if (classes := self.classes) is not None and not original_scale:
+            best = best_classes(linear)
+            if (best < 0).any():
+                classes = np.append(
+                    classes.astype(object) if classes.dtype == bool else classes, np.nan
+                )
+            return classes[best]
+        values = responses(self._stored.solution.task, linear)
+        values = on_original_scale(self._stored, values) if original_scale else values
         return values if values.shape[1] > 1 else values[:, 0]
 
-    def predict_proba(self, data: Source, *, strict: bool = False, **reading: Any) -> Floats:
+    def predict_proba(
+        self,
+        data: Data,
+        *,
+        unseen: Literal["none", "average"] = "none",
+        strict: bool = False,
+        **reading: Any,
+    ) -> Floats:
         """Return each row's probability for each of `classes`."""
-        logarithms = log_chances(self._stored, self._linear(data, strict, reading))
-        if logarithms is None:
-            raise ValueError("Probabilities need loss='log_loss' or loss='multinomial'.")
-        return np.exp(logarithms)
+        found = chances(self._stored, self._linear(data, unseen, strict, reading))
+        if found is None:
+            raise InputError("probabilities need loss='log_loss' or loss='multinomial'")
+        return found
 
     def predict_interval(
-        self, data: Source, level: float = 0.9, *, strict: bool = False, **reading: Any
+        self,
+        data: Data,
+        level: float = 0.9,
+        *,
+        original_scale: bool = False,
+        unseen: Literal["none", "average"] = "none",
+        strict: bool = False,
+        **reading: Any,
     ) -> Floats:
         """Return a lower and an upper column that hold this share of new rows like the fitted ones.
 
         It needs a fit of several quantiles. Their band is calibrated on the `holdout` rows, or
         else by cross-fitting, for which the first call takes up to ten more fits.
         """
-        with value_errors():
-            interval = Interval(self._complete(), level)
-        return interval.around(self._linear(data, strict, reading))
+        stored = self._complete()
+        interval = Interval(stored.calibrations, stored.quantiles or (), level)
+        ends = interval.around(self._linear(data, unseen, strict, reading))
+        return on_original_scale(stored, ends) if original_scale else ends
 
-    def plot(
-        self, path: str | os.PathLike[str] | None = None, *, terms: Sequence[str] | None = None
-    ) -> "Figure":
+    def evaluate(self, data: Data, **reading: Any) -> Evaluation:
+        """Score the model on new rows that have the target, with calibration, lift and coverage.
+
+        The result prints, has `scores`, `calibration`, `lift` and `coverage`, and can `plot`.
+        """
+        stored = self._complete()
+        with new_rows(stored, data, Reading(**reading)) as source:
+            rows, notes = labelled_rows(stored, source)
+            evaluation = Evaluation(stored, rows)
+        for note in notes:
+            warnings.warn(note, stacklevel=2)
+        return evaluation
+
+    def plot(self, path: Place | None = None, *, terms: Sequence[str] | None = None) -> "Figure":
         """Draw the coefficients with 95% intervals, against the quantile if there are several.
 
         `path` names a PNG, SVG or PDF file to write. By default the strongest `terms` are drawn.
         """
-        from surestep._model.plots import draw_coefficients, save_figure
+        from surestep._core.pictures import saved
+        from surestep._model.plots import draw_coefficients
 
-        with value_errors():
-            figure = draw_coefficients(self._stored, [terms] if isinstance(terms, str) else terms)
-            if path is not None:
-                save_figure(figure, Path(path).expanduser())
-        return figure
+        chosen = [terms] if isinstance(terms, str) else terms
+        return saved(draw_coefficients(self._stored, chosen), path)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: Place) -> None:
         """Write a model file, which `surestep.load` and `surestep predict` open."""
-        with value_errors():
-            check_outputs([place := Path(path).expanduser()], inputs=[])
-            save_model(self._complete(), place)
+        from surestep._model.file import save_model
+
+        check_outputs([place := Path(path).expanduser()], self._inputs)
+        save_model(self._complete(), place)
+
+    # The plug-in interface of maketables.
+
+    @property
+    def __maketables_coef_table__(self) -> "pd.DataFrame":
+        table = self.tidy()
+        is_one = table["fit"].nunique() == 1
+        table.index = table["term"] if is_one else table["term"] + " (" + table["fit"] + ")"
+        table["t"] = table["estimate"] / table["std_error"]
+        names = {"estimate": "b", "std_error": "se", "t": "t", "p_value": "p"}
+        names |= {"lower": "ci95l", "upper": "ci95u"}
+        return table[list(names)].rename(columns=names).rename_axis("Coefficient")
+
+    @property
+    def __maketables_depvar__(self) -> str:
+        return self._stored.design.target_name
+
+    @property
+    def __maketables_fixef_string__(self) -> str | None:
+        return "+".join(factor.name for factor in self._stored.design.absorbed) or None
+
+    @property
+    def __maketables_default_stat_keys__(self) -> list[str]:
+        return [key for key in STATISTICS if self.__maketables_stat__(key) is not None]
+
+    def __maketables_stat__(self, key: str) -> float | str | None:
+        stored = self._stored
+        if key == "se_type":
+            return stored.inference.method
+        is_one_of_many = key == "pseudo_r2" and len(stored.quantiles or ()) > 1
+        return None if is_one_of_many else statistics_of(stored, 0).get(key)
 
     def _complete(self) -> TableModel:
-        if self._calibrated:
-            self._stored, self._calibrated = self._calibrated(), None
+        if calibrated := self._calibrated:
+            self._stored, self._calibrated = calibrated(), None
         return self._stored
 
-    def _linear(self, data: Source, strict: bool, reading: dict[str, Any]) -> Floats:
-        stored, predictor = self._stored, Predictor(self._stored, strict=strict)
-        if not isinstance(data, str | os.PathLike):  # The caller pairs a frame's rows with these.
-            reading = {"doubtful_rows": "keep"} | reading
-        dialect = dialect_of(reading, stored.habits)
-        with value_errors(), read_batches(data, stored.columns, dialect) as batches:
-            linear = np.concatenate([predictor.linear(batch) for batch in batches])
-        for note in predictor.notes:
-            warnings.warn(as_keywords(note), stacklevel=3)
-        return linear
-
-
-def _unpickled(text: str, notes: Sequence[str]) -> Model:
-    with value_errors():
-        return Model(from_document(json.loads(text), "the pickle"), notes)
+    def _linear(self, data: Data, unseen: str, strict: bool, reading: dict[str, Any]) -> Floats:
+        with new_rows(self._stored, data, Reading(**reading)) as source:
+            predictor = Predictor(self._stored, source, unseen_rule(unseen, strict))
+            parts = [np.empty((0, len(self._stored.fits))), *(linear for _, linear in predictor)]
+        for note in [*predictor.table.notes, *predictor.warnings]:
+            warnings.warn(note, stacklevel=3)
+        return np.concatenate(parts)

@@ -1,39 +1,26 @@
-"""Pictures of coefficients. A bare `Figure` needs no display and leaves pyplot alone."""
+"""Pictures of a model."""
 
-import io
 import math
-import warnings
 from collections.abc import Sequence
-from pathlib import Path
+from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from surestep._core import InputError, listed, quoted
-from surestep._core.files import check_plot_name, write_atomically
-from surestep._io.model_file import TableModel
+from surestep._core import Array, InputError, listed, quoted
+from surestep._core.pictures import Picture
 from surestep._core.printable import printable
-from surestep._statistics.coefficients import Coefficients, strongest
+from surestep._model.coefficients import Coefficients, strongest
+from surestep._model.stored import TableModel
 
 MOST_PANELS = 12
 MOST_ROWS = 25
 LONGEST_LABEL = 36
 
-_NO_TIMESTAMP = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
-
-
-class Picture(Figure):
-    """A figure that a notebook shows even before pyplot is imported."""
-
-    def _repr_png_(self) -> bytes:
-        return _rendered(self, "png")
-
-
-def save_figure(figure: Figure, path: Path) -> None:
-    check_plot_name(path)
-    write_atomically(path, _rendered(figure, path.suffix[1:].lower()))
+Columns = dict[str, Array]
 
 
 def short(text: str) -> str:
@@ -50,7 +37,7 @@ def draw_coefficients(model: TableModel, terms: Sequence[str] | None = None) -> 
     else:
         figure = _in_a_column(table, _chosen(table, terms, MOST_ROWS))
     intervals = ", with 95% intervals" if np.isfinite(table.std_error).any() else ""
-    figure.suptitle(f"{short(model.target or 'label')}{intervals}")
+    figure.suptitle(f"{short(model.design.target_name)}{intervals}")
     return figure
 
 
@@ -61,7 +48,7 @@ def _chosen(table: Coefficients, terms: Sequence[str] | None, most: int) -> list
         return [table.terms.index(term) for term in terms]
     varies = ~np.isnan(table.estimate[0]) & (table.deviations > 0)
     among = next((each for each in (varies & ~table.folded(most)[1], varies) if each.any()), True)
-    return sorted(strongest(table.effects, most, among))
+    return sorted(strongest(table.strengths, most, among))
 
 
 def _by_quantile(table: Coefficients, chosen: list[int], quantiles: list[float]) -> Figure:
@@ -93,15 +80,36 @@ def _in_a_column(table: Coefficients, chosen: list[int]) -> Figure:
     axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     per = " \N{MULTIPLICATION SIGN} standard deviation" if (scales != 1).any() else ""
     axes.set_xlabel(f"coefficient{per}")
-    axes.spines[["top", "right"]].set_visible(False)
-    if 1 < len(table.fits) <= MOST_PANELS:
-        axes.legend(axes.containers, [short(fit) for fit in table.fits], frameon=False)
+    _finish(axes, axes.containers, table.fits)
     return figure
 
 
-def _rendered(figure: Figure, form: str) -> bytes:
-    picture = io.BytesIO()
-    with warnings.catch_warnings(), matplotlib.rc_context({"svg.hashsalt": "surestep"}):
-        warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        figure.savefig(picture, format=form, metadata=_NO_TIMESTAMP.get(form))
-    return picture.getvalue()
+@matplotlib.rc_context({"text.parse_math": False})
+def draw_evaluation(target: str, calibration: Columns, lift: Columns, coverage: Columns) -> Figure:
+    """The dashed diagonal is perfect or, for the lift, no better than chance."""
+    share, actual = "share of rows", "coverage" if "coverage" in calibration else "actual"
+    panels = [
+        (calibration, "fit", "predicted", actual, "Calibration", "predicted", actual),
+        (lift, "fit", "share", "captured", "Lift", f"{share}, highest first", "share of the total"),
+        (coverage, "kind", "level", "coverage", "Coverage", "level", share),
+    ]
+    panels = [each for each in panels if each[0]]
+    figure = Picture(figsize=(4 * len(panels), 4), dpi=130, layout="constrained")
+    for place, (table, by, x, y, title, x_name, y_name) in enumerate(panels, start=1):
+        axes = figure.add_subplot(1, len(panels), place, title=title, xlabel=x_name, ylabel=y_name)
+        names = list(dict.fromkeys(table[by].tolist()))
+        for name in names:
+            axes.plot(table[x][table[by] == name], table[y][table[by] == name], "o-", markersize=3)
+        _finish(axes, axes.lines, names)
+        if (x, y) != ("predicted", "coverage"):
+            axes.axline(
+                (table[x].mean(),) * 2, slope=1, color="gray", linestyle="--", linewidth=0.8
+            )
+    figure.suptitle(short(target))
+    return figure
+
+
+def _finish(axes: Axes, marks: Sequence[Any], names: Sequence[str]) -> None:
+    axes.spines[["top", "right"]].set_visible(False)
+    if 1 < len(names) <= MOST_PANELS:
+        axes.legend(list(marks), [short(name) for name in names], frameon=False)

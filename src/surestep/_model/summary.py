@@ -1,63 +1,87 @@
 """A model for people to read: what was fitted, how well, its terms, and what to beware of."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from surestep._core import counted
-from surestep._io.model_file import INTERCEPT, Report, Scores, TableModel
-from surestep._statistics.coefficients import Coefficients, strongest
-from surestep._statistics.page import Grid, Page
+from surestep._core import Message, counted
+from surestep._model.coefficients import Coefficients, strongest
+from surestep._model.page import Grid, Page
+from surestep._model.stored import Report, TableModel
+from surestep._statistics import INTERCEPT, Scores, losses_of
 
 MOST_TERMS = 50
+LONGEST_FORMULA = 1000
 MOST_FITS_SIDE_BY_SIDE = 5
 TERMS_FOR_EACH_OF_MANY_CLASSES = 4
 
 
 def summarize(
     model: TableModel,
-    remarks: Sequence[str] = (),
-    whole_list: str = "--json",
-    wording: Callable[[str], str] = str,
+    remarks: Sequence[str],
+    whole_list: str,
+    spell: Callable[[str], str] = str,
+    exponentiate: bool = False,
 ) -> Page:
-    """`whole_list` is the way to see every term, and `wording` puts options in the user's words."""
-    table, report = Coefficients.of(model), model.report
+    """`whole_list` is the way to see every term, and `spell` writes the options in a message."""
+    table, report = Coefficients.of(model, exponentiate=exponentiate), model.report
     blocks: list[str | Grid] = [_heading(model)]
     if report:
-        blocks += [*map(wording, _methods(model, report)), *_fits(model, report)]
-    if model.classes and len(table.fits) > MOST_FITS_SIDE_BY_SIDE:
+        blocks += [*_methods(model, report, spell), *_fits(model, report)]
+    if exponentiate:
+        blocks.append("The estimates are exponentiated, so 1 is no effect.")
+    if model.design.classes and len(table.fits) > MOST_FITS_SIDE_BY_SIDE:
         blocks += _strongest_by_class(table, whole_list)
-    else:
+    elif table.terms:
         blocks += _terms(model, table, whole_list)
-    if pairs := [f"{column} = {label}" for column, label in model.baselines.items()]:
-        blocks.append(f"Baselines, whose coefficient is 0: {', '.join(pairs)}")
-    return Page.of([*blocks, *map(wording, remarks)])
+    if pairs := [f"{column} = {label}" for column, label in model.design.baselines.items()]:
+        blocks.append(f"Baselines: {', '.join(pairs)}")
+    return Page.of([*blocks, *map(spell, remarks)])
+
+
+def warning_lines(model: TableModel) -> list[str]:
+    return [Message("Warning: ", each) for each in (model.report.warnings if model.report else ())]
 
 
 def _heading(model: TableModel) -> str:
-    parts = [model.formula.text if model.formula else model.target or "label", f"{model.loss} loss"]
-    parts += [f"{name} {v:.4g}" for name in ("epsilon", "power") if (v := getattr(model, name))]
-    parts += ["log link"] if model.losses[0].log_link else []
-    parts += [f"offset {model.offset.text}"] if model.offset else []
-    if model.classes and (model.reference_class or len(model.fits) == 1):
-        parts.append(f"against class {model.classes[0]}")
+    design, parts = model.design, [f"{model.loss} loss"]
+    parameters = {name: getattr(model, name) for name in ("epsilon", "power", "theta")}
+    parts += [f"{name} {value:.4g}" for name, value in parameters.items() if value]
+    parts += ["log link"] if losses_of(model.solution.task)[0].log_link else []
+    parts += [f"offset {design.offset_text}"] if design.offset_text else []
+    if design.classes and (model.reference_class or len(model.fits) == 1):
+        parts.append(f"against class {design.classes[0]}")
     parts += [counted(model.report.rows, "row")] if model.report else []
-    return f"{parts[0]}: {', '.join(parts[1:])}"
+    return f"{shortened(design.text)}: {', '.join(parts)}"
 
 
-def _methods(model: TableModel, report: Report) -> list[str]:
-    penalty = f"alpha {report.alpha:g}, L1 share {report.l1_ratio:g}" if report.alpha else "none"
-    errors = f"none, because {report.why_no_errors}"
-    if report.standard_errors:
-        errors = report.standard_errors.method
-    return [f"Penalty: {penalty}.", f"Standard errors: {errors}."]
+def shortened(formula: str) -> str:
+    """A formula that was written for thousands of columns need not fill the screen."""
+    return formula if len(formula) <= LONGEST_FORMULA else f"{formula[:LONGEST_FORMULA]} ..."
+
+
+def _methods(model: TableModel, report: Report, spell: Callable[[str], str]) -> list[str]:
+    inference, penalty = model.inference, "none"
+    if report.alpha:
+        penalty = f"alpha {report.alpha:g}, L1 share {report.l1_ratio:g}"
+        penalty += f", {spell(report.why_penalty)}" if report.why_penalty else ""
+    errors = inference.method or f"none, because {spell(inference.why_no_errors or '')}"
+    lines = [f"Penalty: {penalty}.", f"Standard errors: {errors}."]
+    counts = (np.isfinite(each[:, 0]).sum() for each in model.solution.effects)
+    factors = zip(model.design.absorbed, counts, strict=True)
+    if absorbed := [f"{factor.name} ({counted(n, 'level')})" for factor, n in factors]:
+        lines.append(f"Absorbed: {', '.join(absorbed)}.")
+    if inference.aic is not None:
+        lines.append(f"Log-likelihood: {inference.log_likelihood:,.2f}. AIC: {inference.aic:,.2f}.")
+    return lines
 
 
 def _fits(model: TableModel, report: Report) -> list[Grid]:
-    names, whole = _fit_names(model, model.fits), [model.target or "label"]
+    names, whole = _fit_names(model, model.fits), [model.design.target_name]
     rows = [
-        [name, f"{objective:.7g}", _number(gap, ".1e")]
+        [name, f"{objective:.7g}", number(gap, ".1e")]
         for name, objective, gap in zip(names, report.objectives, report.gaps, strict=True)
     ]
     if model.loss == "multinomial":
@@ -65,25 +89,33 @@ def _fits(model: TableModel, report: Report) -> list[Grid]:
     labels = names if model.quantiles else whole
     grids = [
         [[f"fit ({report.status})", "objective", "gap"], *rows],
-        _scores(f"{counted(report.rows, 'row')} fitted", labels, report.scores),
+        score_grid(f"{counted(report.rows, 'row')} fitted", labels, report.scores),
     ]
     if holdout := report.holdout:
-        grids.append(_scores(f"{counted(holdout.rows, 'row')} held out", labels, holdout.scores))
+        grids.append(score_grid(f"{counted(holdout.rows, 'row')} held out", labels, holdout.scores))
     return grids
 
 
-def _scores(title: str, labels: list[str], scores: list[Scores]) -> Grid:
+def score_grid(title: str, labels: list[str], scores: list[Scores]) -> Grid:
     names = list(scores[0] if scores else ())
     if "pseudo_r2" in names or "deviance" in names:  # These do not aim at a small squared error.
         names = [name for name in names if name not in ("r2", "rmse")]
     pairs = zip(labels, scores, strict=False)
-    return [[title, *names], *([label, *(_number(s.get(k)) for k in names)] for label, s in pairs)]
+    return [[title, *names], *([label, *(number(s.get(k)) for k in names)] for label, s in pairs)]
+
+
+def columns_grid(columns: Mapping[str, Any]) -> Grid:
+    rows = zip(*columns.values(), strict=True)
+    return [
+        list(columns),
+        *([c if isinstance(c, str) else number(c, ".4g") for c in r] for r in rows),
+    ]
 
 
 def _terms(model: TableModel, table: Coefficients, whole_list: str) -> list[str | Grid]:
     folds, hidden = table.folded(MOST_TERMS + 1)
-    is_term = ~hidden & (np.arange(len(hidden)) >= model.has_intercept)
-    shown = [*range(model.has_intercept), *strongest(table.effects, MOST_TERMS, is_term)]
+    is_term = ~hidden & (np.arange(len(hidden)) >= model.shows_intercept)
+    shown = [*range(model.shows_intercept), *strongest(table.strengths, MOST_TERMS, is_term)]
     names, has_errors = _fit_names(model, table.fits), np.isfinite(table.std_error).any()
     is_detailed = has_errors and len(names) == 1
 
@@ -95,19 +127,19 @@ def _terms(model: TableModel, table: Coefficients, whole_list: str) -> list[str 
         if is_detailed:
             error, *ends = (each[0, j] for each in (table.std_error, table.lower, table.upper))
             p_value = table.p_value[0, j]
-            figures = [_number(table.estimate[0, j]), _number(error, ".3g"), *map(_number, ends)]
+            figures = [number(table.estimate[0, j]), number(error, ".3g"), *map(number, ends)]
             return [
                 table.terms[j],
                 *figures,
-                "<0.001" if p_value < 1e-3 else _number(p_value, ".3f"),
+                "<0.001" if p_value < 1e-3 else number(p_value, ".3f"),
             ]
         pairs = zip(table.estimate[fits, j], table.std_error[fits, j], strict=True)
         if has_errors:
             return [
                 table.terms[j],
-                *(f"{_number(b, '.4g')} ({_number(e, '.2g')})" for b, e in pairs),
+                *(f"{number(b, '.4g')} ({number(e, '.2g')})" for b, e in pairs),
             ]
-        return [table.terms[j], *(_number(estimate) for estimate, _ in pairs)]
+        return [table.terms[j], *(number(estimate) for estimate, _ in pairs)]
 
     blocks: list[str | Grid] = []
     for first in range(0, len(names), MOST_FITS_SIDE_BY_SIDE):
@@ -117,7 +149,7 @@ def _terms(model: TableModel, table: Coefficients, whole_list: str) -> list[str 
     if has_errors and not is_detailed:
         blocks.append("Standard errors are in parentheses.")
     if len(shown) < np.sum(~hidden):
-        count = len(model.terms)
+        count = len(model.design.terms)
         blocks.append(
             f"These are the {MOST_TERMS} strongest of {count:,} terms; {whole_list} lists all."
         )
@@ -128,10 +160,10 @@ def _terms(model: TableModel, table: Coefficients, whole_list: str) -> list[str 
 
 def _strongest_by_class(table: Coefficients, whole_list: str) -> list[str | Grid]:
     grid, is_term = [["fit", "intercept", "coefficients"]], np.array(table.terms) != INTERCEPT
-    for name, row, effects in zip(table.fits, table.estimate, table.effects, strict=True):
-        top = strongest(effects, TERMS_FOR_EACH_OF_MANY_CLASSES, is_term & ~np.isnan(row))
+    for name, row, strengths in zip(table.fits, table.estimate, table.strengths, strict=True):
+        top = strongest(strengths, TERMS_FOR_EACH_OF_MANY_CLASSES, is_term & ~np.isnan(row))
         terms = ", ".join(f"{table.terms[j]}: {row[j]:.4g}" for j in top)
-        grid.append([f"class {name}", _number(row[~is_term].sum()), terms])
+        grid.append([f"class {name}", number(row[~is_term].sum()), terms])
     return [
         grid,
         f"These are each fit's strongest of {is_term.sum():,} terms; {whole_list} lists all.",
@@ -139,10 +171,10 @@ def _strongest_by_class(table: Coefficients, whole_list: str) -> list[str | Grid
 
 
 def _fit_names(model: TableModel, fits: list[str]) -> list[str]:
-    return [f"class {name}" for name in fits] if model.classes else fits
+    return [f"class {name}" for name in fits] if model.design.classes else fits
 
 
-def _number(value: float | None, form: str = ".6g") -> str:
+def number(value: float | None, form: str = ".6g") -> str:
     if value is None or math.isnan(value):
         return "none"
     text = format(value + 0.0, form)  # Adding 0 turns -0 into 0.

@@ -1,23 +1,23 @@
 """`surestep fit`."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Context, Option
+from typer import Argument, Option
 
 from surestep._cli.job import job
-from surestep._cli.options import FileOptions
+from surestep._cli.options import AsJson, Exponentiate, FileOptions, Plot
+from surestep._cli.output.progress import progress_line
 from surestep._cli.output.terminal import tell
 from surestep._cli.settings import FitOptions
 from surestep._core import InputError
 from surestep._core.files import check_outputs, check_plot_name
+from surestep._model.settings import bytes_in
 
 if TYPE_CHECKING:
-    from surestep._encoding.selection import Selection
-    from surestep._io.model_file import TableModel
-    from surestep._statistics.fitting import TableFit
+    from surestep._formulas import Request
+    from surestep._model.stored import TableModel
 
 _LONGEST_TIMEOUT = 1_000_000
 
@@ -43,31 +43,29 @@ class ColumnOptions:
     offset: Annotated[
         str | None, _column("Add this, or an expression like 'log(years)', on the link's scale.")
     ] = None
-    cluster: Annotated[str | None, _column("Cluster the standard errors by this column.")] = None
+    exposure: Annotated[str | None, _column("Take this column's logarithm as an offset.")] = None
+    frequency: Annotated[str | None, _column("How many observations each row stands for.")] = None
+    cluster: Annotated[
+        list[str] | None, _column("Cluster the standard errors by this column. Twice for two.")
+    ] = None
     complete_cases: Annotated[
         bool, Option("--complete-cases", help="Leave out rows with gaps, as a formula does.")
     ] = False
 
-    def selection(self) -> "Selection":
-        from surestep._encoding.formula.parsing import FormulaText
-        from surestep._encoding.selection import Selection
+    def request(self) -> "Request":
+        from surestep._formulas import Request, Roles, Selection
 
-        lists = self.features, self.exclude, self.categorical, self.numeric
+        lists = [
+            each or () for each in (self.features, self.exclude, self.categorical, self.numeric)
+        ]
         if self.formula is not None and (self.target or any(lists)):
             raise InputError(
                 "--formula names the target and the terms, so leave out --target, --features, "
                 "--exclude, --categorical and --numeric"
             )
-        return Selection(
-            self.features or (),
-            self.exclude or (),
-            self.categorical or (),
-            self.numeric or (),
-            complete_cases=self.complete_cases,
-            formula=None if self.formula is None else FormulaText(self.formula),
-            offset=self.offset,
-            cluster=self.cluster,
-        )
+        roles = Roles(self.weights, self.frequency, self.offset, self.exposure, self.cluster or ())
+        selection = Selection(self.target, *lists, self.complete_cases)
+        return Request(selection if self.formula is None else self.formula, roles)
 
 
 @dataclass(frozen=True)
@@ -75,14 +73,12 @@ class OutputOptions:
     output: Annotated[
         Path | None, Option("--output", "-o", help="Save the model to this JSON file.")
     ] = None
-    as_json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False
-    plot: Annotated[
-        Path | None, Option(help="Draw the coefficients to this PNG, SVG or PDF file.")
-    ] = None
+    as_json: AsJson = False
+    exponentiate: Exponentiate = False
+    plot: Plot = None
 
 
 def fit(
-    context: Context,
     files: Annotated[
         list[Path],
         Argument(
@@ -100,65 +96,45 @@ def fit(
     ] = 600,
 ) -> None:
     """Fit a linear model to a table, and print its coefficients and their standard errors."""
-    source = context.get_parameter_source("tol")
-    settings = options.settings(is_tol_stated=source is not None and source.name != "DEFAULT")
+    settings = options.settings()
     check_plot_name(outputs.plot)
     if not 0 < timeout <= _LONGEST_TIMEOUT:
         raise InputError(f"--timeout must be above 0 and at most {_LONGEST_TIMEOUT:,} seconds")
 
-    from surestep._cli.training import train
-    from surestep._encoding.dataset import prepare
-    from surestep._io.shards import expand, read_shards
+    from surestep._model.fitting import fit_source
+    from surestep._model.summary import warning_lines
+    from surestep._passes import Run
+    from surestep._tables import open_source
 
-    dialect, selection, target = reading.dialect(), columns.selection(), columns.target
-    wanted = [target] if target else []
-    if selection.formula:
-        target, wanted = selection.formula.target, selection.formula.columns
-    request = columns, settings, dialect, outputs.as_json, outputs.plot is None
-    with job(timeout) as ranks:
-        with ranks.together():
-            if any(other != request for other in ranks.gather(request)):
-                raise InputError("the ranks have different options; give all hosts the same ones")
-            paths = expand(files)
-            if ranks.index == 0:
-                check_outputs([outputs.output, outputs.plot], paths)
-            dataset = prepare(
-                read_shards(paths, wanted, dialect, ranks),
-                target,
-                classify=settings.classifies,
-                loss=settings.domain,
-                selection=selection,
-                weights_name=columns.weights,
-                holdout=settings.holdout,
-                seed=settings.seed,
-            )
-        for note in dataset.notes:
-            tell(note)
-        result = train(dataset, settings)
-        is_saved = ranks.gather(outputs.output is not None)[0]
-        model = result.calibrated() if is_saved else result.model
-        with ranks.together():
-            if ranks.index == 0:
-                _deliver(result, model, outputs)
+    request, dialect = columns.request(), reading.reading()
+    with job(timeout) as ranks, ranks.together():
+        if len(set(ranks.gather(repr((request, settings, dialect))))) > 1:
+            raise InputError("the ranks have different options; give all hosts the same ones")
+        is_first, is_saved = ranks.index == 0, ranks.gather(outputs.output is not None)[0]
+        with (
+            progress_line() as progress,
+            Run(bytes_in(settings.memory), ranks, progress.of_pass) as run,
+            open_source(files, dialect, run, sought=request.sought) as source,
+        ):
+            if is_first:
+                check_outputs([outputs.output, outputs.plot], source.paths)
+            fitted = fit_source(source, request, settings, tell, progress.of_step)
+            model = fitted.calibrated() if is_saved and fitted.calibrated else fitted.model
+        for line in warning_lines(model):
+            tell(line)
+        if is_first:
+            _deliver(model, fitted.notes, outputs)
 
 
-def _deliver(result: "TableFit", model: "TableModel", outputs: OutputOptions) -> None:
-    from surestep._cli.output.report import as_data
-    from surestep._io.model_file import save_model
-    from surestep._statistics.summary import summarize
+def _deliver(model: "TableModel", notes: list[str], outputs: OutputOptions) -> None:
+    from surestep._cli.output.report import draw, show
 
     # The model goes first: a plot that fails or a pipe that closes must not cost the fit.
     if outputs.output:
+        from surestep._model.file import save_model
+
         save_model(model, outputs.output)
-    if outputs.as_json:
-        print(json.dumps(as_data(result), indent=2, allow_nan=False))
-    else:
-        print(summarize(model))
+    show(model, outputs.as_json, outputs.exponentiate, notes=notes)
     if outputs.output:
         tell(f"Saved the model to {outputs.output}.")
-    if outputs.plot:
-        from surestep._cli.output.plots import draw_fit
-        from surestep._model.plots import draw_coefficients, save_figure
-
-        save_figure(draw_coefficients(model) if model.formula else draw_fit(result), outputs.plot)
-        tell(f"Saved the plot to {outputs.plot}.")
+    draw(model, outputs.plot)

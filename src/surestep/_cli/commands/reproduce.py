@@ -10,8 +10,8 @@ from typer import Argument, Option
 
 from surestep._cli.output.terminal import tell
 from surestep._core import InputError
-from surestep._experiments.registry import EXPERIMENTS, GROUPS, Experiment, select
 from surestep._core.files import check_outputs, write_atomically
+from surestep._experiments.registry import EXPERIMENTS, GROUPS, Experiment, select
 
 if TYPE_CHECKING:
     from surestep._experiments.networks.study import Study
@@ -72,7 +72,7 @@ def reproduce(
     _make_folder(output)
     check_outputs([path for each in chosen for path in _files(each, output)], inputs=[])
 
-    from surestep._model.plots import save_figure
+    from surestep._core.pictures import save_figure
 
     started = time.perf_counter()
     setting = _study(quick, network, output) if networks else quick

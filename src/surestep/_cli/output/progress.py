@@ -1,38 +1,46 @@
 """Progress of a fit: a live line in a terminal, and an occasional plain one in a log."""
 
 import math
+import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
-from rich.console import Console
-from rich.text import Text
-
-from surestep.linear_model import Progress
+from surestep._cli.output.terminal import tell
 
 SECONDS_BETWEEN_LOG_LINES = 5.0
 
 
-def describe(progress: Progress, fits: int) -> str:
-    which = f"fit {progress.fit + 1} of {fits}, " if fits > 1 else ""
-    gap = f", gap {progress.gap:.1e}" if math.isfinite(progress.gap) else ""
-    newton = f", Newton step {progress.newton_steps}" if progress.newton_steps else ""
-    return f"{which}epoch {progress.epoch}{newton}, objective {progress.objective:.7g}{gap}"
+class ProgressLine:
+    """Its methods may be called from several threads."""
+
+    def __init__(self, status: Any) -> None:
+        self._status, self._logged = status, time.monotonic()
+
+    def of_pass(self, number: int, done: int, total: int) -> None:
+        self._show(f"pass {number}, {done:,} of {total:,} rows")
+
+    def of_step(self, progress: Any) -> None:
+        newton = f", Newton step {progress.newton_steps}" if progress.newton_steps else ""
+        gap = f", gap {progress.gap:.1e}" if math.isfinite(progress.gap) else ""
+        place = f"fit {progress.fit + 1}, epoch {progress.epoch}{newton}"
+        self._show(f"{place}, objective {progress.objective:.7g}{gap}")
+
+    def _show(self, line: str) -> None:
+        if self._status:
+            self._status.update(line)
+        elif time.monotonic() - self._logged > SECONDS_BETWEEN_LOG_LINES:
+            self._logged = time.monotonic()
+            tell(line)
 
 
 @contextmanager
-def show_progress(fits: int) -> Iterator[Callable[[Progress], None]]:
-    """A callback for `fit`, which may call it from several threads."""
-    console = Console(stderr=True, highlight=False)
-    last_logged = time.monotonic()
+def progress_line() -> Iterator[ProgressLine]:
+    with ExitStack() as stack:
+        status = None
+        if sys.stderr.isatty():
+            from rich.console import Console
 
-    def update(progress: Progress) -> None:
-        nonlocal last_logged
-        line = Text(describe(progress, fits))
-        status.update(line)
-        if not console.is_terminal and time.monotonic() - last_logged > SECONDS_BETWEEN_LOG_LINES:
-            last_logged = time.monotonic()
-            console.print(line)
-
-    with console.status("starting (the first run compiles the solver)") as status:
-        yield update
+            status = stack.enter_context(Console(stderr=True, highlight=False).status("reading"))
+        yield ProgressLine(status)

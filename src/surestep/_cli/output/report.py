@@ -1,55 +1,106 @@
-"""The result of a fit as plain data, for `--json`."""
+"""A model as the commands show it: a summary, JSON or a picture."""
 
+import json
 import math
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from surestep._statistics.coefficients import Coefficients
-from surestep._statistics.fitting import TableFit
+from surestep._cli.output.terminal import tell
+from surestep._core import for_command
+from surestep._model.coefficients import FIGURES, Coefficients
+from surestep._model.stored import TableModel
+from surestep._model.summary import summarize
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
-def as_data(result: TableFit) -> dict[str, Any]:
+def show(
+    model: TableModel,
+    as_json: bool,
+    exponentiate: bool,
+    notes: Sequence[str] = (),
+    remarks: Sequence[str] = (),
+) -> None:
+    if as_json:
+        print_json(as_data(model, notes, exponentiate))
+    else:
+        print(summarize(model, remarks, "--json", for_command, exponentiate))
+
+
+def print_json(data: Any) -> None:
+    print(json.dumps(_finite(data), indent=2, allow_nan=False))
+
+
+def draw(model: TableModel, path: Path | None) -> None:
+    if path:
+        from surestep._model.plots import draw_coefficients
+
+        save_plot(draw_coefficients(model), path)
+
+
+def save_plot(figure: "Figure", path: Path) -> None:
+    from surestep._core.pictures import save_figure
+
+    save_figure(figure, path)
+    tell(f"Saved the plot to {path}.")
+
+
+def as_data(model: TableModel, notes: Sequence[str], exponentiate: bool) -> dict[str, Any]:
     """The keys are promised to users; docs/command-line.md lists them."""
-    model, report, table = result.model, result.report, Coefficients.of(result.model)
+    design, inference = model.design, model.inference
+    report = asdict(model.report) if model.report else {}
+    table, ratios = Coefficients.of(model), Coefficients.of(model, exponentiate=True)
 
-    def by_term(figure: str, fit: str) -> dict[str, float | None] | None:
-        if not report.standard_errors or fit not in table.fits:
-            return None
-        values = getattr(table, figure)[table.fits.index(fit)].tolist()
+    def by_term(table: Coefficients, figures: Sequence[str], fit: str) -> dict[str, Any]:
+        if fit not in table.fits:
+            return dict.fromkeys(figures)
+        rows = {name: getattr(table, name)[table.fits.index(fit)].tolist() for name in figures}
         return {
-            term: v if math.isfinite(v) else None
-            for term, v in zip(table.terms, values, strict=True)
+            name: dict(zip(table.terms, row, strict=True))
+            if inference.method or name == "estimate"
+            else None
+            for name, row in rows.items()
         }
 
     return {
-        "target": model.target,
+        "target": None if design.indices else design.target_name,
         "loss": model.loss,
         "quantiles": model.quantiles,
-        "classes": model.classes,
-        "alpha": report.alpha,
-        "l1_ratio": report.l1_ratio,
-        "rows": report.rows,
-        "notes": result.dataset.notes,
-        "baselines": model.baselines,
-        "holdout": report.holdout and report.holdout.model_dump(),
-        "status": report.status,
+        "classes": design.classes,
+        **{key: report.get(key) for key in ("alpha", "l1_ratio", "rows")},
+        "notes": list(map(for_command, notes)),
+        "baselines": design.baselines,
+        **{key: report.get(key) for key in ("holdout", "status")},
         "fits": [
             {
                 "name": name,
-                "objective": report.objectives[k],
-                "gap": report.gaps[k],
+                "objective": report["objectives"][k] if report else None,
+                "gap": report["gaps"][k] if report else None,
                 "intercept": model.intercepts[k],
-                "coefficients": dict(zip(model.terms, model.coefficients[k], strict=True)),
-                **{
-                    each: by_term(each, name) for each in ("std_error", "lower", "upper", "p_value")
-                },
+                "coefficients": dict(zip(design.terms, model.coefficients[k], strict=True)),
+                **by_term(table, FIGURES[1:], name),
+                **({"exponentiated": by_term(ratios, FIGURES[:4], name)} if exponentiate else {}),
             }
             for k, name in enumerate(model.fits)
         ],
-        "formula": model.formula and model.formula.text,
-        "epsilon": model.epsilon,
-        "power": model.power,
-        "scores": report.scores,
-        "not_identified": report.not_identified,
-        "standard_errors": report.standard_errors and report.standard_errors.method,
-        "warnings": report.warnings,
+        "formula": design.text,
+        **{key: getattr(model, key) for key in ("epsilon", "power", "theta")},
+        "scores": report.get("scores"),
+        "log_likelihood": inference.log_likelihood,
+        "aic": inference.aic,
+        "not_identified": inference.not_identified,
+        "standard_errors": inference.method,
+        "warnings": list(map(for_command, report.get("warnings", ()))),
     }
+
+
+def _finite(data: Any) -> Any:
+    """JSON has no NaN and no infinity, so those are null."""
+    if isinstance(data, dict):
+        return {key: _finite(each) for key, each in data.items()}
+    if isinstance(data, list | tuple):
+        return list(map(_finite, data))
+    return None if isinstance(data, float) and not math.isfinite(data) else data

@@ -10,12 +10,12 @@ from contextlib import contextmanager, suppress
 
 import typer
 
-from surestep._core import InputError
+from surestep._core import InputError, Message, for_command
 from surestep._core.printable import printable
 
 
 def tell(message: str) -> None:
-    print(printable(message), file=sys.stderr)
+    print(printable(for_command(message)), file=sys.stderr)
 
 
 class _Stopped(BaseException):
@@ -67,10 +67,10 @@ def plain_errors() -> Iterator[None]:
         tell("Terminated.")
         raise typer.Exit(128 + stop.args[0]) from None
     except InputError as error:
-        tell(f"Error: {error}")
+        tell(Message("Error: ", error.message))
         raise typer.Exit(1) from None
     except MemoryError:
-        tell("Error: out of memory; use fewer rows, columns or classes")
+        tell("Error: out of memory; lower --memory, or use fewer terms or classes")
         raise typer.Exit(1) from None
     except KeyboardInterrupt:
         tell("Interrupted.")

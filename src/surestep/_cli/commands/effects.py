@@ -1,0 +1,2 @@
+def effects() -> None:
+    pass

@@ -1,0 +1,107 @@
+"""From a design's rows to finite estimates, also where the loss alone has no optimum."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from surestep._core import Floats, Message, Option, listed
+from surestep._formulas import Design
+from surestep._losses import LOSSES
+from surestep._passes import Chunks, Rows
+from surestep._statistics import Inference
+from surestep.linear_model._absorbed import informative_rows, separated_rows
+from surestep.linear_model._fit import solve
+from surestep.linear_model._task import Callback, Solution, Task
+
+# The penalty for separated classes is a normal prior of this spread on a term's typical effect on
+# the log-odds: the scale of Gelman, Jakulin, Pittau and Su's "weakly informative" prior (2008).
+_PRIOR_SPREAD = 2.5
+
+Infer = Callable[[Chunks[Rows], Solution], tuple[Inference, list[str]]]
+
+
+class Estimation(NamedTuple):
+    rows: Chunks[Rows]
+    """Those that were fitted."""
+    n_rows: int
+    solution: Solution
+    notes: list[str]
+    why_penalty: Message | None = None
+    separated: Solution | None = None
+    """The fit that had no optimum, if a penalty was added for that reason."""
+
+    def inference(self, infer: Infer) -> tuple[Inference, list[str]]:
+        """A term that plays no part in a separation keeps its error, from the other rows."""
+        if self.separated and self.separated.task.n_classes <= 2:
+            rest, _ = separated_rows(self.rows, self.separated)
+            if 2 * _count(rest) > self.n_rows:
+                unpenalized = self.solution._replace(task=self.separated.task)
+                inference, doubts = infer(rest, unpenalized)
+                doubts = [each for each in doubts if "not identified" not in each]
+                return replace(inference, not_identified=None, drift=()), doubts
+        return infer(self.rows, self.solution)
+
+
+def estimate(
+    rows: Chunks[Rows], task: Task, design: Design, may_penalize: bool, callback: Callback | None
+) -> Estimation:
+    """Leave out rows whose means would go to 0, and penalize classes that are separated."""
+    rows, notes = informative_rows(rows, task) if task.n_levels else (rows, [])
+    n_rows, has_chances = _count(rows), task.loss in ("log_loss", "multinomial")
+    may_penalize = may_penalize and has_chances and not task.n_levels and task.solver == "auto"
+    if may_penalize and task.n_terms >= n_rows:
+        solution = _weakly_penalized(rows, n_rows, task, design, callback)
+        why = _why_penalty("there are as many terms as rows")
+        return Estimation(rows, n_rows, solution, notes, why)
+
+    solution = solve(rows, task, callback)
+    if solution.status == "separated" and may_penalize:
+        named = listed([design.terms[j] for j in solution.at_fault]) or "the terms"
+        why = _why_penalty(f"the classes are separated by {named}")
+        penalized = _weakly_penalized(rows, n_rows, task, design, callback)
+        return Estimation(
+            rows, n_rows, penalized, [*notes, f"Added a penalty, {why}."], why, solution
+        )
+    while solution.status == "separated" and (LOSSES[task.loss].log_link or task.n_levels):
+        rest, more = separated_rows(rows, solution)
+        rest, further = informative_rows(rest, task) if task.n_levels else (rest, [])
+        if not 0 < (n_left := _count(rest)) < n_rows:
+            break
+        rows, n_rows, notes = rest, n_left, [*notes, *more, *further]
+        solution = solve(rows, task, callback)
+    why = Message("chosen by cross-validation") if task.alpha == "cv" else None
+    return Estimation(rows, n_rows, solution, notes, why)
+
+
+def _weakly_penalized(
+    rows: Chunks[Rows], n_rows: int, task: Task, design: Design, callback: Callback | None
+) -> Solution:
+    """A ridge that no column's unit affects. A sparse column's scale is its entries' own size."""
+    shares = rows.summarize(lambda chunk: np.ravel((chunk.matrix != 0).sum(axis=0))) / n_rows
+    scales = np.array(design.deviations) / np.sqrt(np.maximum(shares, 1 / n_rows))
+    factors = 1 / np.where(scales > 0, scales, 1.0)
+    task = task._replace(alpha=1 / (n_rows * _PRIOR_SPREAD**2))
+    solution = solve(rows.map(lambda chunk: _scaled(chunk, factors)), task, callback)
+    return solution._replace(estimates=solution.estimates * np.r_[1.0, factors])
+
+
+def _scaled(rows: Rows, factors: Floats) -> Rows:
+    is_sparse = sparse.issparse(rows.matrix)
+    return rows._replace(
+        matrix=rows.matrix @ sparse.diags(factors) if is_sparse else rows.matrix * factors
+    )
+
+
+def _why_penalty(cause: str) -> Message:
+    return Message(
+        f"on standardized terms, since {cause} and there is no optimum without one (",
+        Option("alpha", 0),
+        " removes it)",
+    )
+
+
+def _count(rows: Chunks[Rows]) -> int:
+    return rows.summarize(lambda chunk: chunk.size)
