@@ -1,7 +1,7 @@
 """A formula as it was fitted. Its fields are its schema in the model file."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial, reduce
 from itertools import product
@@ -13,12 +13,11 @@ from scipy import sparse
 from surestep._core import Array, Floats, InputError, Mask, counted, quoted
 from surestep._formulas.expressions import Memory, check_size
 from surestep._formulas.factors import Factor, Findings, Reader, Unseen, unknown_notes
-from surestep._formulas.matrix import assembled, multiplied
+from surestep._formulas.matrix import Block, assembled, multiplied
 from surestep._formulas.terms import MOST_TERMS, Coded
 from surestep._formulas.transforms import State
 from surestep._passes import Chunks, Matrix, Rows
-from surestep._tables import Source
-from surestep._tables.columns import Field, Frame, Kind, Role, Table, Use
+from surestep._tables import Field, Frame, Kind, Role, Source, Table, Use
 
 _MOST_CHARACTERS = 50_000_000
 _LARGEST_INDEX = 2**31 - 1
@@ -233,6 +232,22 @@ class Design:
         rows = Rows(matrix, target, frame.ids, weights, frequency, offset, absorbed)
         return rows, ~reduce(np.logical_or, unknowns, np.zeros(frame.size, bool)), reader.findings
 
+    def places(self, factors: Collection[int]) -> Array:
+        """Those of the terms that any of these factors has a part in."""
+        has_part = [any(k in factors for k, _ in each) for each in self._nonempty]
+        return np.flatnonzero(np.repeat(has_part, [span.width for span in self.spans]))
+
+    def part(
+        self, frame: Frame, factors: Collection[int], unseen: Unseen, level: int | None = None
+    ) -> Matrix:
+        """Return those terms. A `level` is given to every row in each of the factors."""
+        reader = Reader(frame, self.memory, unseen, {})
+        products = [each for each in self._nonempty if any(k in factors for k, _ in each)]
+        blocks = {k: self.factors[k].block(reader)[0] for k in {k for p in products for k, _ in p}}
+        for k in factors if level is not None else ():
+            blocks[k] = self.factors[k].indicators(np.full(frame.size, level))
+        return self._assembled(blocks, products, reader)
+
     def notes(self, findings: Findings) -> list[str]:
         notes = list(unknown_notes(findings))
         factors = {each.name: each for each in self.factors}
@@ -277,19 +292,22 @@ class Design:
         return math.prod(self.factors[k].size - reduced for k, reduced in coded)
 
     def _matrix(self, reader: Reader) -> tuple[Matrix, list[Mask]]:
-        shape = reader.frame.size, self.width
-        if (given := reader.frame.indexed) is not None:
-            terms = np.searchsorted(self._indices, given.indices).clip(max=self.width - 1)
-            seen = self._indices[terms] == given.indices
-            reader.findings["index", "", ""] = int(np.sum(~seen))
-            starts = np.concatenate([[0], seen.cumsum()])[given.indptr]
-            return sparse.csr_matrix((given.data[seen], terms[seen], starts), shape), []
-        read = [factor.block(reader) for factor in self.factors]
-        blocks = (
-            reduce(multiplied, (read[k][0].reduced() if less else read[k][0] for k, less in each))
-            for each in self._nonempty
-        )
-        return assembled(blocks, shape, self.is_dense), [unknown for _, unknown in read]
+        if (given := reader.frame.indexed) is None:
+            read = [factor.block(reader) for factor in self.factors]
+            blocks = dict(enumerate(block for block, _ in read))
+            return self._assembled(blocks, self._nonempty, reader), [unknown for _, unknown in read]
+        terms = np.searchsorted(self._indices, given.indices).clip(max=self.width - 1)
+        seen = self._indices[terms] == given.indices
+        reader.findings["index", "", ""] = int(np.sum(~seen))
+        parts = given.data[seen], terms[seen], np.concatenate([[0], seen.cumsum()])[given.indptr]
+        return sparse.csr_matrix(parts, (reader.frame.size, self.width)), []
+
+    def _assembled(
+        self, blocks: Mapping[int, Block], products: list[Coded], reader: Reader
+    ) -> Matrix:
+        parts = ((blocks[k].reduced() if less else blocks[k] for k, less in p) for p in products)
+        shape = reader.frame.size, sum(map(self._width, products))
+        return assembled((reduce(multiplied, each) for each in parts), shape, self.is_dense)
 
     def _targets(self, reader: Reader) -> tuple[Floats, Mask]:
         if self.classes:

@@ -15,13 +15,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from surestep._core import Floats, InputError, counted, listed, quoted
-from surestep._core.errors import Option
+from surestep._core import Floats, InputError, Option, counted, listed, quoted
 from surestep._formulas.levels import as_labels, codes_among, crossed, find_label
 from surestep._formulas.transforms import BASES, OPTIONS, State, Transform
-from surestep._tables.columns import Column, Field, Frame, Role, Use
+from surestep._tables import Column, Field, Frame, Role, Use
 
-LONGEST, DEEPEST, MOST_SIGNS = 1_000, 150, 60_000
+LONGEST, DEEPEST, MOST_SIGNS = 1_000, 150, 40_000
 
 _STRING = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
 QUOTED = rf"`(?P<name>[^`]*)`|{_STRING}"
@@ -90,6 +89,10 @@ def reference(name: str) -> str:
     return f"Q({name!r})" if "`" in name else f"`{name}`"
 
 
+def spelled(use: Use) -> str:
+    return {"labels": "C({})", "numbers": "I({})"}.get(use.role, "{}").format(reference(use.name))
+
+
 def check_size(text: str) -> None:
     """The time that it takes to parse text goes by its operators and parentheses."""
     signs = sum(map(text.count, "+-*/%^:<>=&|~!,.("))
@@ -155,6 +158,13 @@ class Expression:
                 return undo
         return None
 
+    def as_number(self) -> "Expression":
+        if self.is_categorical or self.basis:
+            raise self.error("it should be one number for each row")
+        if self.is_comparison:
+            return parse(f"1 * ({self.text})")
+        return parse(f"I({self.text})") if self.column else self
+
     def holds_categories(self, memory: Memory) -> bool:
         kind = self.column and memory.fields[self.column].kind
         return self.is_categorical or self.is_comparison or kind in ("category", "boolean")
@@ -184,7 +194,7 @@ class Expression:
     def _named(self) -> str:
         """As formulaic names a factor: in Python's spacing, and here without any fill()."""
         try:
-            node = tree(self.text, "_Q")
+            node = tree(self.text, "_Q") if {*self.text} & {*"`&|!"} else self._node
         except SyntaxError:  # R's `!` and `&&`
             return self.text.strip()
         node = node.args[0] if self.fills and isinstance(node, ast.Call) else node

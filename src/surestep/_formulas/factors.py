@@ -1,5 +1,6 @@
 """An expression as it was fitted: its terms, and their values in any chunk of rows."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,13 +8,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from surestep._core import Array, InputError, Mask, counted, listed, quoted
-from surestep._core.errors import Message, Option
+from surestep._core import Array, InputError, Mask, Message, Option, counted, listed, quoted
 from surestep._formulas.expressions import Expression, Memory, parse
 from surestep._formulas.levels import UNSEEN, codes_among, repeated
 from surestep._formulas.matrix import Block
 from surestep._formulas.transforms import MOST_BASIS_TERMS
-from surestep._tables.columns import GAP, Column, Frame
+from surestep._tables import GAP, Column, Frame
 
 Unseen = Literal["none", "average", "refuse"]
 """What a row gets for an unseen category, or for a gap that the model has no term for."""
@@ -37,7 +37,7 @@ class Reader(NamedTuple):
         if undefined.any():
             columns = [self.frame.columns[use] for use in expression.uses]
             is_explained = np.logical_or.reduce([column.gaps for column in columns])
-            problem = f"this is a row where {expression.name} has no finite value"
+            problem = f"{expression.name} has no finite value there"
             self.frame.refuse(undefined & ~is_explained, expression.uses[0].name, problem)
         return undefined
 
@@ -82,7 +82,7 @@ class Factor:
             raise InputError(f"{quoted(self.name)} should have {counted(self.size, 'term')}")
         if (label := repeated(self.levels)) is not None:
             raise InputError(f"{quoted(self.name)} lists the category {quoted(label)} twice")
-        if not np.isfinite([self.fill or 0, *self.means]).all():
+        if not all(map(math.isfinite, [self.fill or 0, *self.means])):
             raise InputError(f"the values of {quoted(self.name)} are too large")
 
     @cached_property
@@ -131,7 +131,10 @@ class Factor:
 
     def block(self, reader: Reader) -> tuple[Block, Mask]:
         """Return its terms, and the rows for which the model does not know them."""
-        block, unknown = self._indicators(reader) if self.levels else self._numbers(reader)
+        if self.levels:
+            block, unknown = self.indicators(codes := self.codes(reader)), codes < 0
+        else:
+            block, unknown = self._numbers(reader)
         if reader.unseen != "average" or not unknown.any():
             return block, unknown
         if not self.means:
@@ -140,9 +143,8 @@ class Factor:
         values[:, unknown] = np.array(self.means)[:, None]
         return Block(self.size, values), np.zeros_like(unknown)
 
-    def _indicators(self, reader: Reader) -> tuple[Block, Mask]:
-        codes = self.codes(reader)
-        return Block(self.size, (codes >= 0)[None], codes.clip(0)[None]), codes < 0
+    def indicators(self, codes: Array) -> Block:
+        return Block(self.size, (codes >= 0)[None], codes.clip(0)[None])
 
     def _numbers(self, reader: Reader) -> tuple[Block, Mask]:
         frame, memory, _, findings = reader

@@ -1,176 +1,204 @@
-"""Fitting expressions to rows: their transforms' states, their categories and their medians."""
+"""Fitting a plan to rows: its classes, categories, medians and transforms' states."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from surestep._core import Floats, InputError, listed, quoted
-from surestep._formulas.design import Input
-from surestep._formulas.expressions import Evaluator, Expression, Memory
+from surestep._formulas.design import Design, Input
+from surestep._formulas.expressions import Evaluator, Expression, Memory, spelled
 from surestep._formulas.factors import Factor, Reader, undefined_rows
-from surestep._formulas.levels import MOST_LEVELS, as_labels, find_label, in_order
+from surestep._formulas.levels import MOST_LEVELS, find_label, in_order
+from surestep._formulas.plan import Plan
 from surestep._formulas.tallies import Tally, column_of, tallies
+from surestep._formulas.terms import full_rank
 from surestep._formulas.transforms import State, Values, interpolated_quantiles
-from surestep._passes import Chunks
-from surestep._tables.columns import Column, Field, Frame, Use
+from surestep._passes import Chunks, add
+from surestep._tables import Column, Frame, Use
 
-MOST_CLASSES = 1_000
-_MOST_AUTOMATIC_LIBSVM_CLASSES = 100
+_MOST_CLASSES, _MOST_AUTOMATIC_LIBSVM_CLASSES = 1_000, 100
 
 
-@dataclass
 class Learning:
     """What has been learned so far. Each method takes the rows that it may learn from."""
 
-    table_name: str
-    fields: dict[Use, Field]
-    frequency: Use | None
-    is_libsvm: bool
-    states: dict[str, State] = field(default_factory=dict)
-    _levels: dict[Use, tuple[str, ...]] = field(default_factory=dict)
-    _ranges: dict[Use, tuple[float, float]] = field(default_factory=dict)
+    def __init__(self, plan: Plan, frames: Chunks[Frame], is_libsvm: bool) -> None:
+        self._plan, self._is_libsvm = plan, is_libsvm
+        self._fields, self._states = dict(plan.table.fields), dict[str, State]()
+        self.memory, self.notes = Memory(self._fields, self._states), list[str]()
+        self.is_full = False
+        """Whether LIBSVM rows have a value at most indices."""
+        # No factor lists the categories of a column that is compared, or crossed with another.
+        uses = (use for each in plan.expressions if not each.column for use in each.uses)
+        found = tallies(frames, {use: column_of(use) for use in uses if use.role == "labels"})
+        self._levels = {
+            use: in_order(sorted(found[use].labels), self._fields[use].order) for use in found
+        }
+        self._fields |= {u: self._fields[u]._replace(order=self._levels[u]) for u in found}
 
-    @property
-    def memory(self) -> Memory:
-        return Memory(self.fields, self.states)
-
-    def inputs(self, expressions: Iterable[Expression]) -> tuple[Input, ...]:
-        fields = {use: self.fields[use] for each in expressions for use in each.uses}
-        return tuple(
-            Input(*use, each.kind, each.unit, self._levels.get(use, ()), self._ranges.get(use))
-            for use, each in fields.items()
-        )
-
-    def learn_labels(self, expressions: Iterable[Expression], frames: Chunks[Frame]) -> None:
-        """Those of the columns that are compared with a label, or crossed with another."""
-        uses = (use for each in expressions if not each.column for use in each.uses)
-        makers = {use: column_of(use) for use in uses if use.role == "labels"}
-        for use, tally in tallies(frames, makers).items():
-            self._levels[use] = in_order(tally.labels, self.fields[use].order)
-            self.fields[use] = self.fields[use]._replace(order=self._levels[use])
-
-    def learn_states(self, expressions: Iterable[Expression], frames: Chunks[Frame]) -> None:
-        for expression in expressions:
-            for key, transform, argument in expression.learners:
-                if key not in self.states:
-                    with expression.blamed():
-                        self.states[key] = transform.learn(self._values(argument, frames))
-
-    def factors(
-        self, terms: Sequence[Expression], groups: Sequence[Expression], frames: Chunks[Frame]
-    ) -> tuple[tuple[Factor, ...], tuple[Factor, ...]]:
-        """The `groups` are absorbed, so they may have any number of levels."""
-        self.learn_states([*terms, *groups], frames)
-        makers: dict[Expression | Use, Callable[[Frame], Column]] = {}
-        for each in [*terms, *groups]:
-            makers[each] = partial(self._evaluated, each, each.holds_categories(self.memory))
-            numbers = (use for use in each.uses if self.fields[use].kind != "category")
-            makers |= {use: column_of(use) for use in numbers if use != each.column}
-        most: dict[object, float] = dict.fromkeys(terms, MOST_LEVELS)
-        found = tallies(frames, makers, self._frequency, lambda key: most.get(key, np.inf))
-        for key, tally in found.items():
-            use = key.column if isinstance(key, Expression) else key
-            if use and tally.low <= tally.high:
-                self._ranges[use] = tally.low, tally.high
-        absorbed = (Factor(e.name, e.text, self._ordered(e, found[e])) for e in groups)
-        return tuple(self._factor(each, found[each], frames) for each in terms), tuple(absorbed)
-
-    def classes(
-        self, target: Expression, frames: Chunks[Frame], classify: bool | None, may_be_shares: bool
-    ) -> dict[str, float]:
-        """Return the rows of each class in order, or nothing if the target holds numbers."""
-        place = f"{self.table_name}, {quoted(target.name)}"
-        if (
-            not classify
-            and [self.fields[use].kind for use in target.uses] == ["date"]
-            and target.is_plain
-        ):
+    def target(self, frames: Chunks[Frame], may_be_shares: bool) -> tuple[Factor, list[float]]:
+        """Return it with the rows of each class, if it has classes."""
+        plan, target = self._plan, self._plan.target
+        place = f"{plan.table.name}, {quoted(plan.target_name)}"
+        if target.is_plain and self._fields[target.uses[0]].kind == "date" and not plan.classify:
             raise InputError(f"{place}: the target holds dates; give a number, such as of days")
-        if classify is False:
-            return {}
-        are_labels = target.holds_categories(self.memory)
-
-        def labels(frame: Frame) -> Column:
-            column = self._evaluated(target, are_labels, frame)
-            if are_labels:
-                return column
-            head = column.values[: 4 * MOST_CLASSES]  # It is enough to show that there are many.
-            return as_labels(head if len(np.unique(head)) > MOST_CLASSES else column.values)
-
-        [tally] = tallies(frames, {0: labels}, most_labels=lambda _: MOST_CLASSES).values()
-        count, rows = len(tally.labels), tally.count
-        if not are_labels:
-            numbers = np.array([*map(float, tally.labels)])
-            are_whole = not (numbers % 1).any()
-            if may_be_shares and not are_whole and (count > MOST_CLASSES or _are_shares(numbers)):
-                return {}
-            are_few = count <= min(_MOST_AUTOMATIC_LIBSVM_CLASSES, max(10, rows / 2))
-            are_classes = (
-                are_few and are_whole if self.is_libsvm else {*numbers} in ({0, 1}, {-1, 1})
-            )
-            if not (classify or are_classes):
-                return {}
-        if count == 1:
+        self._learn_states([target], frames)
+        if plan.classify is False or not self._holds_classes(frames, may_be_shares):
+            return Factor(plan.target_name, target.text), []
+        makers = {target: partial(self._evaluated, target, True)}
+        tally = tallies(frames, makers, most_labels={target: _MOST_CLASSES})[target]
+        if len(tally.labels) == 1:
             raise InputError(
                 f"{place}: every row has the class {listed([*tally.labels])}; it takes two"
             )
-        if count > min(MOST_CLASSES, max(10, rows / 2)):
-            raise InputError(
-                f"{place}: it has too many distinct values for classes; the limit is "
-                f"{MOST_CLASSES:,}, and half of the rows"
-            )
+        if len(tally.labels) > min(_MOST_CLASSES, max(10, tally.count / 2)):
+            limit = f"the limit is {_MOST_CLASSES:,}, and half of the rows"
+            raise InputError(f"{place}: it has too many distinct values for classes; {limit}")
         # Whatever their letter case, `no` comes before `yes`, which is then the positive class.
-        return {label: tally.labels[label] for label in self._ordered(target, tally, str.casefold)}
+        classes = self._ordered(target, sorted(sorted(tally.labels), key=str.casefold))
+        return Factor(plan.target_name, target.text, classes), [tally.labels[k] for k in classes]
 
-    def _factor(self, expression: Expression, tally: Tally, frames: Chunks[Frame]) -> Factor:
+    def design(self, target: Factor, frames: Chunks[Frame]) -> Design:
+        plan, side = self._plan, self._plan.side
+        self._learn_states(predictors := plan.expressions[1:], frames)
+        makers: dict[Any, Callable[[Frame], Column]] = {}
+        for each in predictors:
+            makers[each] = partial(self._evaluated, each, each.holds_categories(self.memory))
+            numbers = (use for use in each.uses if self._fields[use].kind != "category")
+            makers |= {use: column_of(use) for use in numbers if use != each.column}
+        found = tallies(frames, makers, self._frequency, dict.fromkeys(side.factors, MOST_LEVELS))
+        by_use = {getattr(key, "column", key): tally for key, tally in found.items()}
+        ranges = {
+            use: (each.low, each.high) for use, each in by_use.items() if each.low <= each.high
+        }
+
+        fields = {use: self._fields[use] for each in plan.expressions for use in each.uses}
+        dates = dict.fromkeys(use.name for use, each in fields.items() if each.kind == "date")
+        self.notes += [f"Read {quoted(name)} as days since 1970-01-01." for name in dates]
+        factors = tuple(self._factor(each.name, each, found[each], frames) for each in side.factors)
+        inputs = (
+            Input(*use, each.kind, each.unit, self._levels.get(use, ()), ranges.get(use))
+            for use, each in fields.items()
+        )
+        return Design(
+            plan.text,
+            target,
+            tuple(inputs),
+            factors,
+            full_rank(side, {k for k, each in enumerate(factors) if each.spans_intercept}),
+            side.has_intercept,
+            tuple(
+                Factor(k, e.text, self._ordered(e, sorted(found[e].labels)))
+                for k, e in side.absorbed.items()
+            ),
+            tuple(self._factor(name, e, found[e], frames) for name, e in plan.offsets.items()),
+            plan.weights,
+            plan.frequency,
+            self._states,
+            self._indices(frames) if self._is_libsvm else (),
+        )
+
+    def clusters(self, frames: Chunks[Frame]) -> list[Factor]:
+        found = tallies(frames, {use: column_of(use) for use in self._plan.clusters})
+        for use in (use for use, tally in found.items() if len(tally.labels) < 2):
+            problem = "it holds one cluster, and standard errors need several"
+            raise InputError(f"{self._plan.table.name}, column {quoted(use.name)}: {problem}")
+        return [
+            Factor(use.name, spelled(use), in_order(sorted(found[use].labels))) for use in found
+        ]
+
+    def _holds_classes(self, frames: Chunks[Frame], may_be_shares: bool) -> bool:
+        target, classify = self._plan.target, self._plan.classify
+        if target.holds_categories(self.memory):
+            return True
+
+        def few(values: Floats) -> Floats:
+            """The distinct values, or enough of them to show that they are many."""
+            head = np.unique(values[: 4 * _MOST_CLASSES])
+            return (head if len(head) > _MOST_CLASSES else np.unique(values))[: _MOST_CLASSES + 1]
+
+        values = frames.map(lambda frame: self._evaluated(target, False, frame).values)
+        count, distinct = values.summarize(
+            lambda each: (len(each), few(each)), lambda a, b: (a[0] + b[0], few(np.r_[a[1], b[1]]))
+        )
+        are_whole, are_shares = not (distinct % 1).any(), distinct[0] >= 0 and distinct[-1] <= 1
+        if classify:  # Of many values, one that is no proportion is refused with its row.
+            return not (
+                may_be_shares and not are_whole and (are_shares or len(distinct) > _MOST_CLASSES)
+            )
+        if self._is_libsvm:  # The format has no text, so a few whole numbers are taken for classes.
+            most = min(_MOST_AUTOMATIC_LIBSVM_CLASSES, max(10, count / 2))
+            return are_whole and len(distinct) <= most
+        return distinct[:3].tolist() in ([0, 1], [-1, 1])
+
+    def _learn_states(self, expressions: Iterable[Expression], frames: Chunks[Frame]) -> None:
+        for expression in expressions:
+            for key, transform, argument in expression.learners:
+                if key not in self._states:
+                    with expression.blamed():
+                        self._states[key] = transform.learn(self._values(argument, frames))
+
+    def _factor(
+        self, name: str, expression: Expression, tally: Tally, frames: Chunks[Frame]
+    ) -> Factor:
         if not tally.count:
             raise expression.error("it has no values in the fitted rows")
         if len(tally.labels) > MOST_LEVELS:
-            raise expression.error(
-                f"it has over the limit of {MOST_LEVELS:,} categories; absorb them after a |"
-            )
-        levels, fill = self._ordered(expression, tally), None
+            limit = f"it has over the limit of {MOST_LEVELS:,} categories"
+            raise expression.error(f"{limit}; absorb them, as in 'y ~ x | firm'")
+        levels, fill, gaps = self._ordered(expression, sorted(tally.labels)), None, tally.gaps
         sums = [tally.labels[label] for label in levels] or np.atleast_1d(tally.sums).tolist()
         if expression.fills and not levels:
             values = self._values(expression.numbers, frames)
             [fill] = interpolated_quantiles(values, tally.count, np.array([0.5])).tolist()
-            sums[0] += fill * tally.gaps
-        means = [
-            each / (tally.count + tally.gaps) for each in sums + [tally.gaps] * (tally.gaps > 0)
-        ]
+            sums[0] += fill * gaps
+        means = tuple(each / (tally.count + gaps) for each in sums + [gaps] * (gaps > 0))
         width = 1 if levels else len(sums)
-        return Factor(
-            expression.name, expression.text, levels, width, fill, tally.gaps > 0, tuple(means)
-        )
+        factor = Factor(name, expression.text, levels, width, fill, gaps > 0, means)
+        if gaps:
+            self.notes.append(factor.filling_note(int(gaps), self.memory))
+        elif len(levels) == 1:
+            subject = quoted(factor.subject)
+            self.notes.append(f"{subject} has one category throughout, so it explains nothing.")
+        return factor
 
-    def _ordered(
-        self, expression: Expression, tally: Tally, key: Callable[[str], str] | None = None
-    ) -> tuple[str, ...]:
-        first = [find_label(typed, tally.labels) for typed in expression.order]
+    def _ordered(self, expression: Expression, labels: list[str]) -> tuple[str, ...]:
+        first = [find_label(typed, labels) for typed in expression.order]
         if first and first[0] is None:
-            baseline, labels = quoted(expression.order[0]), listed(in_order(tally.labels))
-            raise expression.error(f"it has no {baseline} to be the baseline, only {labels}")
-        declared = self.fields[expression.column].order if expression.column else ()
-        return in_order(
-            tally.labels, [*(each for each in first if each is not None), *declared], key
-        )
+            baseline = quoted(expression.order[0])
+            raise expression.error(
+                f"it has no {baseline} to be the baseline, only {listed(labels)}"
+            )
+        declared = self._fields[expression.column].order if expression.column else ()
+        return in_order(labels, [*first, *declared])
+
+    def _indices(self, frames: Chunks[Frame]) -> tuple[int, ...]:
+        def summary(frame: Any) -> tuple[Any, ...]:
+            return np.unique(frame.indexed.indices), (frame.size, frame.indexed.nnz)
+
+        merged = frames.summarize(summary, lambda a, b: (np.union1d(a[0], b[0]), add(a[1], b[1])))
+        indices, (rows, values) = merged
+        if not values:
+            raise InputError(f"{self._plan.table.name} has no values in the rows to fit")
+        self.is_full = 2 * values > rows * len(indices)
+        return tuple(indices.tolist())
 
     def _evaluated(self, expression: Expression, are_labels: bool, frame: Frame) -> Column:
-        memory = self.memory
         if expression.column and not are_labels:
             return frame.columns[expression.column]
         if are_labels:
-            undefined = (column := expression.labels(frame, memory)).gaps
+            undefined = (column := expression.labels(frame, self.memory)).gaps
         else:
-            column = Column(expression.numbers(frame, memory))
+            column = Column(expression.numbers(frame, self.memory))
             undefined = undefined_rows(column.values)
-        Reader(frame, memory, "none", {}).gaps(expression, undefined)
+        Reader(frame, self.memory, "none", {}).gaps(expression, undefined)
         return column
 
     def _frequency(self, frame: Frame) -> Floats | None:
-        return self.frequency and frame.columns[self.frequency].values
+        name = self._plan.frequency
+        return frame.columns[Use(name, "numbers")].values if name else None
 
     def _values(self, evaluate: Evaluator, frames: Chunks[Frame]) -> Values:
         def finite(frame: Frame) -> tuple[Floats, Floats | None]:
@@ -179,7 +207,3 @@ class Learning:
             return values[rows], None if frequency is None else frequency[rows]
 
         return frames.map(finite).kept()
-
-
-def _are_shares(numbers: Floats) -> bool:
-    return bool(numbers.min() >= 0 and numbers.max() <= 1)

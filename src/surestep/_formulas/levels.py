@@ -1,14 +1,14 @@
 """Categories: counting them in chunks, putting them in order, and finding each row's."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from itertools import repeat
+from itertools import compress, repeat
 
 import numpy as np
 
 from surestep._core import Array, Floats
-from surestep._tables.columns import GAP, Column
+from surestep._tables import GAP, Column
 
 MOST_LEVELS = 10_000
 UNSEEN = -2
@@ -17,26 +17,28 @@ Counts = dict[str, float]
 
 
 def count_labels(column: Column, frequency: Floats | None = None) -> Counts:
-    counts = np.bincount(column.values - GAP, frequency)[1:].tolist()
-    return {label: n for label, n in zip(column.levels or (), counts, strict=False) if n}
+    counts = np.bincount(column.values - GAP, frequency)[1:]
+    labels = compress(column.levels or (), counts.tolist())
+    return dict(zip(labels, counts[counts > 0].tolist(), strict=True))
 
 
-def merge_counts(first: Counts, second: Counts, most: float = np.inf) -> Counts:
-    """Add to the first. Once that has over `most` labels it stops, as the rest would not matter."""
-    if len(first) <= most:
-        for label, count in second.items():
-            first[label] = first.get(label, 0) + count
+def merge_counts(first: Counts, second: Counts, most: int | None) -> Counts:
+    """Add to the first, until it has over `most` labels. With no limit, only the labels count."""
+    if most is None:
+        first.update(second)
+    elif len(first) <= most:
+        first.update({label: first.get(label, 0) + count for label, count in second.items()})
     return first
 
 
-def in_order(
-    labels: Collection[str], first: Sequence[str] = (), key: Callable[[str], str] | None = None
-) -> tuple[str, ...]:
-    """Those that come `first`, and then the others: by size if all are numbers, or else sorted."""
-    others = sorted(sorted(labels), key=key) if key else sorted(labels)
+def in_order(labels: Sequence[str], first: Sequence[str | None] = ()) -> tuple[str, ...]:
+    """Those that come `first`, and then the others: by size if all are numbers."""
     with suppress(ValueError):
-        others = sorted(others, key=float)
-    return tuple(dict.fromkeys([*(label for label in first if label in labels), *others]))
+        labels = sorted(labels, key=float)
+    if not first:
+        return tuple(labels)
+    places = {label: k for k, label in enumerate(dict.fromkeys(first))}
+    return tuple(sorted(labels, key=lambda label: places.get(label, len(places))))
 
 
 def find_label(typed: str, labels: Collection[str]) -> str | None:

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from surestep._core import InputError
-from surestep._core.errors import Message, Option
-from surestep._formulas.expressions import parse, reference
+from surestep._core import InputError, Message, Option
+from surestep._formulas.expressions import parse, spelled
 from surestep._formulas.terms import right_side, sides
-from surestep._tables.columns import Role
+from surestep._tables import Role, Use
 
 
 class Roles(NamedTuple):
@@ -44,11 +43,12 @@ class Request(NamedTuple):
         names = [left := sides(self.model)[0]]
         with suppress(InputError):  # It may be a column's name, and no expression.
             names += [use.name for use in parse(left).uses]
-        names += [use.name for each in right_side(self.model).factors for use in each.uses]
+        side = right_side(self.model)
+        names += [u.name for each in (*side.factors, *side.absorbed.values()) for u in each.uses]
         return list(dict.fromkeys(names))
 
     def remedy(self, name: str, role: Role) -> Message:
         """How this user would ask for a column as numbers, or as labels."""
         if isinstance(self.model, Selection):
             return Message(Option("categorical" if role == "labels" else "numeric", name))
-        return Message(f"{'C' if role == 'labels' else 'I'}({reference(name)})")
+        return Message(spelled(Use(name, role)))

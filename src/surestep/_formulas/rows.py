@@ -5,10 +5,9 @@ from functools import reduce
 
 import numpy as np
 
-from surestep._core import Array, InputError, Mask, counted, listed, quoted
-from surestep._core.errors import Option
+from surestep._core import Array, InputError, Mask, Option, counted, listed, quoted
 from surestep._passes import Chunks, draws, order_statistics
-from surestep._tables.columns import Frame, Table, Use
+from surestep._tables import Frame, Table, Use
 
 _MARKS_IN_A_PASS = 32
 

@@ -5,23 +5,17 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from surestep._core import InputError, quoted
-from surestep._core.errors import Message, Option
-from surestep._formulas.expressions import reference
+from surestep._core import InputError, Message, Option, quoted
+from surestep._formulas.expressions import spelled
 from surestep._formulas.levels import MOST_LEVELS
 from surestep._formulas.request import Selection
 from surestep._formulas.tallies import Tally, column_of, tallies
 from surestep._formulas.transforms import Values, distinct_values
 from surestep._passes import Chunks
-from surestep._tables import Source
-from surestep._tables.columns import Frame, Role, Use
+from surestep._tables import Frame, Role, Source, Use
 
 _MOST_AUTOMATIC_LEVELS = 1_000
 _ID_NAME = re.compile(r"(?i:(.*[ _.])?(id|index)|rownames?|unnamed: 0)|.*[a-z]I[Dd]")
-
-
-def spelled(use: Use) -> str:
-    return {"labels": "C({})", "numbers": "I({})"}.get(use.role, "{}").format(reference(use.name))
 
 
 def stated_roles(selection: Selection, source: Source) -> dict[str, Role]:
@@ -57,7 +51,9 @@ def write_terms(
     """Return the right side, and a note on each column that is left out of it."""
     makers = {use: column_of(use) for use in wanted}
     terms, notes = [], list[str]()
-    for use, tally in tallies(frames, makers, most_labels=lambda _: MOST_LEVELS).items():
+    for use, tally in tallies(
+        frames, makers, most_labels=dict.fromkeys(wanted, MOST_LEVELS)
+    ).items():
         problem = _problem(use, tally, fills)
         if not problem and not wanted[use] and _is_serial_number(use, tally, frames):
             problem = Message("it looks like an ID; ", Option("features"), " would keep it")

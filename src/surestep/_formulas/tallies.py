@@ -9,7 +9,7 @@ import numpy as np
 from surestep._core import Floats
 from surestep._formulas.levels import Counts, count_labels, merge_counts
 from surestep._passes import Chunks, Rows
-from surestep._tables.columns import Column, Frame, Use
+from surestep._tables import Column, Frame, Use
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -41,7 +41,7 @@ class Tally(NamedTuple):
             sums = total(values, frequency)
         return Tally(whole, 0, {}, sums, float(low), float(values.max(initial=-np.inf)))
 
-    def merged(self, other: "Tally", most_labels: float = np.inf) -> "Tally":
+    def merged(self, other: "Tally", most_labels: int | None = None) -> "Tally":
         return Tally(
             self.count + other.count,
             self.gaps + other.gaps,
@@ -56,17 +56,15 @@ def tallies(
     frames: Chunks[Frame],
     makers: Mapping[Key, Callable[[Frame], Column]],
     frequency: Callable[[Frame], Floats | None] = lambda _: None,
-    most_labels: Callable[[Key], float] = lambda _: np.inf,
+    most_labels: Mapping[Key, int] | None = None,
 ) -> dict[Key, Tally]:
-    """Tally several things in one pass. Labels past the most that are wanted may go uncounted."""
-    limits = [most_labels(key) for key in makers]
-
-    def summary(frame: Frame) -> list[Tally]:
-        counts = frequency(frame)
-        return [Tally.of(make(frame), counts) for make in makers.values()]
-
-    found = (
-        frames.summarize(summary, lambda a, b: [*map(Tally.merged, a, b, limits)]) if makers else []
+    """Tally several things in one pass. `merge_counts` says what a limit on the labels does."""
+    if not makers:
+        return {}
+    limits = [(most_labels or {}).get(key) for key in makers]
+    found = frames.summarize(
+        lambda frame: [Tally.of(make(frame), frequency(frame)) for make in makers.values()],
+        lambda first, second: [*map(Tally.merged, first, second, limits)],
     )
     return dict(zip(makers, found, strict=True))
 
@@ -88,7 +86,6 @@ class Moments(NamedTuple):
     means: Floats
     squares: Floats
     """Summed about the means."""
-    entries: int
 
     @staticmethod
     @np.errstate(all="ignore")
@@ -101,14 +98,12 @@ class Moments(NamedTuple):
                 total((each - mean) ** 2, counts)
                 for each, mean in zip(matrix.T, means, strict=True)
             ]
-            return Moments(rows.size, whole, means, np.array(squares), matrix.size)
+            return Moments(rows.size, whole, means, np.array(squares))
         by_term = partial(np.bincount, matrix.indices, minlength=matrix.shape[1])
         own = np.repeat(np.ones(rows.size) if counts is None else counts, np.diff(matrix.indptr))
         means = by_term(own * matrix.data) / (whole or 1)
         stored = by_term(own * (matrix.data - means[matrix.indices]) ** 2)
-        return Moments(
-            rows.size, whole, means, stored + (whole - by_term(own)) * means**2, matrix.nnz
-        )
+        return Moments(rows.size, whole, means, stored + (whole - by_term(own)) * means**2)
 
     @np.errstate(all="ignore")
     def merged(self, other: "Moments") -> "Moments":
@@ -116,5 +111,4 @@ class Moments(NamedTuple):
         whole, step = self.observations + other.observations, other.means - self.means
         share = other.observations / (whole or 1)
         squares = self.squares + other.squares + self.observations * share * step * step
-        entries = self.entries + other.entries
-        return Moments(self.rows + other.rows, whole, self.means + share * step, squares, entries)
+        return Moments(self.rows + other.rows, whole, self.means + share * step, squares)

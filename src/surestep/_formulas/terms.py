@@ -7,14 +7,14 @@ puts no bound on its work, is quadratic in the columns, and forgets the names th
 import re
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from functools import reduce
-from itertools import product
+from itertools import chain, product
 from typing import NamedTuple
 
 from surestep._core import InputError, quoted
 from surestep._formulas.expressions import QUOTED, Expression, check_size, parse, reference
 
 MOST_TERMS = 100_000
-_MOST_WORK, _DEEPEST = 600_000, 50
+_MOST_WORK, _DEEPEST = 500_000, 50
 
 Product = tuple[int, ...]
 """The factors to multiply, by their places. The intercept has none."""
@@ -28,10 +28,9 @@ _BRACKET = re.compile(rf"{QUOTED}|[(){{}}]")
 
 class RightSide(NamedTuple):
     factors: list[Expression]
-    """All that the text names, whether or not a product has them."""
     products: list[Product]
     has_intercept: bool
-    absorbed: list[Product]
+    absorbed: dict[str, Expression]
 
 
 def sides(text: str) -> tuple[str, str]:
@@ -49,13 +48,29 @@ def right_side(
     """A dot stands for those `others` that are not absorbed. `identity` finds a name's column."""
     tokens = list(_tokens(text))
     bar = tokens.index("|") if "|" in tokens else len(tokens)
-    parser, absorbed = _Parser(text, identity), []
+    parser, absorbed = _Parser(text, identity), {}
     if bar < len(tokens):  # fixest writes an interaction there as `firm^year`.
-        absorbed = parser.parse([":" if each == "^" else each for each in tokens[bar + 1 :]])
+        for term in parser.parse([":" if each == "^" else each for each in tokens[bar + 1 :]]):
+            crossed = [parser.factors[k] for k in term]
+            absorbed[":".join(each.name for each in crossed)] = _grouping(crossed)
     taken = {identity(use.name) for each in parser.factors for use in each.uses}
     parser.others = [name for name in others if name not in taken]
-    products = sorted(parser.parse(tokens[:bar]), key=len)
-    return RightSide(parser.factors, products, parser.has_intercept or bool(absorbed), absorbed)
+    terms = sorted(parser.parse(tokens[:bar]), key=len)
+    places = {k: place for place, k in enumerate(dict.fromkeys(chain(*terms)))}
+    products = [tuple(places[k] for k in term) for term in terms]
+    has_intercept = parser.has_intercept or bool(absorbed)
+    return RightSide([parser.factors[k] for k in places], products, has_intercept, absorbed)
+
+
+def _grouping(factors: Sequence[Expression]) -> Expression:
+    """After the bar, every column holds categories."""
+    for each in factors:
+        if each.fills or not (each.column or each.is_categorical or each.is_comparison):
+            raise each.error("only categories can be absorbed; put numbers in C()")
+    texts = [reference(each.column.name) if each.column else each.text for each in factors]
+    if len(factors) > 1:
+        return parse(f"interaction({', '.join(texts)})")
+    return parse(f"C({texts[0]})") if factors[0].column else factors[0]
 
 
 def _tokens(text: str) -> Iterator[str]:
@@ -166,14 +181,9 @@ class _Parser:
 
     def _place(self, text: str) -> int:
         factor = parse(text)
-        key: Hashable = factor.name, factor.fills
-        if factor.column:
-            key = (
-                self._identity(factor.column.name),
-                factor.column.role,
-                factor.fills,
-                *factor.order,
-            )
+        # Every name must be a column's, also one that follows a minus.
+        columns = [(self._identity(use.name), use.role) for use in factor.uses]
+        key = factor.fills, *([*columns, *factor.order] if factor.column else [factor.name])
         if key not in self._places:
             self._places[key] = len(self.factors)
             self.factors.append(factor)
@@ -210,7 +220,7 @@ class _Parser:
         return _error(self._text, f"{quoted(token)} is out of place; {advice}")
 
 
-def full_rank(side: RightSide, spanning: Collection[int]) -> list[Coded]:
+def full_rank(side: RightSide, spanning: Collection[int]) -> tuple[Coded, ...]:
     """Leave out of each product what earlier ones span, as patsy and formulaic do.
 
     The terms of a `spanning` factor add up to 1, so it is its reduced self plus an intercept. That
@@ -236,7 +246,7 @@ def full_rank(side: RightSide, spanning: Collection[int]) -> list[Coded]:
                 whole = frozenset(piece)
             kept[whole] = turn, piece
         coded += [piece for _, piece in kept.values()]
-    return coded
+    return tuple(coded)
 
 
 def _error(text: str, problem: str) -> InputError:

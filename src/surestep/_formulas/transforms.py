@@ -10,7 +10,7 @@ import numpy as np
 from surestep._core import Floats
 from surestep._formulas.tallies import Tally, total
 from surestep._passes import Chunks, draws, order_statistics
-from surestep._tables.columns import Column
+from surestep._tables import Column
 
 MOST_BASIS_TERMS = 100
 _MOST_DISTINCT = 100_000

@@ -8,12 +8,11 @@ from typing import Any
 
 from surestep._core import InputError
 from surestep._formulas.design import Design, Input
-from surestep._formulas.expressions import LONGEST, check_size, parse, reference, tree
+from surestep._formulas.expressions import LONGEST, check_size, parse, reference, spelled, tree
 from surestep._formulas.factors import Factor
-from surestep._formulas.selection import spelled
 from surestep._formulas.terms import Coded
 from surestep._formulas.transforms import State
-from surestep._tables.columns import Use
+from surestep._tables import Use
 
 Document = Mapping[str, Any]
 
@@ -96,7 +95,7 @@ class _Migration:
         for name, factor in feature["factors"].items():
             expression, width = parse(_respelled(factor["expression"])), factor.get("width", 1)
             if expression.is_comparison:  # It was a number.
-                expression = parse(f"1 * ({expression.text})")
+                expression = expression.as_number()
             for use in expression.uses:
                 self._add(use, column := columns[use.name, use.role == "labels" or not width])
                 if column["kind"] == "category" and not expression.column:
@@ -124,7 +123,7 @@ class _Migration:
         if may_be_derived and not set(name).isdisjoint("()+-*/<>=`"):
             with suppress(InputError, SyntaxError):
                 derived = parse(_respelled(name))
-                expression = parse(f"1 * ({derived.text})") if derived.is_comparison else derived
+                expression = derived.as_number() if derived.is_comparison else derived
         for use in expression.uses:
             self.inputs.setdefault(
                 use, Input(*use, "category" if use.role == "labels" else "number")
