@@ -9,6 +9,7 @@ from surestep._formulas.dataset import Dataset, prepare
 from surestep._formulas.design import Design, Span
 from surestep._formulas.factors import Factor, Findings, Unseen
 from surestep._formulas.request import Request, Roles, Selection
+from surestep._formulas.selection import columns_named
 from surestep._formulas.version_2 import design_from_version_2
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "Selection",
     "Span",
     "Unseen",
+    "columns_named",
     "design_from_version_2",
     "prepare",
 ]

@@ -126,6 +126,10 @@ class Design:
         return None if self.classes else self.target.parsed.inverse
 
     @property
+    def target_log_base(self) -> float | None:
+        return None if self.classes else self.target.parsed.log_base
+
+    @property
     def offset_text(self) -> str | None:
         return " + ".join(each.name for each in self.offsets) or None
 

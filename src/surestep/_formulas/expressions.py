@@ -158,6 +158,11 @@ class Expression:
                 return undo
         return None
 
+    @property
+    def log_base(self) -> float | None:
+        name = _function(self._node.func) if isinstance(self._node, ast.Call) else ""
+        return {"log": np.e, "log1p": np.e, "log2": 2.0, "log10": 10.0}.get(name)
+
     def as_number(self) -> "Expression":
         if self.is_categorical or self.basis:
             raise self.error("it should be one number for each row")

@@ -6,7 +6,7 @@ from surestep._core import InputError, Option, listed, quoted
 from surestep._formulas.expressions import Expression, parse, reference, spelled
 from surestep._formulas.request import Request, Selection
 from surestep._formulas.rows import usable_rows
-from surestep._formulas.selection import candidates, stated_roles, write_terms
+from surestep._formulas.selection import candidates, columns_named, stated_roles, write_terms
 from surestep._formulas.terms import right_side, sides
 from surestep._tables import Source, Table, Use
 
@@ -40,7 +40,7 @@ class Plan:
                 raise InputError("the offset repeats the exposure; give one of them")
             self.offsets[logarithm.name] = logarithm
             self.positive += logarithm.uses if exposure.column else []
-        self.clusters = [Use(source.column(name), "labels") for name in roles.clusters]
+        self.clusters = [Use(name, "labels") for name in columns_named(roles.clusters, source)]
         if len(self.clusters) > min(2, len({*self.clusters})):
             raise InputError(Option("cluster"), " takes one column, or two that differ")
         self._own = [*_uses([self.target, *self.offsets.values()]), *self.positive, *self.clusters]

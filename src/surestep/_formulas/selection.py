@@ -19,8 +19,8 @@ _ID_NAME = re.compile(r"(?i:(.*[ _.])?(id|index)|rownames?|unnamed: 0)|.*[a-z]I[
 
 
 def stated_roles(selection: Selection, source: Source) -> dict[str, Role]:
-    roles: dict[str, Role] = dict.fromkeys(_columns(source, selection.categorical), "labels")
-    for name in _columns(source, selection.numeric):
+    roles: dict[str, Role] = dict.fromkeys(columns_named(selection.categorical, source), "labels")
+    for name in columns_named(selection.numeric, source):
         if roles.setdefault(name, "numbers") != "numbers":
             both = Option("numeric"), " and ", Option("categorical")
             raise InputError(f"{quoted(name)} cannot be given to both ", *both)
@@ -34,11 +34,11 @@ def candidates(
 
     No `reserved` column can be a feature. Those set `aside` are features only if they are named.
     """
-    features, roles = _columns(source, selection.features), stated_roles(selection, source)
+    features, roles = columns_named(selection.features, source), stated_roles(selection, source)
     for name in set(features) & set(reserved):
         raise InputError(f"{quoted(name)} is the target or a weight, so cannot also be a feature")
     named = dict.fromkeys([*features, *roles])
-    skipped = {*reserved, *_columns(source, selection.exclude), *(set(aside) - named.keys())}
+    skipped = {*reserved, *columns_named(selection.exclude, source), *(set(aside) - named.keys())}
     names = named if features else dict.fromkeys([*source.names, *named])
     return {
         Use(name, roles.get(name, "any")): name in named for name in names if name not in skipped
@@ -94,7 +94,7 @@ def _is_serial_number(use: Use, tally: Tally, frames: Chunks[Frame]) -> bool:
     return count == len(sample) and not (sample % 1).any()
 
 
-def _columns(source: Source, texts: Sequence[str]) -> list[str]:
+def columns_named(texts: Sequence[str], source: Source) -> list[str]:
     """Each text is a column's name, or several with commas between."""
     lists = ([text] if source.find(text) else text.split(",") for text in texts)
     return [source.find(name) or source.column(name.strip()) for each in lists for name in each]
