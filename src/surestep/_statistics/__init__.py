@@ -1,7 +1,9 @@
 """What a fit's estimates are worth: covariance, tests, effects, scores and intervals."""
 
+from surestep._statistics.calibration import calibrate
 from surestep._statistics.estimate import Estimate, Wald
-from surestep._statistics.inference import infer
+from surestep._statistics.evaluation import Evaluation, evaluate
+from surestep._statistics.inference import check_options, infer
 from surestep._statistics.intervals import Calibration, Interval
 from surestep._statistics.record import INTERCEPT, Errors, Inference, Layout
 from surestep._statistics.responses import class_scores, log_chances, losses_of, responses
@@ -12,12 +14,16 @@ __all__ = [
     "Calibration",
     "Errors",
     "Estimate",
+    "Evaluation",
     "Inference",
     "Interval",
     "Layout",
     "Scores",
     "Wald",
+    "calibrate",
+    "check_options",
     "class_scores",
+    "evaluate",
     "infer",
     "log_chances",
     "losses_of",

@@ -12,7 +12,9 @@ from surestep.linear_model._task import Task
 def losses_of(task: Task) -> list[Loss]:
     """One for each fit."""
     parameters = {name: getattr(task, name) for name in ("epsilon", "power", "theta")}
-    return losses_for(task.loss, task.n_classes, task.quantiles, **parameters)
+    name = "log_loss" if task.loss == "multinomial" and task.n_classes == 2 else task.loss
+    losses = losses_for(name, task.n_classes, task.quantiles, **parameters)
+    return losses * task.n_classes if task.n_classes > 2 else losses
 
 
 def responses(task: Task, linear: Floats) -> Floats:

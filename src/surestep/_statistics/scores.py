@@ -10,7 +10,7 @@ from surestep._core import Floats
 from surestep._losses.protocol import on_residuals
 from surestep._passes import Chunks, Rows, quantiles
 from surestep._statistics.responses import class_scores, log_chances, losses_of, responses
-from surestep._statistics.tally import tally
+from surestep._statistics.sums import tally
 from surestep.linear_model._task import Solution
 
 Scores = dict[str, float | None]

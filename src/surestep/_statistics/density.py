@@ -1,0 +1,169 @@
+"""The curvature that a loss with kinks has on average, which is a density of the residuals."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import linalg, special
+
+from surestep._core import Floats
+from surestep._losses.quadratic import PiecewiseQuadratic
+from surestep._passes import Rows, quantiles
+from surestep._statistics.curvature import Fit, predictor, smooth
+from surestep._statistics.space import Space
+from surestep._statistics.sums import ByRow, frequencies, gram, in_blocks
+from surestep.linear_model._fit import solve
+from surestep.linear_model._task import Solution
+
+_ROWS_TO_TRUST = 10
+_MOST_OF_A_TAIL = 0.8
+_TIED = 1e-4
+_LEAST_SCALE, _TYPICAL = 0.2, 0.95
+# A row is on the fit if its residual is within these shares of these quantiles of their sizes.
+_ON_THE_FIT = {0.75: 1e-5, _TYPICAL: 1e-7}
+# A row that marks a window's edge must not fall in or out by its rounding.
+_SOFT_EDGE = 0.05
+
+
+class TiedError(Exception):
+    """So many residuals are equal that they have no density."""
+
+
+def level_of(loss: PiecewiseQuadratic) -> float:
+    return loss.low / (loss.low - loss.high)
+
+
+class Residuals:
+    """Of one fit: their scale in each row, and the shares of them below and on the fit."""
+
+    def __init__(self, space: Space, loss: PiecewiseQuadratic, predicted: ByRow) -> None:
+        self.space, self.loss, self.predicted = space, loss, predicted
+        sizes = space.rows.map(lambda chunk: (np.abs(self.of(chunk)), chunk.weights))
+        marks = quantiles(sizes, list(_ON_THE_FIT))
+        self._cap, self._tolerance = marks[-1], max(marks * list(_ON_THE_FIT.values()))
+        if not self._cap:
+            raise TiedError
+        totals, sums, squares, on_count = in_blocks(space.rows, self._summary)
+        _, self.below, self.on, self.on_parabola, self._mean, square = totals / totals[0]
+        self.count = totals[0] ** 2 / squares
+        """Kish's number of equally weighted rows that are worth as much."""
+        # Each parameter but the first draws a row onto the fit, and those say nothing of the density.
+        self._drawn = min((space.parameters - 1) / max(on_count, 1), 1.0)
+        self.tied = (on_count - space.parameters) / space.count
+
+        # The scale is a linear fit to the sizes, in which the largest count no more than the rest.
+        explained = sums[0] - self._mean * sums[1]
+        coefficients = linalg.cho_solve(linalg.cho_factor(space.gram), explained)
+        # James and Stein's shrinkage, since a fit of many terms to equal scales is all noise.
+        noise = space.rank * (square - self._mean**2) * totals[0] / self.count
+        self._coefficients = coefficients * max(
+            1 - noise / max(explained @ coefficients, 1e-300), 0
+        )
+
+    def of(self, block: Rows) -> Floats:
+        return block.target - self.predicted(block)
+
+    def scales(self, block: Rows) -> Floats:
+        linear = self._mean + self.space.times(block, self._coefficients)
+        return np.maximum(linear, _LEAST_SCALE * self._mean)
+
+    def slopes(self, block: Rows) -> Floats:
+        """The rows on the fit share the slope that balances the others'."""
+        residuals, reach = self.of(block), self._tolerance
+        above, below = (self.loss.slope(each, residuals) for each in (-reach, reach))
+        share = np.clip((level_of(self.loss) - self.below) / self.on, 0, 1) if self.on else 0.5
+        return above + share * (below - above)
+
+    def powell(self) -> Fit:
+        """Powell's estimate: how much each row's slope changes over a window of predictions.
+
+        The window holds Hall and Sheather's share of the rows, and widens with a row's own scale.
+        Where it has few rows for each term, the estimate leans on that scale alone.
+        """
+        loss, level, gone = self.loss, level_of(self.loss), self._drawn * self.on
+        reach = min(bandwidth(level, self.count), _MOST_OF_A_TAIL * min(level, 1 - level))
+        if loss.softness and self.on_parabola > 2 * reach:
+            return smooth(
+                self.space, self.slopes, lambda b: self._is_curved(self.of(b)) / loss.softness
+            )
+        half = reach * (1 - gone) + gone / 2
+        centre = np.clip(self.below + self.on / 2, min(half, 0.5), max(1 - half, 0.5))
+        standardized = self.space.rows.map(lambda c: (self.of(c) / self.scales(c), c.weights))
+        low, high = quantiles(standardized, np.clip([centre - half, centre + half], 0, 1))
+        if high - low < _TIED:
+            raise TiedError
+
+        def weights(block: Rows) -> Floats:
+            return block.row_weights / self.scales(block)
+
+        def summary(block: Rows) -> tuple[Any, ...]:
+            residuals, scales, columns = self.of(block), self.scales(block), space.columns(block)
+            edge = _SOFT_EDGE * (high - low) * scales / (loss.high - loss.low) * (not loss.softness)
+            upper, lower = (
+                loss.clipped_slope(end * scales, residuals, (loss.low + loss.high) / 2, edge)
+                for end in (high, low)
+            )
+            is_on = np.abs(residuals) <= self._tolerance
+            free = block.row_weights * (1 - self._drawn * is_on)
+            inside = np.flatnonzero((rises := free * (upper - lower)) > 0)
+            own = gram(columns[inside], rises[inside] / scales[inside])
+            return gram(columns, block.row_weights / scales), own, rises.sum(), free.sum()
+
+        space = self.space.under(weights)
+        information, own, rise, free = in_blocks(space.rows, summary)
+        in_window = 2 * reach * self.count * (1 - gone)
+        trust = 1 / (1 + (_ROWS_TO_TRUST * space.rank / in_window) ** 2)
+        # A window's mean density is below that at its centre: by this much, for normal residuals.
+        left, middle, right = special.ndtri([level - reach, level, level + reach])
+        peak = _normal_density(middle) * (right - left) / (2 * reach)
+        hessian = (1 - trust) * rise / free * information + trust * own / (1 - gone)
+        noise = (1 - trust**2) / in_window, trust**2 / (2 * reach)
+        return Fit(
+            space,
+            self.slopes,
+            weights,
+            information,
+            hessian * peak / (high - low),
+            min(level, 1 - level),
+            noise,
+            self.tied,
+        )
+
+    def hendricks_koenker(self, solution: Solution) -> Fit:
+        """quantreg's `nid`: a row's density is the inverse of its fitted quantile's rate of change."""
+        level, jump = level_of(self.loss), self.loss.high - self.loss.low
+        reach = bandwidth(level, self.count)
+        while reach > min(level, 1 - level):
+            reach /= 2
+        task = solution.task._replace(loss="quantile", quantiles=[level - reach, level + reach])
+        pair = solve(self.space.rows, task)
+        lower, upper = predictor(pair, 0), predictor(pair, 1)
+
+        def densities(block: Rows) -> Floats:
+            gaps = upper(block) - lower(block)
+            return 2 * reach * jump / np.where(gaps > self._tolerance, gaps, np.inf)
+
+        return replace(smooth(self.space, self.slopes, densities), tied=self.tied)
+
+    def _is_curved(self, residuals: Floats) -> Any:
+        return np.abs(residuals) < self.loss.high * self.loss.softness
+
+    def _summary(self, block: Rows) -> tuple[Any, ...]:
+        residuals, weights, counts = self.of(block), block.row_weights, frequencies(block)
+        sizes = np.minimum(np.abs(residuals), self._cap)
+        is_on, is_below = sizes <= self._tolerance, residuals < -self._tolerance
+        parts = 1, is_below, is_on, self._is_curved(residuals), sizes, sizes**2
+        totals = np.array([np.sum(weights * each) for each in parts])
+        sums = np.array([weights * sizes, weights]) @ self.space.columns(block)
+        return totals, sums, weights @ (weights / counts), counts @ is_on
+
+
+def bandwidth(level: float, count: float) -> float:
+    """Hall and Sheather (1988), for 95% intervals."""
+    x = special.ndtri(level)
+    shape = 1.5 * _normal_density(x) ** 2 / (2 * x**2 + 1)
+    return (special.ndtri(0.975) ** 2 * shape / count) ** (1 / 3)
+
+
+def _normal_density(x: float) -> float:
+    return np.exp(-(x**2) / 2) / np.sqrt(2 * np.pi)

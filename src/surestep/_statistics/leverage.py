@@ -1,0 +1,225 @@
+"""The covariance of the scores, which a fit has shrunk by their leverage, and how noisy it is.
+
+Rows get HC2 and clusters CR2 (Bell and McCaffrey, 2002). A term's *noise* is one over its degrees
+of freedom, by Satterthwaite's rule, or NaN if the rows that settle it are fitted exactly.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from surestep._core import Array, Floats
+from surestep._passes import Rows, draws
+from surestep._statistics.curvature import Fit
+from surestep._statistics.record import Errors
+from surestep._statistics.sums import frequencies, gram, in_blocks, scaled, side_by_side, tally
+
+# The power of 1 - leverage that a squared score is divided by.
+_POWERS = {None: 1, "HC1": 0, "HC3": 2}
+_EXACT_FIT, _MOST_FITTED_EXACTLY = 1e-7, 0.1
+# A row or a cluster with less leverage than this has no share of a term's variance worth knowing.
+_LIGHT_ROW, _LIGHT_CLUSTER, _FEW_CLUSTERS = 1e-4, 0.02, 200
+_CELLS_OF_CLUSTERS = 10_000_000
+
+
+class Meat(NamedTuple):
+    """The middle of the sandwich, for all fits together."""
+
+    covariance: Floats
+    noise: Floats
+    """A row for each fit, and a column for each term."""
+    concentration: Floats | None = None
+    """The sum of the squares of the rows' shares in each of those variances."""
+    clusters: tuple[int, ...] = ()
+    """How many there are, for each way."""
+
+
+def _corrections(leverages: Floats, errors: Errors | None) -> Floats:
+    left = 1 - leverages
+    return np.where(left > _EXACT_FIT, left, np.inf) ** -float(_POWERS[errors])
+
+
+def of_rows(fits: Sequence[Fit], errors: Errors | None, known: Floats | None, flat: bool) -> Meat:
+    """`known` is the slopes' covariance, if that is the same in every row.
+
+    With `flat`, the caller allows for absorbed factors, and their leverages are left out.
+    """
+    space, is_sampled = fits[0].space, [_is_sampled(fit) for fit in fits]
+    reaches = [fit.whitener @ fit.directions for fit in fits]
+
+    def summary(block: Rows) -> tuple[Any, Floats]:
+        counts, scores, sums = frequencies(block), [], []
+        each_weight = block.row_weights / counts
+        for fit, reach, sampled in zip(fits, reaches, is_sampled, strict=True):
+            columns, leverages = fit.space.columns(block), np.zeros(block.size)
+            if _POWERS.get(errors):
+                leverages = fit.leverages(block, columns) / counts
+            heavy = slice(None) if sampled else np.flatnonzero(leverages > _LIGHT_ROW)
+            if not flat:
+                leverages += fit.space.factor_leverages(block) / counts
+            variances = (fit.weights(block) * each_weight**sampled)[heavy]
+            parts = scaled(np.square(columns[heavy] @ reach), variances)
+            sums.append(_share_sums(parts, leverages[heavy], counts[heavy]))
+            if known is None:
+                factors = np.sqrt(counts * _corrections(leverages, errors)) * each_weight
+                scores.append(scaled(columns, factors * fit.slopes(block)))
+        return gram(side_by_side(scores)) if scores else None, np.array(sums)
+
+    covariance, sums = in_blocks(space.rows, summary)
+    totals, exact, squares, noise = sums.transpose(1, 0, 2)
+    totals = np.where(np.array(is_sampled)[:, None] & (totals > 0), totals, 1.0)
+    noise = np.where(exact > _MOST_FITTED_EXACTLY * totals, np.nan, noise / totals**2)
+    covariance = covariance if known is None else np.kron(known, space.gram)
+    return Meat(covariance, noise, np.maximum(squares / totals**2, 1 / space.count))
+
+
+def _share_sums(parts: Floats, leverages: Floats, counts: Floats) -> list[Floats]:
+    """`parts` are the rows' shares in each term's variance, and `counts` their frequencies."""
+    corrections, squares = _corrections(leverages, None), np.square(parts)
+    is_exact = corrections == 0
+    return [
+        parts.sum(axis=0),
+        is_exact @ parts,
+        1 / counts @ squares,
+        corrections / counts @ squares,
+    ]
+
+
+def _is_sampled(fit: Fit) -> bool:
+    """Whether the slopes more likely have one variance than the inverse of the rows' weights."""
+
+    def summary(block: Rows) -> Floats:
+        counts, squares = frequencies(block), fit.slopes(block) ** 2
+        logarithms = np.log(block.row_weights / counts)
+        return np.array([counts @ logarithms, counts @ squares, block.row_weights @ squares])
+
+    if not fit.space.is_weighted or fit.tail:
+        return fit.space.is_weighted
+    logarithms, plain, weighted = in_blocks(fit.space.rows, summary)
+    return bool(weighted > plain * np.exp(logarithms / fit.space.count))
+
+
+def of_clusters(fits: Sequence[Fit], errors: Errors | None, n_clusters: Sequence[int]) -> Meat:
+    """Two ways add up, less what both have counted (Cameron, Gelbach and Miller, 2011)."""
+    ways = [
+        _one_way(fits, errors, partial(_cluster_of, way), count)
+        for way, count in enumerate(n_clusters)
+    ]
+    if len(ways) == 1:
+        return ways[0]
+
+    def cell_of(block: Rows) -> Array:
+        return block.clusters[0].astype(np.int64) * n_clusters[1] + block.clusters[1]
+
+    both = _one_way(fits, errors, cell_of, min(math.prod(n_clusters), fits[0].space.length))
+    first, second = ways
+    covariance = first.covariance + second.covariance - both.covariance
+    return Meat(
+        covariance, np.maximum(first.noise, second.noise), None, first.clusters + second.clusters
+    )
+
+
+def _cluster_of(way: int, block: Rows) -> Array:
+    return block.clusters[way]
+
+
+def _one_way(fits: Sequence[Fit], errors: Errors | None, key_of: Any, most: int) -> Meat:
+    """Light clusters are corrected as if their leverage were spread evenly over the terms."""
+    space, count, width = fits[0].space, len(fits), fits[0].space.rank
+
+    def keyed(block: Rows) -> tuple[Array, Any]:
+        columns = [fit.space.columns(block) for fit in fits]
+        pairs = list(zip(fits, columns, strict=True))
+        scores = [scaled(each, block.row_weights * fit.slopes(block)) for fit, each in pairs]
+        sizes = np.array([frequencies(block), *(fit.leverages(block, each) for fit, each in pairs)])
+        return key_of(block), side_by_side([sizes.T, *scores])
+
+    covariance, clusters, heavy = np.zeros((count * width,) * 2), 0, []
+    batches = math.ceil(most * count * (width + 1) / _CELLS_OF_CLUSTERS)
+    for batch in range(batches):
+        own = (
+            space.rows.map(partial(_in_batch, key_of, batch, batches))
+            if batches > 1
+            else space.rows
+        )
+        keys, sums = tally(own, keyed)
+        sizes, leverages, scores = np.split(sums, [1, 1 + count], axis=1)
+        evenly = _corrections(leverages / np.minimum(sizes, width), errors)
+        rough = scores * np.repeat(np.sqrt(evenly), width, axis=1)
+        is_heavy = (leverages.max(axis=1) > _LIGHT_CLUSTER) | (most <= _FEW_CLUSTERS)
+        covariance, clusters = covariance + gram(rough[~is_heavy]), clusters + len(keys)
+        heavy.append((keys[is_heavy], scores[is_heavy], rough[is_heavy]))
+    keys, scores, rough = map(np.concatenate, zip(*heavy, strict=True))
+    noise = np.zeros((count, len(space.places)))
+    if errors == "HC1":
+        covariance = (covariance + gram(scores)) * clusters / max(clusters - 1, 1)
+    elif len(keys):
+        for k, fit in enumerate(fits):
+            own = slice(k * width, (k + 1) * width)
+            if len(keys) * width**2 <= _CELLS_OF_CLUSTERS:
+                grams = _cluster_grams(fit, key_of, keys)
+                rough[:, own], noise[k] = _corrected(fit, grams, scores[:, own], errors)
+            else:
+                noise[k] = _rough_noise(fit, key_of, keys)
+        covariance += gram(rough)
+    return Meat(covariance, np.maximum(noise, 1 / max(clusters - 1, 1)), None, (clusters,))
+
+
+def _in_batch(key_of: Any, batch: int, batches: int, chunk: Rows) -> Rows:
+    return chunk.take(np.flatnonzero(draws(key_of(chunk), 0) * batches // 1 == batch))
+
+
+def _cluster_grams(fit: Fit, key_of: Any, keys: Array) -> Floats:
+    """Whitened, so that those of all clusters add up to the identity."""
+
+    def summary(chunk: Rows) -> Floats:
+        order = np.argsort(own := key_of(chunk), kind="stable")
+        starts, ends = (np.searchsorted(own[order], keys, side) for side in ("left", "right"))
+        columns = scaled(fit.space.columns(chunk), np.sqrt(fit.weights(chunk)))
+        grams = np.zeros((len(keys), *fit.information.shape))
+        for k in np.flatnonzero(ends > starts):
+            grams[k] = gram(columns[order[starts[k] : ends[k]]])
+        return grams
+
+    return fit.whitener.T @ fit.space.rows.summarize(summary) @ fit.whitener
+
+
+def _corrected(
+    fit: Fit, grams: Floats, scores: Floats, errors: Errors | None
+) -> tuple[Floats, Floats]:
+    """The scores times (I - gram)^(-power / 2), and the noise of CR2 if the rows are independent."""
+    leverages, axes = np.linalg.eigh(grams)
+    along = np.einsum("gij,gi->gj", axes, scores @ fit.whitener)
+    whitened = np.einsum("gij,gj->gi", axes, along * np.sqrt(_corrections(leverages, errors)))
+
+    corrections = _corrections(leverages, None)
+    terms = axes.transpose(0, 2, 1) @ fit.directions
+    shares, lost = (
+        np.einsum("gi,gij->gj", leverages * chosen, terms**2)
+        for chosen in (corrections > 0, corrections == 0)
+    )
+    # Two clusters' corrected scores have a covariance of minus the product of their overlaps.
+    overlaps = (axes @ (terms * (leverages * np.sqrt(corrections))[:, :, None])).transpose(2, 0, 1)
+    between = np.array(
+        [np.sum(gram(each) ** 2) - np.sum(np.sum(each**2, 1) ** 2) for each in overlaps]
+    )
+    noise = np.sum(shares**2, axis=0) + between
+    noise[lost.sum(axis=0) > _MOST_FITTED_EXACTLY] = np.nan
+    return whitened @ (fit.whitener.T @ fit.information), noise
+
+
+def _rough_noise(fit: Fit, key_of: Any, keys: Array) -> Floats:
+    """For terms too many to give each cluster a matrix: one less than their effective clusters."""
+    reach = fit.whitener @ fit.directions
+
+    def keyed(block: Rows) -> tuple[Array, Floats]:
+        block = block.take(np.flatnonzero(np.isin(key_of(block), keys)))
+        return key_of(block), scaled(
+            np.square(fit.space.columns(block) @ reach), fit.weights(block)
+        )
+
+    concentration = np.sum(tally(fit.space.rows, keyed)[1] ** 2, axis=0)
+    return concentration / np.where(concentration < 0.5, 1 - concentration, np.nan)
