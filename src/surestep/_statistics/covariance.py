@@ -24,7 +24,7 @@ from surestep.linear_model._task import Solution
 # These losses are likelihoods whose variance follows from their mean.
 _WITHOUT_DISPERSION = "log_loss", "poisson", "negative_binomial"
 _FIRST_STREAM = 100
-_LEAST_ROWS_BEYOND_FOR_A_TERM = 2.0
+_LEAST_ROWS_BEYOND_FOR_A_TERM = 0.0
 
 
 class Covariance(NamedTuple):
@@ -110,13 +110,11 @@ def usual_freedom(space: Space, loss: Loss) -> float:
 
 
 def _freedom(fit: Fit, meat: leverage.Meat, k: int) -> Floats:
-    """An estimated density is noise too: an error goes as its inverse, and a variance as its square."""
+    """An estimated density is noise too, with a degree of freedom for each row in its window."""
     space, noise = fit.space, meat.noise[k]
-    if fit.tail:
-        concentration = 1 / space.count if meat.concentration is None else meat.concentration[k]
-        common, own = fit.density_noise
-        noise = noise + 2 * (common + own * concentration)
-        noise = np.where(fit.tail < _LEAST_ROWS_BEYOND_FOR_A_TERM * concentration, np.nan, noise)
+    if kinks := fit.kinks:
+        is_thin = kinks.tail < _LEAST_ROWS_BEYOND_FOR_A_TERM * meat.concentration[k]
+        noise = np.where(is_thin, np.nan, noise + 1 / kinks.in_window)
     return 1 / np.clip(noise, 1 / (space.count - space.parameters), 1)
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -13,6 +13,15 @@ from surestep._passes import Rows
 from surestep._statistics.space import Space
 from surestep._statistics.sums import ByRow, gram, in_blocks, scaled, side_by_side
 from surestep.linear_model._task import Solution, linear_predictions
+
+
+class Kinks(NamedTuple):
+    """What an estimated density rests on."""
+
+    tail: float
+    """The share of the rows on the fit's thinner side."""
+    in_window: float
+    most_leverage: float
 
 
 @dataclass(frozen=True)
@@ -26,10 +35,7 @@ class Fit:
     information: Floats
     """The basis's Gram matrix under those weights."""
     hessian: Floats
-    tail: float | None = None
-    """Under a loss with kinks, the share of the rows on the fit's thinner side."""
-    density_noise: tuple[float, float] = (0.0, 0.0)
-    """Its estimated density's relative variance: a constant, and one over a term's own rows."""
+    kinks: Kinks | None = None
     tied: float = 0.0
     """The share of rows that lie on the fit, beyond one for each parameter."""
 

@@ -9,14 +9,14 @@ from scipy import linalg, special
 from surestep._core import Floats
 from surestep._losses.quadratic import PiecewiseQuadratic
 from surestep._passes import Rows, quantiles
-from surestep._statistics.curvature import Fit, predictor, smooth
+from surestep._statistics.curvature import Fit, Kinks, predictor, smooth
 from surestep._statistics.space import Space
 from surestep._statistics.sums import ByRow, frequencies, gram, in_blocks
 from surestep.linear_model._fit import solve
 from surestep.linear_model._task import Solution
 
 _ROWS_TO_TRUST = 10
-_MOST_OF_A_TAIL = 0.8
+_MOST_OF_A_TAIL, _MOST_SKEW = 0.5, 1.5
 _TIED = 1e-4
 _LEAST_SCALE, _TYPICAL = 0.2, 0.95
 # A row is on the fit if its residual is within these shares of these quantiles of their sizes.
@@ -93,41 +93,31 @@ class Residuals:
         if high - low < _TIED:
             raise TiedError
 
-        def weights(block: Rows) -> Floats:
-            return block.row_weights / self.scales(block)
-
         def summary(block: Rows) -> tuple[Any, ...]:
-            residuals, scales, columns = self.of(block), self.scales(block), space.columns(block)
+            residuals, scales, columns = self.of(block), self.scales(block), fit.space.columns(block)
             edge = _SOFT_EDGE * (high - low) * scales / (loss.high - loss.low) * (not loss.softness)
             upper, lower = (
                 loss.clipped_slope(end * scales, residuals, (loss.low + loss.high) / 2, edge)
                 for end in (high, low)
             )
-            is_on = np.abs(residuals) <= self._tolerance
-            free = block.row_weights * (1 - self._drawn * is_on)
-            inside = np.flatnonzero((rises := free * (upper - lower)) > 0)
-            own = gram(columns[inside], rises[inside] / scales[inside])
-            return gram(columns, block.row_weights / scales), own, rises.sum(), free.sum()
+            weights, is_on = block.row_weights, np.abs(residuals) <= self._tolerance
+            rises = weights * (1 - self._drawn * is_on) * (upper - lower) / (1 - gone)
+            # A row's leverage is one over the number of rows that are like it.
+            leverages = fit.leverages(block, columns) / frequencies(block)
+            trust = 1 / (1 + (_ROWS_TO_TRUST * leverages / (2 * reach * (1 - gone))) ** 2)
+            inside = np.flatnonzero(rises > 0)
+            own = gram(columns[inside], (trust * rises / scales)[inside])
+            others = gram(columns, (1 - trust) * weights / scales)
+            return own, others, rises.sum(), weights.sum(), [leverages.max(initial=0)]
 
-        space = self.space.under(weights)
-        information, own, rise, free = in_blocks(space.rows, summary)
+        # Effects must be partialled out under weights like the densities.
+        densities = (lambda block: 1 / self.scales(block)) if self.space.within else None
+        fit = smooth(self.space, self.slopes, densities)
+        own, others, rise, total, leverages = in_blocks(self.space.rows, summary)
+        hessian = (own + rise / total * others) * _peak(level, reach, low, high) / (high - low)
         in_window = 2 * reach * self.count * (1 - gone)
-        trust = 1 / (1 + (_ROWS_TO_TRUST * space.rank / in_window) ** 2)
-        # A window's mean density is below that at its centre: by this much, for normal residuals.
-        left, middle, right = special.ndtri([level - reach, level, level + reach])
-        peak = _normal_density(middle) * (right - left) / (2 * reach)
-        hessian = (1 - trust) * rise / free * information + trust * own / (1 - gone)
-        noise = (1 - trust**2) / in_window, trust**2 / (2 * reach)
-        return Fit(
-            space,
-            self.slopes,
-            weights,
-            information,
-            hessian * peak / (high - low),
-            min(level, 1 - level),
-            noise,
-            self.tied,
-        )
+        kinks = Kinks(min(level, 1 - level), in_window, max(leverages))
+        return replace(fit, hessian=hessian, kinks=kinks, tied=self.tied)
 
     def hendricks_koenker(self, solution: Solution) -> Fit:
         """quantreg's `nid`: a row's density is the inverse of its fitted quantile's rate of change."""
@@ -163,6 +153,17 @@ def bandwidth(level: float, count: float) -> float:
     x = special.ndtri(level)
     shape = 1.5 * _normal_density(x) ** 2 / (2 * x**2 + 1)
     return (special.ndtri(0.975) ** 2 * shape / count) ** (1 / 3)
+
+
+def _peak(level: float, reach: float, low: float, high: float) -> float:
+    """The density at a window's centre over its mean there, for a normal that is stretched evenly.
+
+    The stretch at the centre is the geometric mean of those of the window's two halves.
+    """
+    left, middle, right = special.ndtri([level - reach, level, level + reach])
+    mean, halves = (high - low) / (right - left), low / (left - middle) * high / (right - middle)
+    skew = min(mean / np.sqrt(halves), _MOST_SKEW) if halves > 0 else 1.0
+    return skew * _normal_density(middle) * (right - left) / (2 * reach)
 
 
 def _normal_density(x: float) -> float:

@@ -40,7 +40,7 @@ from surestep.linear_model._task import Solution, Task
 MOST_TERMS = 5_000
 # Of estimates whose covariance is stored, and of those for which separate fits' is worked out.
 _MOST_STORED, _MOST_JOINT = 600, 2_000
-_LEAST_ROWS_BEYOND, _ROWS_BEYOND_FOR_EACH_TERM = 4.0, 1.0
+_LEAST_ROWS_BEYOND, _ROWS_BEYOND_FOR_EACH_TERM = 4, 1
 
 _BOOTSTRAP = Option("bootstrap", 200)
 _FLAT = Message(

@@ -31,8 +31,8 @@ class Meat(NamedTuple):
     covariance: Floats
     noise: Floats
     """A row for each fit, and a column for each term."""
-    concentration: Floats | None = None
-    """The sum of the squares of the rows' shares in each of those variances."""
+    concentration: Floats
+    """The sum of the squares of the rows' shares in each of those variances, or 0."""
     clusters: tuple[int, ...] = ()
     """How many there are, for each way."""
 
@@ -48,6 +48,8 @@ def of_rows(fits: Sequence[Fit], errors: Errors | None, known: Floats | None, fl
     With `flat`, the caller allows for absorbed factors, and their leverages are left out.
     """
     space, is_sampled = fits[0].space, [_is_sampled(fit) for fit in fits]
+    if known is not None and all(fit.kinks and fit.kinks.most_leverage < fit.kinks.tail for fit in fits):
+        return Meat(np.kron(known, space.gram), *np.zeros((2, len(fits), len(space.places))))
     reaches = [fit.whitener @ fit.directions for fit in fits]
 
     def summary(block: Rows) -> tuple[Any, Floats]:
@@ -62,30 +64,25 @@ def of_rows(fits: Sequence[Fit], errors: Errors | None, known: Floats | None, fl
                 leverages += fit.space.factor_leverages(block) / counts
             variances = (fit.weights(block) * each_weight**sampled)[heavy]
             parts = scaled(np.square(columns[heavy] @ reach), variances)
-            sums.append(_share_sums(parts, leverages[heavy], counts[heavy]))
+            is_exact = leverages[heavy] > 1 - _EXACT_FIT
+            sums.append([parts.sum(axis=0), is_exact @ parts, 1 / counts[heavy] @ np.square(parts)])
             if known is None:
                 factors = np.sqrt(counts * _corrections(leverages, errors)) * each_weight
                 scores.append(scaled(columns, factors * fit.slopes(block)))
         return gram(side_by_side(scores)) if scores else None, np.array(sums)
 
     covariance, sums = in_blocks(space.rows, summary)
-    totals, exact, squares, noise = sums.transpose(1, 0, 2)
+    totals, exact, squares = sums.transpose(1, 0, 2)
     totals = np.where(np.array(is_sampled)[:, None] & (totals > 0), totals, 1.0)
-    noise = np.where(exact > _MOST_FITTED_EXACTLY * totals, np.nan, noise / totals**2)
-    covariance = covariance if known is None else np.kron(known, space.gram)
-    return Meat(covariance, noise, np.maximum(squares / totals**2, 1 / space.count))
+    concentration = np.maximum(squares / totals**2, 1 / space.count)
+    noise = _noise_of(concentration) * (known is None)
+    noise[exact > _MOST_FITTED_EXACTLY * totals] = np.nan
+    return Meat(covariance if known is None else np.kron(known, space.gram), noise, concentration)
 
 
-def _share_sums(parts: Floats, leverages: Floats, counts: Floats) -> list[Floats]:
-    """`parts` are the rows' shares in each term's variance, and `counts` their frequencies."""
-    corrections, squares = _corrections(leverages, None), np.square(parts)
-    is_exact = corrections == 0
-    return [
-        parts.sum(axis=0),
-        is_exact @ parts,
-        1 / counts @ squares,
-        corrections / counts @ squares,
-    ]
+def _noise_of(concentration: Floats) -> Floats:
+    """The degrees of freedom are one less than the effective rows or clusters (Kranz, 2024)."""
+    return concentration / np.maximum(1 - concentration, concentration)
 
 
 def _is_sampled(fit: Fit) -> bool:
@@ -96,7 +93,7 @@ def _is_sampled(fit: Fit) -> bool:
         logarithms = np.log(block.row_weights / counts)
         return np.array([counts @ logarithms, counts @ squares, block.row_weights @ squares])
 
-    if not fit.space.is_weighted or fit.tail:
+    if not fit.space.is_weighted or fit.kinks:
         return fit.space.is_weighted
     logarithms, plain, weighted = in_blocks(fit.space.rows, summary)
     return bool(weighted > plain * np.exp(logarithms / fit.space.count))
@@ -118,7 +115,7 @@ def of_clusters(fits: Sequence[Fit], errors: Errors | None, n_clusters: Sequence
     first, second = ways
     covariance = first.covariance + second.covariance - both.covariance
     return Meat(
-        covariance, np.maximum(first.noise, second.noise), None, first.clusters + second.clusters
+        covariance, np.maximum(first.noise, second.noise), first.concentration, first.clusters + second.clusters
     )
 
 
@@ -165,7 +162,7 @@ def _one_way(fits: Sequence[Fit], errors: Errors | None, key_of: Any, most: int)
             else:
                 noise[k] = _rough_noise(fit, key_of, keys)
         covariance += gram(rough)
-    return Meat(covariance, np.maximum(noise, 1 / max(clusters - 1, 1)), None, (clusters,))
+    return Meat(covariance, np.maximum(noise, 1 / max(clusters - 1, 1)), 0 * noise, (clusters,))
 
 
 def _in_batch(key_of: Any, batch: int, batches: int, chunk: Rows) -> Rows:
@@ -222,4 +219,4 @@ def _rough_noise(fit: Fit, key_of: Any, keys: Array) -> Floats:
         )
 
     concentration = np.sum(tally(fit.space.rows, keyed)[1] ** 2, axis=0)
-    return concentration / np.where(concentration < 0.5, 1 - concentration, np.nan)
+    return np.where(concentration < 0.5, _noise_of(concentration), np.nan)

@@ -142,7 +142,7 @@ class Space:
                 lambda chunk: chunk._replace(matrix=factors.dummies(chunk) @ drawn)
             )
             levels += drawn - Within(sums, _row_weights, n_levels).effects
-        absorbed = np.split(levels, np.cumsum(n_levels)[:-1])
+        absorbed = self.within.factors.split(levels)
         for _, start, width in reversed(written):
             each = absorbed.pop()
             baseline = each[0] * self.has_intercept
