@@ -134,7 +134,7 @@ def _dispersion(fit: Fit, loss: Loss) -> float:
         weights, squares = block.row_weights, fit.slopes(block) ** 2
         if loss.log_link:
             squares *= weights / fit.weights(block)
-        return weights @ squares
+        return float(weights @ squares)
 
     squares, space = in_blocks(fit.space.rows, summary), fit.space
     curvature = (

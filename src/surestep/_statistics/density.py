@@ -94,7 +94,11 @@ class Residuals:
             raise TiedError
 
         def summary(block: Rows) -> tuple[Any, ...]:
-            residuals, scales, columns = self.of(block), self.scales(block), fit.space.columns(block)
+            residuals, scales, columns = (
+                self.of(block),
+                self.scales(block),
+                fit.space.columns(block),
+            )
             edge = _SOFT_EDGE * (high - low) * scales / (loss.high - loss.low) * (not loss.softness)
             upper, lower = (
                 loss.clipped_slope(end * scales, residuals, (loss.low + loss.high) / 2, edge)

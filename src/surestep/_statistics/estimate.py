@@ -21,7 +21,7 @@ class Wald(NamedTuple):
 
     statistic: float
     """F: the chi-square over `count`."""
-    count: int
+    count: int  # type: ignore[assignment]
     """Of independent hypotheses."""
     freedom: float
     """The denominator's, which may be infinite."""
@@ -55,7 +55,8 @@ class Estimate:
 
     @property
     def is_identified(self) -> Mask:
-        return np.ones(len(self.value), bool) if self.drift is None else ~self.drift.any(axis=1)
+        drift = np.zeros((len(self.value), 0)) if self.drift is None else self.drift
+        return np.count_nonzero(drift, axis=1) == 0
 
     @property
     def std_error(self) -> Floats:

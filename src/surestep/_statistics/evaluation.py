@@ -114,7 +114,7 @@ def _coverage(
             found[level] = np.column_stack([is_held, upper - lower])
         return found
 
-    lines = [
+    lines: list[Any] = [
         ("quantile", level, each["coverage"], np.nan)
         for level, each in zip(levels, scores, strict=False)
     ]

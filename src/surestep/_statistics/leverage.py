@@ -48,7 +48,9 @@ def of_rows(fits: Sequence[Fit], errors: Errors | None, known: Floats | None, fl
     With `flat`, the caller allows for absorbed factors, and their leverages are left out.
     """
     space, is_sampled = fits[0].space, [_is_sampled(fit) for fit in fits]
-    if known is not None and all(fit.kinks and fit.kinks.most_leverage < fit.kinks.tail for fit in fits):
+    if known is not None and all(
+        fit.kinks and fit.kinks.most_leverage < fit.kinks.tail for fit in fits
+    ):
         return Meat(np.kron(known, space.gram), *np.zeros((2, len(fits), len(space.places))))
     reaches = [fit.whitener @ fit.directions for fit in fits]
 
@@ -115,7 +117,10 @@ def of_clusters(fits: Sequence[Fit], errors: Errors | None, n_clusters: Sequence
     first, second = ways
     covariance = first.covariance + second.covariance - both.covariance
     return Meat(
-        covariance, np.maximum(first.noise, second.noise), first.concentration, first.clusters + second.clusters
+        covariance,
+        np.maximum(first.noise, second.noise),
+        first.concentration,
+        first.clusters + second.clusters,
     )
 
 
@@ -155,10 +160,10 @@ def _one_way(fits: Sequence[Fit], errors: Errors | None, key_of: Any, most: int)
         covariance = (covariance + gram(scores)) * clusters / max(clusters - 1, 1)
     elif len(keys):
         for k, fit in enumerate(fits):
-            own = slice(k * width, (k + 1) * width)
+            part = slice(k * width, (k + 1) * width)
             if len(keys) * width**2 <= _CELLS_OF_CLUSTERS:
                 grams = _cluster_grams(fit, key_of, keys)
-                rough[:, own], noise[k] = _corrected(fit, grams, scores[:, own], errors)
+                rough[:, part], noise[k] = _corrected(fit, grams, scores[:, part], errors)
             else:
                 noise[k] = _rough_noise(fit, key_of, keys)
         covariance += gram(rough)
@@ -187,7 +192,7 @@ def _cluster_grams(fit: Fit, key_of: Any, keys: Array) -> Floats:
 def _corrected(
     fit: Fit, grams: Floats, scores: Floats, errors: Errors | None
 ) -> tuple[Floats, Floats]:
-    """The scores times (I - gram)^(-power / 2), and the noise of CR2 if the rows are independent."""
+    """The scores times (I - gram)^(-power / 2), and CR2's noise for independent rows."""
     leverages, axes = np.linalg.eigh(grams)
     along = np.einsum("gij,gi->gj", axes, scores @ fit.whitener)
     whitened = np.einsum("gij,gj->gi", axes, along * np.sqrt(_corrections(leverages, errors)))

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from surestep._core import Array, Floats, Mask
+from surestep._core import Array, Floats, Mask, Message
 from surestep._passes import Matrix
 from surestep._statistics.estimate import Estimate, uncancelled
 
@@ -48,7 +48,7 @@ class Inference:
     """Which terms a fit identifies, and their errors; or why it has none."""
 
     method: str | None = None
-    why_no_errors: str | None = None
+    why_no_errors: Message | None = None
     not_identified: tuple[str, ...] | None = None
     """None if that was not checked."""
     standard_errors: ByFitAndTerm = ()
@@ -104,7 +104,8 @@ class Inference:
         """Model files of version 2 have one number of degrees of freedom, and no covariance."""
         lost = None if not_identified is None else tuple(not_identified)
         freedom = tuple((degrees_of_freedom,) * len(fit) for fit in values)
-        return cls(method, why_no_errors, lost, tuple(map(tuple, values)), freedom)
+        reason = Message(why_no_errors) if why_no_errors else None
+        return cls(method, reason, lost, tuple(map(tuple, values)), freedom)
 
     @property
     def aic(self) -> float | None:
@@ -131,7 +132,7 @@ class Inference:
         parts = [intercept, *(each[rows] for each, rows in zip(effects, absorbed, strict=True))]
         with np.errstate(invalid="ignore", over="ignore"):
             sizes = abs(matrix) @ abs(terms) + sum(map(abs, parts))
-            return ~uncancelled(matrix @ terms + sum(parts), sizes).any(axis=1)
+            return np.count_nonzero(uncancelled(matrix @ terms + sum(parts), sizes), axis=1) == 0
 
     def estimate(self, estimates: Floats, terms: Sequence[str]) -> Estimate:
         """All fits' estimates end to end, each starting with its intercept."""

@@ -1,7 +1,7 @@
 """Well-conditioned columns with a design's span, and the moves that the design cannot see.
 
 A Gram matrix settles most designs in one pass. Products of raw columns, such as powers of a year,
-would lose every digit in it, so then QR makes the full columns orthonormal. Sparse ones stay sparse.
+would lose every digit in it, so then QR makes the full columns orthonormal.
 """
 
 from dataclasses import dataclass, replace
@@ -31,6 +31,7 @@ _RESOLVED = 1e-8
 _LEFT_BY_QR, _LEFT_BY_DEMEANING, _LEFT_BY_CHOLESKY = 1e-11, 1e-7, 1e-10
 _FULL = 0.3
 _RANDOM_MOVES = 2
+_NO_FACTORS = Freedom(0, 0)
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Space:
     weights: ByRow
     """Those under which the factors are partialled out."""
     within: Within | None = None
-    absorbed: Freedom = Freedom(0, 0)
+    absorbed: Freedom = _NO_FACTORS
     combination: Any = None
     """A column of coefficients for each vector of the basis, or None if the raw columns serve."""
     gram: Any = None
@@ -66,7 +67,7 @@ class Space:
             absorbed = absorbed_freedom(rows.map(nuisance.absorbing), nuisance.n_levels, n_clusters)
             raw = replace(raw, absorbed=absorbed)
 
-        def summary(block: Rows) -> tuple[Floats, float, int, int]:
+        def summary(block: Rows) -> tuple[Any, ...]:
             counts = frequencies(block)
             weighted = np.count_nonzero(block.row_weights != counts)
             return gram(raw.columns(block), block.weights), counts.sum(), block.size, weighted
@@ -133,15 +134,15 @@ class Space:
         )
         if not self.within:
             return moves
-        levels = -self.within.effects @ own
-        size = np.abs(self.within.effects).max(axis=0) @ np.abs(own)
+        levels = -self.within.stacked @ own
+        size = np.abs(self.within.stacked).max(axis=0) @ np.abs(own)
         size[size == 0] = 1.0
         if written:  # What least squares does not recover of random effects, the rows cannot see.
             drawn, factors = size * rng.normal(size=levels.shape), self.within.factors
             sums = self.rows.map(self._absorbing).map(
                 lambda chunk: chunk._replace(matrix=factors.dummies(chunk) @ drawn)
             )
-            levels += drawn - Within(sums, _row_weights, n_levels).effects
+            levels += drawn - Within(sums, _row_weights, n_levels).stacked
         absorbed = self.within.factors.split(levels)
         for _, start, width in reversed(written):
             each = absorbed.pop()
@@ -161,7 +162,7 @@ class Space:
             np.flatnonzero((used > _FULL * self.length) == each) for each in (True, False)
         )
 
-        def triangle(block: Rows) -> Floats:
+        def triangle(block: Rows) -> Any:
             columns = dense(self.columns(block)[:, full]) / lengths[full]
             return np.linalg.qr(scaled(columns, np.sqrt(block.row_weights)), mode="r")
 
