@@ -24,7 +24,7 @@ from surestep.linear_model._task import Solution
 # These losses are likelihoods whose variance follows from their mean.
 _WITHOUT_DISPERSION = "log_loss", "poisson", "negative_binomial"
 _FIRST_STREAM = 100
-_LEAST_ROWS_BEYOND_FOR_A_TERM = 0.0
+_LEAST_ROWS_BEYOND_FOR_A_TERM = 0.5
 
 
 class Covariance(NamedTuple):
@@ -40,7 +40,7 @@ def local_fit(space: Space, solution: Solution, k: int, errors: Errors | None) -
     loss, predicted = losses_of(solution.task)[k], predictor(solution, k)
     if isinstance(loss, PiecewiseQuadratic) and loss.has_kinks:
         residuals = Residuals(space, loss, predicted)
-        if errors == "classical" and _is_pinball(loss) and not space.within:
+        if errors == "classical" and is_pinball(loss) and not space.within:
             return residuals.hendricks_koenker(solution)
         return residuals.powell()
 
@@ -74,7 +74,7 @@ def sandwich(
     inverse = linalg.cho_solve(linalg.cho_factor(hessian), np.eye(len(hessian)))
     influences = np.vstack([space.in_terms(each) for each in np.split(inverse, len(fits))])
 
-    if errors == "classical" and not _is_pinball(loss):
+    if errors == "classical" and not is_pinball(loss):
         dispersions = [1.0 if is_joint else _dispersion(fit, loss) for fit in fits]
         middle = hessian * np.repeat(dispersions, space.rank)
         return Covariance(influences @ middle @ influences.T, usual)
@@ -86,7 +86,7 @@ def sandwich(
         factor = (count - 1) / (count - max(spent, 1))
         usual[:] = max(min(meat.clusters) - 1, 1)
     else:
-        is_plain = _is_pinball(loss) and not (space.is_weighted or space.within)
+        is_plain = is_pinball(loss) and not (space.is_weighted or space.within)
         known = _slopes_covariance(losses) if is_plain and errors in (None, "classical") else None
         # As in fixest, absorbed factors cost every row alike.
         is_flat = errors == "HC1" or (errors != "HC3" and space.nuisance.has_absorbed)
@@ -101,7 +101,7 @@ def sandwich(
     return Covariance(matrix, usual, meat.clusters)
 
 
-def _is_pinball(loss: Loss) -> bool:
+def is_pinball(loss: Loss) -> bool:
     return loss.name in ("quantile", "absolute_error")
 
 

@@ -18,6 +18,7 @@ from surestep.linear_model._task import Solution
 _ROWS_TO_TRUST = 10
 _MOST_OF_A_TAIL, _MOST_SKEW = 0.5, 1.5
 _TIED = 1e-4
+_SCALE_ROUNDS, _SETTLED = 4, 0.1
 _LEAST_SCALE, _TYPICAL = 0.2, 0.95
 # A row is on the fit if its residual is within these shares of these quantiles of their sizes.
 _ON_THE_FIT = {0.75: 1e-5, _TYPICAL: 1e-7}
@@ -43,22 +44,33 @@ class Residuals:
         self._cap, self._tolerance = marks[-1], max(marks * list(_ON_THE_FIT.values()))
         if not self._cap:
             raise TiedError
-        totals, sums, squares, on_count = in_blocks(space.rows, self._summary)
-        _, self.below, self.on, self.on_parabola, self._mean, square = totals / totals[0]
+        self._mean, self._coefficients = 1.0, np.zeros(space.rank)
+        for _ in range(_SCALE_ROUNDS):
+            totals, sums, squares, on_count = in_blocks(space.rows, self._summary)
+            _, self.below, self.on, self.on_parabola, mean, square = totals / totals[0]
+            if self._refit_scale(mean, square, sums, totals[0], squares) < _SETTLED:
+                break
         self.count = totals[0] ** 2 / squares
         """Kish's number of equally weighted rows that are worth as much."""
-        # Each parameter but the first draws a row onto the fit, and those say nothing of the density.
+        # Each parameter but the first draws a row onto the fit, which tells nothing of the density.
         self._drawn = min((space.parameters - 1) / max(on_count, 1), 1.0)
         self.tied = (on_count - space.parameters) / space.count
 
-        # The scale is a linear fit to the sizes, in which the largest count no more than the rest.
-        explained = sums[0] - self._mean * sums[1]
-        coefficients = linalg.cho_solve(linalg.cho_factor(space.gram), explained)
+    def _refit_scale(
+        self, mean: float, square: float, sums: Floats, total: float, squares: float
+    ) -> float:
+        """The scale is a linear fit to the residuals' sizes. Returns its relative change."""
+        explained, gram = sums[0] - mean * sums[1], self.space.gram
+        coefficients = linalg.cho_solve(linalg.cho_factor(gram), explained)
         # James and Stein's shrinkage, since a fit of many terms to equal scales is all noise.
-        noise = space.rank * (square - self._mean**2) * totals[0] / self.count
-        self._coefficients = coefficients * max(
-            1 - noise / max(explained @ coefficients, 1e-300), 0
+        noise = self.space.rank * (square - mean**2) * squares / total
+        coefficients *= max(1 - noise / max(explained @ coefficients, 1e-300), 0)
+        change, self._mean, self._coefficients = (
+            coefficients - self._coefficients,
+            mean,
+            coefficients,
         )
+        return np.sqrt(change @ gram @ change / total) / mean
 
     def of(self, block: Rows) -> Floats:
         return block.target - self.predicted(block)
@@ -124,7 +136,7 @@ class Residuals:
         return replace(fit, hessian=hessian, kinks=kinks, tied=self.tied)
 
     def hendricks_koenker(self, solution: Solution) -> Fit:
-        """quantreg's `nid`: a row's density is the inverse of its fitted quantile's rate of change."""
+        """quantreg's `nid`: a row's density is one over its fitted quantile's rate of change."""
         level, jump = level_of(self.loss), self.loss.high - self.loss.low
         reach = bandwidth(level, self.count)
         while reach > min(level, 1 - level):
@@ -144,7 +156,10 @@ class Residuals:
 
     def _summary(self, block: Rows) -> tuple[Any, ...]:
         residuals, weights, counts = self.of(block), block.row_weights, frequencies(block)
-        sizes = np.minimum(np.abs(residuals), self._cap)
+        # The largest count no more than the rest of those with their scale.
+        sizes = np.minimum(
+            np.abs(residuals), self._cap * np.maximum(self.scales(block) / self._mean, 1)
+        )
         is_on, is_below = sizes <= self._tolerance, residuals < -self._tolerance
         parts = 1, is_below, is_on, self._is_curved(residuals), sizes, sizes**2
         totals = np.array([np.sum(weights * each) for each in parts])

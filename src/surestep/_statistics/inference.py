@@ -23,6 +23,7 @@ from surestep._passes import Chunks, Rows
 from surestep._statistics import cautions
 from surestep._statistics.covariance import (
     Covariance,
+    is_pinball,
     local_fit,
     resampled,
     sandwich,
@@ -34,6 +35,7 @@ from surestep._statistics.factors import Nuisance
 from surestep._statistics.record import INTERCEPT, ByFitAndTerm, Errors, Inference, Layout
 from surestep._statistics.responses import losses_of
 from surestep._statistics.space import Space
+from surestep.linear_model._absorbed import at_vertex
 from surestep.linear_model._likelihood import log_likelihood
 from surestep.linear_model._task import Solution, Task
 
@@ -60,13 +62,13 @@ def infer(
     check_options(errors, bootstrap, bool(layout.clusters))
     task = solution.task
     if task.alpha:
-        reason = (
-            "a penalty shrinks the estimates, so intervals around them would not hold their level; "
-        )
-        return Inference(why_no_errors=Message(reason, Option("alpha", 0), " removes it")), []
+        harm = "a penalty shrinks the estimates, so intervals around them would not hold their"
+        return Inference(
+            why_no_errors=Message(harm, " level; ", Option("alpha", 0), " removes it")
+        ), []
     nuisance = Nuisance.of(rows, task, layout)
     if len(nuisance.others) > MOST_TERMS:
-        return Inference(why_no_errors=f"the limit is {MOST_TERMS:,} terms"), []
+        return Inference(why_no_errors=Message(f"the limit is {MOST_TERMS:,} terms")), []
     space = Space.of(rows, nuisance, task.fit_intercept, layout.n_clusters)
     found, warnings = _identification(space, layout)
     if solution.status != "separated" and (likelihood := log_likelihood(rows, solution)):
@@ -74,7 +76,7 @@ def infer(
         if np.isfinite(likelihood[0]):
             found = replace(found, log_likelihood=float(likelihood[0]), n_parameters=int(count))
     if reason := _obstacle(space, solution, bootstrap):
-        return replace(found, why_no_errors=reason), warnings
+        return replace(found, why_no_errors=Message(reason)), warnings
 
     report = _Report(space, solution, layout, errors, found)
     report.by_bootstrap(bootstrap) if bootstrap else report.by_sandwich()
@@ -108,7 +110,10 @@ def _identification(space: Space, layout: Layout) -> tuple[Inference, list[str]]
     if not (space.nulls.size or space.nuisance.written):
         return Inference(not_identified=()), []
     drift = space.drift(len(layout.terms))
-    is_lost, names = drift[: 1 + len(layout.terms)].any(axis=1), [INTERCEPT, *layout.terms]
+    is_lost, names = (
+        np.count_nonzero(drift[: 1 + len(layout.terms)], axis=1) > 0,
+        [INTERCEPT, *layout.terms],
+    )
     if not is_lost.any():
         return Inference(not_identified=()), []
     warning = (
@@ -196,6 +201,8 @@ class _Report:
 
     def by_sandwich(self) -> None:
         space, solution, fits, hessian = self.space, self.solution, {}, None
+        if solution.effects and is_pinball(self.losses[0]):
+            solution = at_vertex(space.rows, solution)
         if _is_joint(solution.task):
             classes, hessian = of_classes(space, solution)
             fits = dict(enumerate(classes, 1))
@@ -220,14 +227,16 @@ class _Report:
                 self.warnings += cautions.heavy_tail(fit, loss.log_link)
 
     def inference(self, bootstrap: int) -> Inference:
-        layout, places, shape = self.layout, self.space.places, self.solution.estimates.shape
+        places, shape = self.space.places, self.solution.estimates.shape
         if not self.parts:
             self.warnings = []
-            return replace(self.found, why_no_errors=next(iter(self.reasons.values())))
+            return replace(self.found, why_no_errors=Message(next(iter(self.reasons.values()))))
         variances, freedom = np.full((2, *shape), np.nan)
         for group, part in self.parts:
-            variances[np.ix_(group, places)] = part.matrix.diagonal().reshape(len(group), -1)
-            freedom[np.ix_(group, places)] = part.freedom
+            variances[np.ix_(np.array(group), places)] = part.matrix.diagonal().reshape(
+                len(group), -1
+            )
+            freedom[np.ix_(np.array(group), places)] = part.freedom
         is_identified = ~np.any(self.found.drift, axis=0)[: shape[1]] if self.found.drift else True
         is_thin = (np.isnan(freedom) & ~np.isnan(variances)).any(axis=0) & is_identified
         clusters = self.parts[0][1].clusters
