@@ -14,6 +14,7 @@ import pytest
 from surestep._core import InputError, for_command
 from surestep._tables import Habits
 from surestep._tables.part import MOST_COLUMNS
+from surestep._tables.text import delimited
 
 CLEAN = "y,x,town\n1,2,Zürich\n3,4,Bern\n"
 VALUES = {"y": [1, 3], "x": [2, 4], "town": ["Zürich", "Bern"]}
@@ -235,8 +236,11 @@ def test_a_row_that_could_be_either_takes_the_option(read, content, message):
     ]
 
 
-@pytest.mark.parametrize("count", [100, 65_400, 65_530, 66_000])
-def test_a_footer_is_found_wherever_a_block_ends(read, count):
+@pytest.mark.parametrize("count", [100, 240, 245, 250, 500])
+def test_a_footer_is_found_wherever_a_block_ends(read, monkeypatch, count):
+    monkeypatch.setattr(delimited, "_SMALL_FILE", 1000)
+    monkeypatch.setattr(delimited, "_LARGEST_BLOCK", 1000)
+    monkeypatch.setattr(delimited, "_FOOT", 100)
     table = read("x,y\n" + "1,2\n" * count + "\nSource: survey\nAll figures, rounded, in CHF\n")
     assert len(table.lines) == count
     assert table.notes[0] == "Skipped 2 lines below the table, from 'Source: survey'."

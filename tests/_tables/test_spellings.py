@@ -348,7 +348,7 @@ def test_a_marker_that_is_a_date_matches_in_any_spelling(column, marker):
 
 def test_a_marker_that_matches_nothing_gets_a_note(read):
     table = read("y,x\n1,-9.0\n2,?\n", missing=["-9", "?", "NA", "-99"], habits=Habits(["old"]))
-    assert table.notes == ["No cell that is used matches missing= '-99'."]
+    assert table.notes == ["No cell that is used matches '-99' in missing=."]
 
 
 def test_libsvm_takes_no_markers(read):

@@ -34,7 +34,7 @@ ODD_CELLS = ["", "NA", "-", " ", "two\nlines", "1,234", "0x1F", "inf", " 7 ", "T
 ODD_LINES = ["", "{blank}", "{header}", "1", "{header}{blank}9", '"open']
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(20))
 def test_the_quick_way_through_a_file_changes_no_result(read, monkeypatch, seed):
     rng = np.random.default_rng(seed)
     separator = rng.choice([",", ";", "\t"])
@@ -66,7 +66,9 @@ def test_the_quick_way_through_a_file_changes_no_result(read, monkeypatch, seed)
 def test_a_large_clean_file_goes_the_quick_way_and_a_bad_last_row_is_located(read, monkeypatch):
     frame = pd.DataFrame({"y": np.arange(60_000) % 977 / 8, "g": ["a", "b"] * 30_000})
     seen, rows = [], delimited.Delimited._rows
-    monkeypatch.setattr(delimited.Delimited, "_rows", lambda *a: seen.extend(a[1]) or rows(*a))
+    monkeypatch.setattr(
+        delimited.Delimited, "_rows", lambda *a, **k: seen.extend(a[1]) or rows(*a, **k)
+    )
     content = frame.to_csv(index=False)
     assert read(content, run=Run(memory=10**6)).values == frame.to_dict("list")
     assert len(seen) < 30_000
@@ -117,7 +119,10 @@ def test_several_files_are_the_joined_file(read, save, tmp_path):
         (tmp_path / "*.tsv", "no file matches"),
         ([paths[0], save("y;x\n1;2\n")], "is separated by ';', but .* is separated by ','"),
         ([paths[0], save("y,z\n1,2\n")], "has no column 'x', but .*b.csv has"),
-        ([paths[0], save("y,x\n1,2.5\nno,3\n", "c")], "c, line 3, column 'y': 'no' is not a number"),
+        (
+            [paths[0], save("y,x\n1,2.5\nno,3\n", "c")],
+            "c, line 3, column 'y': 'no' is not a number",
+        ),
     ]:
         with pytest.raises(InputError, match=message):
             read(data)

@@ -117,6 +117,12 @@ def test_the_largest_row_of_a_sorted_skewed_table_is_data(read):
     assert len(read(text([*MANY, ("a", 90, 700)])).lines) == 201
 
 
+def test_a_few_new_rows_may_end_in_a_grade_named_average(read):
+    fitted = read(text([("Average", *row[1:]) for row in MANY[:9]] + MANY))
+    assert read("firm,x,y\nAverage,3,4\n")["firm"] == ["Average"]
+    assert len(read(text([*MANY, ("Average", 3, 4)]), like=fitted).lines) == 201
+
+
 def test_a_total_is_found_by_columns_that_are_not_wanted(read):
     assert read(text([*ROWS, TOTAL]), ["firm"])["firm"] == [firm for firm, *_ in ROWS]
     assert targets(read(text([*ROWS, TOTAL]), ["y"])) == [y for *_, y in ROWS]

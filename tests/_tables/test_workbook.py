@@ -122,7 +122,8 @@ def test_a_workbook_past_a_limit_is_refused_before_it_is_opened(read):
     with pytest.raises(InputError, match="row 1,000,000 and column 49, and the limit is 5,000,000"):
         read(far)
     rows = (
-        b'<table:table-row table:number-rows-repeated="999000"><table:table-cell/></table:table-row>'
+        b'<table:table-row table:number-rows-repeated="999000">'
+        b"<table:table-cell/></table:table-row>"
         b'<table:table-row><table:table-cell table:number-columns-repeated="48"/>'
         b'<table:table-cell office:value-type="float" office:value="1"/></table:table-row>'
     )

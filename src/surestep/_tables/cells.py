@@ -92,6 +92,10 @@ def label(kind: Held, value: Any) -> str:
     return str(int(value) if is_whole else float(value) if type(value) is Decimal else value)
 
 
+def stripped(cell: str) -> str:
+    return cell.rstrip("\0").strip()  # Fixed-width exports pad with NUL.
+
+
 def from_strings(kind: Held, codes: Array, levels: Sequence[Any]) -> Cells:
     """An empty string names no category."""
     if "" in levels:

@@ -7,7 +7,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
@@ -51,10 +51,10 @@ _NO_TABLES = {
 _LONGEST_PREAMBLE = 100_000
 
 
-def expand(patterns: Sequence[Path]) -> dict[Path, Keys]:
+def expand(patterns: Sequence[str | os.PathLike[str]]) -> dict[Path, Keys]:
     """The files in the order given, each pattern's and each folder's in alphabetical order."""
     found: list[tuple[Path, Keys]] = []
-    for pattern in patterns:
+    for pattern in map(Path, map(os.path.expanduser, patterns)):
         paths = [pattern]
         if glob.escape(str(pattern)) != str(pattern) and not os.path.lexists(pattern):
             paths = sorted(map(Path, glob.glob(str(pattern), recursive=True)))  # noqa: PTH207 (may be absolute)
@@ -79,10 +79,8 @@ def _in_folder(path: Path) -> list[tuple[Path, Keys]]:
         raise InputError(f"{path} is a Delta table, which keeps deleted rows too; export it")
     parts = sorted(file.relative_to(path).parts for file in path.rglob("*") if file.is_file())
     parts = [each for each in parts if not any(re.match("[_.][^=]*$", name) for name in each)]
-    keys = [
-        dict(map(unquote, name.split("=", 1)) for name in each[:-1] if "=" in name)
-        for each in parts
-    ]
+    pairs = ([name.partition("=") for name in each[:-1]] for each in parts)
+    keys: list[Keys] = [{unquote(k): unquote(v) for k, sign, v in each if sign} for each in pairs]
     for name in dict.fromkeys(chain(*keys)):
         texts = {own[name] for own in keys if name in own} - {"__HIVE_DEFAULT_PARTITION__"}
         values: Keys = {text: text for text in texts}
@@ -121,8 +119,10 @@ def own_files(paths: Sequence[Path], ranks: Ranks) -> tuple[Sequence[Path], tupl
     return [paths[k]], (index - files.index(k), files.count(k))
 
 
-def open_part(path: Path, keys: Keys, context: Context, scratch: ExitStack) -> Part:
-    part = _reader(LocalFile(path, scratch), context)
+def open_part(path: Path, keys: Keys, context: Context) -> Part:
+    if path not in context.files:  # A pipe can be opened only once.
+        context.files[path] = LocalFile(path, context.scratch)
+    part = _reader(context.files[path], context)
     return _InFolders(part, keys) if keys else part
 
 

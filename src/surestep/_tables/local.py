@@ -10,6 +10,8 @@ from typing import IO, Any
 from surestep._core import InputError
 from surestep._core.files import STANDARD_STREAM, name_of, open_input, scratch_file, writing_scratch
 
+_START = 1 << 12
+
 
 class LocalFile:
     """A pipe is copied to a temporary file at once, and a compressed file if it must be sought."""
@@ -21,11 +23,11 @@ class LocalFile:
             self._unpack()
         self._stamp = self._stamped()
         with self.open() as stream:
-            self.start = stream.peek()
+            self.start = stream.peek()[:_START]
             self._is_packed = not (self._copy or isinstance(stream.raw, io.FileIO))
 
     @contextmanager
-    def open(self) -> Iterator[io.BufferedReader]:
+    def open(self) -> Iterator[Any]:
         self.check_unchanged()
         with (
             io.BufferedReader(_View(self._copy)) if self._copy else open_input(self.path) as stream
@@ -34,7 +36,7 @@ class LocalFile:
         self.check_unchanged()
 
     @contextmanager
-    def seekable(self) -> Iterator[io.BufferedReader]:
+    def seekable(self) -> Iterator[Any]:
         if self._is_packed and not self._copy:
             self._unpack()
         with self.open() as stream:

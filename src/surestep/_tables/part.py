@@ -2,9 +2,11 @@
 
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +15,8 @@ from scipy import sparse
 from surestep._core import Array, InputError, listed, quoted
 from surestep._passes import Run
 from surestep._tables.cells import Cells, Held
-from surestep._tables.columns import Role
+from surestep._tables.columns import Field, Role, Use
+from surestep._tables.local import LocalFile
 from surestep._tables.reading import Habits, Reading
 
 MOST_COLUMNS = 10_000
@@ -64,6 +67,10 @@ class Context:
     run: Run
     sought: Sequence[str]
     habits: Habits
+    scratch: ExitStack
+    """Closes the temporary files."""
+    files: dict[Path, LocalFile] = field(default_factory=dict)
+    fitted: Mapping[Use, Field] = field(default_factory=dict)
     _held: int = 0
 
     @cached_property
@@ -101,14 +108,14 @@ class Outline:
     form: str
     """As in "data.csv is separated by ';'"."""
     names: list[str]
+    separator: str | None = None
+    """None unless it is delimited text."""
+    has_header: bool = True
     index: list[int] = field(default_factory=list)
     """The columns that only name the rows. They can be asked for, but `.` leaves them out."""
     unreadable: dict[int, str] = field(default_factory=dict)
     """The type of each column of lists, records or bytes."""
     notes: list[str] = field(default_factory=list)
-    separator: str | None = None
-    """None unless it is delimited text."""
-    has_header: bool = True
     marks: frozenset[str] = frozenset()
     """The decimal marks that its first rows prove."""
 

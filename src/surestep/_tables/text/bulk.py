@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from surestep._tables.cells import LABELS, Cells
-from surestep._tables.part import Batch, Context, Want
+from surestep._tables.part import Batch, Want
 from surestep._tables.text import totals
 from surestep._tables.text.grid import Grid
 from surestep._tables.text.numbers import MISSING
@@ -22,9 +22,12 @@ _GLANCE = 200
 
 
 class Reader:
-    def __init__(self, grid: Grid, context: Context) -> None:
-        self._grid, self._context, self._separator = grid, context, grid.outline.separator or ""
-        self._mark = "comma" if grid.outline.marks == {"comma"} else "point"
+    def __init__(self, grid: Grid) -> None:
+        self._grid, self._context, self._mark = grid, grid.layout.context, grid.layout.likely_mark
+        self._names, self._separator = (
+            grid.layout.outline.names,
+            grid.layout.outline.separator or "",
+        )
         self._decimals: set[int] = set()
         """The columns that have proved to have that mark. They are parsed straight to floats."""
 
@@ -34,15 +37,16 @@ class Reader:
         if table is None or self._has_odd_rows(block, table.column("0")):
             return 0
         for rows in self._context.slices(len(table), len(grid.wants)):
-            some, lines, labels = table[rows], np.arange(line + rows.start, line + rows.stop), {}
+            some, lines = table[rows], np.arange(line + rows.start, line + rows.stop)
             columns = {want: self._cells(some[str(want.position)], want) for want in grid.wants}
             plain = {want.position for want, cells in columns.items() if cells.spelling}
-            for cells in (some[str(j)] for j in grid.label_columns if j not in plain):
+            for cells in (some[str(j)] for j in grid.totals.label_columns if j not in plain):
                 distinct = pc.unique(cells)
                 near = distinct.filter(pc.match_substring_regex(distinct, totals.WORDS))
                 for word in filter(totals.LABEL.search, near.to_pylist()):
-                    labels |= dict.fromkeys(lines[pc.equal(cells, word).to_numpy()].tolist(), word)
-            grid.add(Batch(columns, lines), labels)
+                    found = lines[pc.equal(cells, word).to_numpy()]
+                    grid.totals.suspect(dict.fromkeys(found.tolist(), word))
+            grid.pieces.append(self._context.keep(Batch(columns, lines)))
         others = {want.position for want, cells in columns.items() if cells.spelling != self._mark}
         self._decimals = plain - others
         return len(table)
@@ -52,16 +56,14 @@ class Reader:
 
     def _table(self, block: bytes) -> Any:
         grid, separator, has_quotes = self._grid, self._separator, b'"' in block
-        names = list(map(str, range(len(grid.outline.names))))
+        names = list(map(str, range(len(self._names))))
         if (
             separator == " "
             or len(names) == 1
             or (has_quotes and f'{separator} "'.encode() in block)
         ):
             return None
-        self._decimals &= {want.position for want in grid.wants}
-        self._decimals -= {w.position for w in grid.wants if w.is_spelled or w.role in LABELS}
-        positions = {*grid.label_columns, *(want.position for want in grid.wants)}
+        positions = {*grid.totals.label_columns, *(want.position for want in grid.wants)}
         types = {str(j): pa.float64() if j in self._decimals else pa.string() for j in positions}
         try:
             last = block[block.rfind(b"\n", 0, -1) + 1 :].decode()
@@ -88,18 +90,18 @@ class Reader:
         """Whether any row is blank, or is the header again."""
         padding, is_blank = ' \t\r\0\ufeff"', first.is_null()
         if first.type == pa.string():
-            first, name = pc.utf8_trim(first, padding), self._grid.outline.names[0]
+            first, name = pc.utf8_trim(first, padding), self._names[0]
             if name and pc.any(pc.equal(first, name)).as_py():
                 return True
             is_blank = pc.equal(first, "")
         suspects = pc.indices_nonzero(is_blank).to_pylist()
         lines = block.split(b"\n") if suspects else []
-        header, padding = self._grid.outline.names[1], padding + self._separator
+        header, padding = self._names[1], padding + self._separator
         starts = (lines[k].decode().strip(padding) for k in suspects)
         return any(not start or (header and start.startswith(header)) for start in starts)
 
     def _cells(self, cells: Any, want: Want) -> Cells:
-        """Plain numbers and timestamps as values, with how they are spelled; other text as it is."""
+        """Plain numbers and timestamps as values, with their kind of spelling; other text as is."""
         if cells.type == pa.float64():
             return Cells("number", cells.to_numpy(), spelling=self._mark)
         if want.role not in LABELS and not want.is_spelled:

@@ -7,7 +7,6 @@ how many fields it had. PyArrow takes over the long stretches in which every lin
 import csv
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
 from typing import Any
 
 from surestep._core import InputError
@@ -17,6 +16,7 @@ from surestep._tables.part import Context, Declared, Part, Piece, Want
 from surestep._tables.text.grid import Grid
 from surestep._tables.text.header import Header, Row, best_header, filled, find_header, is_numeral
 from surestep._tables.text.lines import blocks, split
+from surestep._tables.text.margins import Layout
 
 SEPARATORS = ",;\t|"
 
@@ -39,35 +39,30 @@ class Delimited(Part):
                 header = header._replace(names=["", *header.names], notes=(*header.notes, note))
             # A quoted name may span lines.
             header = header._replace(line=header.line + "".join(header.names).count("\n"))
-        self._grid = Grid(file.name, self._separator, header, top, context)
-        self.outline, self._line_bytes = self._grid.outline, sum(map(len, head)) // len(head) + 1
+        self._layout = Layout(file.name, self._separator, header, top, context)
+        self.outline, self._line_bytes = self._layout.outline, sum(map(len, head)) // len(head) + 1
 
     def load(self, wants: Sequence[Want]) -> tuple[dict[Want, Declared], list[Piece]]:
-        grid, line, rest = self._grid, self._grid.start + 1, b""
-        with grid.collecting(wants) as pieces:
-            for block, is_last in self._body():
-                block, rest = rest + block, b""
-                if is_last or not (count := self._bulk.add(block, line)):
-                    rows, count, rest = self._rows(split(block), line, is_last)
-                    encode = _encode if is_last else self._bulk.encode
-                    grid.add_rows(rows, is_last, encode, is_last and not block.endswith(b"\n"))
-                line += count
-        return {}, pieces
+        grid, line, rest, reader = Grid(self._layout, wants), self._layout.start + 1, b"", None
+        body = self._body(self._line_bytes * self._context.rows_per_batch(len(grid.wants)))
+        block = next(body)
+        for following in body:
+            from surestep._tables.text import bulk
 
-    @cached_property
-    def _bulk(self) -> Any:
-        from surestep._tables.text.bulk import Reader
+            reader, block, rest = reader or bulk.Reader(grid), rest + block, b""
+            if not (count := reader.add(block, line)):
+                rows, count, rest = self._rows(split(block), line, is_last=False)
+                grid.add(rows, reader.encode)
+            line, block = line + count, following
+        rows, _, _ = self._rows(split(rest + block), line, is_last=True)
+        return {}, grid.finish(rows, _encode, may_be_cut=not block.endswith(b"\n"))
 
-        return Reader(self._grid, self._context)
-
-    def _body(self) -> Iterator[tuple[bytes, bool]]:
+    def _body(self, batch: int) -> Iterator[bytes]:
         """The lines below the header in blocks. The last holds the foot, or all of a small file."""
-        rows = self._context.rows_per_batch(len(self._grid.wants))
         size = max(
-            _SMALL_FILE,
-            min(rows * self._line_bytes * 9 // 10, _LARGEST_BLOCK, self._context.run.memory // 32),
+            _SMALL_FILE, min(batch * 9 // 10, _LARGEST_BLOCK, self._context.run.memory // 32)
         )
-        held, above, blank = b"", self._grid.start, b" \t\r\n" + self._separator.encode()
+        held, above, blank = b"", self._layout.start, b" \t\r\n" + self._separator.encode()
         for block in blocks(self._file, self._context.reading.encoding, size):
             if above:
                 *skipped, block = block.split(b"\n", above)
@@ -77,10 +72,10 @@ class Delimited(Part):
             if len(held) + len(block) >= _SMALL_FILE:
                 written = len(block if block[-100:].strip(blank) else block.rstrip(blank))
                 if cut := block.rfind(b"\n", 0, max(written - _FOOT, 0)) + 1:
-                    yield b"".join([held, memoryview(block)[:cut]]), False
+                    yield b"".join([held, memoryview(block)[:cut]])
                     held, block = b"", block[cut:]
             held += block
-        yield held, True
+        yield held
 
     def _rows(self, lines: list[str], start: int, is_last: bool) -> tuple[list[Row], int, bytes]:
         """The whole rows, the number of their lines, and what is left of a row that goes on."""

@@ -6,6 +6,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from surestep._core import InputError, Option, counted, listed
+from surestep._tables.cells import stripped
 from surestep._tables.part import Context, name_key
 
 TOP_ROWS = 100
@@ -39,10 +40,6 @@ class Header(NamedTuple):
     """If the file has no header, the line above the first data."""
     is_written: bool = True
     notes: tuple[str, ...] = ()
-
-
-def stripped(cell: str) -> str:
-    return cell.rstrip("\0").strip()  # Fixed-width exports pad with NUL.
 
 
 def is_numeral(cell: str) -> bool:
@@ -108,7 +105,7 @@ def _unwritten(place: str, rows: Sequence[Row], context: Context) -> Header:
         given = [Option("names"), " has"] if stated else ["the model was fitted to"]
         raise InputError(
             f"{place}: {counted(width, 'column')} with no header, but ",
-            *(*given, f" {len(names):,}; pass "),  # type: ignore[arg-type]
+            *(*given, f" {len(names):,}; pass "),
             *(Option("names"), " with this file's columns in order"),
         )
     are_names = all(name.isidentifier() and name != "NA" for name in first)

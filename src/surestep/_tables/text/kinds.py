@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surestep._tables.cells import LABELS, Cell, Cells, Value
+from surestep._tables.cells import LABELS, Cell, Cells, Value, stripped
 from surestep._tables.columns import Kind, Role
 from surestep._tables.text import dates, labels, numbers
-from surestep._tables.text.header import stripped
 from surestep._tables.text.numbers import MISSING, PLACEHOLDERS
 
 MOST_SPELLINGS = 100_000

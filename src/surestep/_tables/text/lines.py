@@ -24,7 +24,7 @@ def blocks(file: LocalFile, encoding: str, size: int) -> Iterator[bytes]:
                 stream.read(len(codecs.BOM_UTF8))
             if is_utf8 and b"\0" in file.start[:2]:
                 raise UnicodeError  # UTF-16 with no mark: no name starts so, yet it would pass.
-            if is_utf8 and (b"\n" in file.start or not re.search(b"\r.", file.start)):
+            if is_utf8 and (b"\n" in (start := stream.peek()) or not re.search(b"\r.", start)):
                 while block := stream.read(size) + stream.readline():
                     if not block.isascii():
                         block.decode()

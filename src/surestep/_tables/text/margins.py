@@ -2,16 +2,19 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections import Counter
+from itertools import chain
 
 from surestep._core import InputError, Option
-from surestep._tables.reading import Reading
-from surestep._tables.text.header import Row, filled, is_numeral
-from surestep._tables.text.numbers import CURRENCY, MEASURE, MISSING, PLACEHOLDERS
+from surestep._tables.part import Context, Outline
+from surestep._tables.text.header import Header, Row, filled, is_numeral
+from surestep._tables.text.kinds import tags_of
+from surestep._tables.text.numbers import CURRENCY, MEASURE, MISSING, PLACEHOLDERS, marks_proved
 
 Verdict = bool | None
 """True for a row that is no data, False for data, and None if it could be either."""
 
+_MOST_COLUMNS_WITH_A_SAY = 50
 _UNIT = re.compile(rf"[(\[]\D.*[)\]]|(?:in )?(?:{CURRENCY}|{MEASURE}|[mhstKWVN%]|percent)(?:/\w+)?")
 _REMARK = re.compile(
     r"(?i)\W*(?:(?:data )?sources?|(?:foot)?notes?|quellen?|fuente|fonte|bron|hinweis|anmerkung"
@@ -21,29 +24,46 @@ _REMARK = re.compile(
 _SIGN_OFF = re.compile(r"```|~~~|©|[#*†]+ ?[^\W\d_]+ |# |\(?\d[\d,]* (rows?|records?)\b|\x1a")
 
 
-def is_skipped(verdict: Verdict, place: str, doubt: str, reading: Reading) -> bool:
-    if verdict is None and not reading.doubtful_rows:
-        skip, keep = Option("doubtful_rows", "skip"), Option("doubtful_rows", "keep")
-        raise InputError(f"{place}: {doubt}; pass ", skip, " or ", keep)
-    return reading.doubtful_rows == "skip" if verdict is None else verdict
+class Layout:
+    """Where a table's data starts and what it looks like, going by the first rows."""
 
-
-class Pattern:
-    """What a table's data looks like, going by its first rows."""
-
-    def __init__(self, rows: Sequence[Row], width: int, markers: Sequence[str]) -> None:
-        self._width, self._markers = width, markers
-        self._gaps = MISSING.union(PLACEHOLDERS, markers)
-        self.columns = [[row.cells[j] for row in rows if j < len(row.cells)] for j in range(width)]
-        values = ([cell for cell in cells if cell not in self._gaps] for cells in self.columns)
+    def __init__(
+        self, name: str, separator: str | None, header: Header, top: list[Row], context: Context
+    ) -> None:
+        self.context, self.unit = context, "line" if separator else "row"
+        self.place, self.notes, self.start = f"{name}, {self.unit}", list(header.notes), header.line
+        self._width, self._gaps = len(header.names), MISSING.union(PLACEHOLDERS, context.markers)
+        form = f"separated by {separator!r}" if separator else "a workbook"
+        self.outline = Outline(name, form, header.names, separator, header.is_written)
+        top = [row for row in top if row.line > header.line]
+        rows = [row.cells for row in top[1:] or top]
+        self._columns = [[row[j] for row in rows if j < len(row)] for j in range(self._width)]
+        values = ([cell for cell in cells if cell not in self._gaps] for cells in self._columns)
         self.numeric = [
-            j for j, v in enumerate(values) if 0 < len(v) <= 2 * sum(map(is_numeral, v))
+            j for j, cells in enumerate(values) if 0 < len(cells) <= 2 * sum(map(is_numeral, cells))
         ]
-        self._has_remarks = any(_REMARK.match(row.cells[0]) for row in rows[: len(rows) // 2])
+        self._has_remarks = any(_REMARK.match(row[0]) for row in rows[: len(rows) // 2])
+        doubt = "this could be data or a row of units"
+        if (
+            top
+            and header.is_written
+            and self.skips(self._are_units(top[0].cells), top[0].line, doubt)
+        ):
+            self.notes.append(f"Skipped {self.unit} {top[0].line}: a row of units.")
+            self.start = top[0].line
+        columns = self._columns[:_MOST_COLUMNS_WITH_A_SAY] if separator else []
+        self.outline.marks = marks = marks_proved(Counter(chain(*map(tags_of, c))) for c in columns)
+        self.likely_mark = context.reading.decimal or ("comma" if marks == {"comma"} else "point")
 
-    def holds_units(self, cells: list[str]) -> Verdict:
+    def skips(self, verdict: Verdict, line: int, doubt: str) -> bool:
+        if verdict is None and not self.context.reading.doubtful_rows:
+            skip, keep = Option("doubtful_rows", "skip"), Option("doubtful_rows", "keep")
+            raise InputError(f"{self.place} {line}: {doubt}; pass ", skip, " or ", keep)
+        return self.context.reading.doubtful_rows == "skip" if verdict is None else verdict
+
+    def _are_units(self, cells: list[str]) -> Verdict:
         """For the row below the header: words, and no number, where the others have numbers."""
-        if self._width > 1 and set(cells) - {""} == {"-"} and "-" not in self._markers:
+        if self._width > 1 and set(cells) - {""} == {"-"} and "-" not in self.context.markers:
             return "" in cells or None  # A dash stands for no unit, but also for a gap.
         words = self._where_numbers_go(cells)
         if not words or any(is_numeral(word) or word.startswith("#") for word in words):
@@ -77,7 +97,7 @@ class Pattern:
         """Whether the row has a new label, or none, in a column whose labels repeat."""
         return any(
             j not in self.numeric and 2 * len(set(seen)) <= len(seen) and cell not in seen[:-1]
-            for j, (cell, seen) in enumerate(zip(cells, self.columns, strict=False))
+            for j, (cell, seen) in enumerate(zip(cells, self._columns, strict=False))
         )
 
     def _has_numbers(self, cells: list[str]) -> bool:

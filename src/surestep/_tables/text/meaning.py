@@ -8,11 +8,10 @@ from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from surestep._core import InputError, Message, Option, counted, listed, quoted
-from surestep._tables.cells import Cell, Value
+from surestep._tables.cells import Cell, Value, stripped
 from surestep._tables.columns import Field, Kind, Role
 from surestep._tables.part import Context
 from surestep._tables.text import dates, labels, numbers
-from surestep._tables.text.header import stripped
 from surestep._tables.text.kinds import Survey
 from surestep._tables.text.numbers import MISSING, PLACEHOLDERS
 
@@ -50,7 +49,7 @@ def fits(held: str | None, kind: Kind) -> bool:
 
 class Categories:
     def __init__(self, request: Request, found: Survey) -> None:
-        self._request, self.notes, spellings = request, list[str](), found.spellings or {}
+        self._request, self.notes, spellings = request, list[str](), found.spellings or Counter()
         is_sheet, stated = not request.separator, request.context.reading.letter_case
         # A sheet can leave a cell empty, so its NA is meant, as North America is.
         gaps = set(MISSING - {"NA"} if is_sheet else MISSING)
@@ -131,7 +130,7 @@ class Quantities:
     def misfit(self, text: str) -> Doubt:
         if self._kind == "date" and re.fullmatch(r"[1-6]\d{4}([.,]\d+)?", text):
             return Doubt(
-                "may be a spreadsheet's count of days, from 1900 or 1904; format the column as dates"
+                "may be a spreadsheet's count of days, from 1900 or 1904; format it as a date"
             )
         advice = "write it as 2024-01-31" if self._kind == "date" else "correct it"
         problem = f"is not {NOUNS[self._kind]}; {advice} or pass it to "

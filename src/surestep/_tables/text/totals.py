@@ -2,13 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from surestep._core import Array, Floats
-from surestep._tables.text.margins import Verdict
+from surestep._core import Array, Floats, counted, quoted
+from surestep._tables.cells import stripped
+from surestep._tables.part import Piece, Want
+from surestep._tables.text.margins import Layout, Verdict
+from surestep._tables.text.numbers import value_of
 
 _SUM = (
     r"(?:grand|sub)?-?totals?|tota(?:le|al|lt|les|ux)|sums?|summ[ae]|somme|som|suma|soma|razem"
@@ -23,10 +26,12 @@ WORDS = rf"(?i){_SUM}|{_MEAN}|{_ALONE}"
 """What such a cell must hold, for a quick first search."""
 
 _NO_SUM = re.compile(rf"(?i)\W*(?:{_MEAN}|{_OTHER})\b")
-_MOST_GROUPS = 100
+_WITNESSES = 4
+_MOST_LABELS, _MOST_GROUPS = 20_000, 100
 _ROUNDING, _ROUNDED_MEAN = 2e-3, 1e-2  # A sheet sums exact values, and exports rounded ones.
-_MANY_TERMS = 5
-_ROWS_OF_A_CATEGORY = 5
+_MANY = 5
+_FAR = 2.1  # In a doubling series, too, each value is the sum of those before it.
+_ROWS_OF_A_LONG_FILE = 1000
 
 
 class _Evidence(NamedTuple):
@@ -38,104 +43,136 @@ class _Evidence(NamedTuple):
     """The most values, other than 0, in one of the sums."""
 
 
-def find_totals(
-    batches: Iterable[tuple[Array, Floats]],
-    labels: Mapping[int, str],
-    ends: tuple[int, int],
-    is_stranger: bool,
-    is_skipped: Callable[[Verdict, int], bool],
-) -> list[int]:
-    """Return the lines that are no data, among those with a label such as Total and the last.
+class Totals:
+    """Looks at the rows with a label such as Total, and at the last row."""
 
-    Each batch has its lines, and a column for each of some columns of numbers.
-    """
-    (first, last), lines = ends, sorted({*labels, ends[1]})
-    rows, above, low, high = _measure(batches, np.array(lines))
-    totals, uses = list[int](), Counter(labels.values())
-    as_data, skipped = Counter[str](), np.zeros_like(above[0])
-    starts = [skipped]  # Where a group of rows may begin: at the top, or below a total.
-    for k, (line, row) in enumerate(zip(lines, rows, strict=True)):
-        label, is_trailing = (
-            labels.get(line),
-            last in labels and last - line <= 2 * (len(lines) - 1 - k),
+    def __init__(self, layout: Layout, wants: Sequence[Want]) -> None:
+        self._layout, self._labels = layout, dict[int, str]()
+        numeric, width = layout.numeric, len(layout.outline.names)
+        self.label_columns = sorted(
+            {0, *[j for j in range(width) if j not in numeric][:_WITNESSES]}
         )
-        # Among the many rows of a grade named Average, some would be a sum by chance.
-        if label and as_data[label] >= _ROWS_OF_A_CATEGORY and line != last:
-            continue
-        runs = [above[k] - skipped - start for start in (starts[0], *starts[-_MOST_GROUPS:])]
-        if line == first:
-            runs = [above[-1] - _as_run(row)]  # Statistical offices put the total on top.
-        numbers = int(np.isfinite(row).sum())
-        outside = int(((row < low) | (row > high)).sum())
-        if label:
-            agree, sums, terms = max(_weigh(row, run) for run in runs)
-            is_unique = is_trailing and uses[label] == 1
-            verdict: Verdict = False
-            if 0 < numbers == agree and (sums or totals or (is_unique and numbers > 1)):
-                verdict = True
-            elif sums and 2 * agree >= numbers and (terms >= _MANY_TERMS or is_trailing or totals):
-                verdict = (
-                    True if terms >= _MANY_TERMS or (2 * agree > numbers and terms > 2) else None
-                )
-            elif is_unique and (sums or outside or not numbers or _NO_SUM.match(label)):
-                verdict = None
-        else:
-            verdict = _judge_last(
-                row, runs[0], np.fmax(high, -low), is_stranger and outside == numbers
-            )
-        if is_skipped(verdict, line):
-            totals.append(line)
-            starts.append(above[k] - skipped)
-            skipped = skipped + _as_run(row)
-        elif label:
-            as_data[label] += 1
-    return totals
+        own = {w.position: w for w in wants if w.position in numeric and w.role != "text"}
+        positions = dict.fromkeys([*numeric[:_WITNESSES], *own])
+        self.witnesses = [own.get(j, Want(j, "numbers")) for j in positions][: 2 * _WITNESSES]
+        """The columns whose sums are checked, wanted or not."""
+
+    def suspect(self, labels: Mapping[int, str]) -> None:
+        """Take the lines that have such a label. One that a fitted model knows is a category."""
+        fields = self._layout.context.fitted.values()
+        new = {word for word in set(labels.values()) if all(word not in f.order for f in fields)}
+        if new:
+            found = self._labels | {line: word for line, word in labels.items() if word in new}
+            self._labels = dict(sorted(found.items())[-_MOST_LABELS:])
+
+    def without(self, pieces: list[Piece], last: list[str]) -> tuple[list[Piece], list[str]]:
+        """The other rows, and notes. `last` has the cells of the last row."""
+        (lines, values), layout, labels = self._numbers(pieces[-1]), self._layout, self._labels
+        margin = _FAR if sum(piece.size for piece in pieces) > _ROWS_OF_A_LONG_FILE else 1
+        peaks = np.fmax.reduce(np.abs(values[:-1]), initial=-1)
+        if not labels and not (np.abs(values[-1]) > margin * peaks).any():
+            return pieces, []  # This spares most files a pass.
+        found, notes = list(self._find(pieces, end := int(lines[-1]), last)), []
+        if end in labels and end not in found and [*labels.values()].count(labels[end]) == 1:
+            notes.append(f"Kept {layout.unit} {end}, {quoted(labels[end])}, as data: it is no sum.")
+        if found:
+            more = f" and {counted(len(found) - 1, 'more such row')}" if len(found) > 1 else ""
+            notes.append(f"Skipped {layout.unit} {found[0]}{more}: a total of other rows.")
+            for k, piece in enumerate(pieces):
+                if not (is_kept := ~np.isin((batch := piece.make()).lines, found)).all():
+                    pieces[k] = layout.context.keep(batch.take(is_kept))
+        return pieces, notes
+
+    def _find(self, pieces: list[Piece], end: int, last: list[str]) -> Iterator[int]:
+        labels, top = self._labels, pieces[0].make().lines[0]
+        lines, uses, as_data = sorted({*labels, end}), Counter(labels.values()), Counter[str]()
+        rows, above, low, high = self._measure(pieces, lines)
+        skipped = np.zeros_like(above[0])
+        starts = [skipped]  # Where a group of rows may begin: at the top, or below a total.
+        for k, (line, row) in enumerate(zip(lines, rows, strict=True)):
+            # Among the many rows of a grade named Average, some would be a sum by chance.
+            if as_data[label := labels.get(line, "")] >= _MANY and line != end:
+                continue
+            runs = [above[k] - skipped - start for start in (starts[0], *starts[-_MOST_GROUPS:])]
+            if line == top:
+                runs = [above[-1] - _as_run(row[None])]  # Statistical offices put the total on top.
+            is_outside = ((row < low) | (row > high))[~np.isnan(row)]
+            if label:
+                is_below = end in labels and end - line <= 2 * (len(lines) - 1 - k)
+                is_odd = is_outside.any() or not len(is_outside) or bool(_NO_SUM.match(label))
+                is_lone = is_below and uses[label] == 1 and line - top >= _MANY
+                verdict = _judge(row, runs, is_below, len(starts) > 1, is_lone and is_odd)
+            else:
+                is_unlike = self._layout.is_stranger(last) and bool(is_outside.all())
+                verdict = _judge_unlabelled(row, runs[0], np.fmax(high, -low), is_unlike)
+            if self._layout.skips(verdict, line, "this may be a total or another summary of rows"):
+                yield line
+                starts.append(above[k] - skipped)
+                skipped = skipped + _as_run(row[None])
+            else:
+                as_data[label] += 1
+
+    def _measure(self, pieces: list[Piece], suspects: list[int]) -> tuple[Array, ...]:
+        """The suspects' values; the run above each, then that of all; and the others' range."""
+        rows, above, so_far, ends = [], [], np.zeros(()), list[Floats]()
+        for lines, values in map(self._numbers, pieces):
+            is_suspect = np.isin(lines, suspects)
+            stretches = np.split(values, np.flatnonzero(is_suspect))
+            running = so_far + np.cumsum(list(map(_as_run, stretches)), axis=0)
+            rows.append(values[is_suspect])
+            above.append(running[:-1])
+            so_far, values[is_suspect] = running[-1], np.nan
+            ends += np.fmin.reduce(values), np.fmax.reduce(values)
+        runs = np.concatenate([*above, so_far[None]])
+        return np.concatenate(rows), runs, np.fmin.reduce(ends), np.fmax.reduce(ends)
+
+    def _numbers(self, piece: Piece) -> tuple[Array, Floats]:
+        (columns, lines, _), layout = piece.make(), self._layout
+        values = np.full((piece.size, len(self.witnesses)), np.nan, order="F")
+        for column, want in zip(values.T, self.witnesses, strict=True):
+            kind, cells, levels, _ = columns[want]
+            if levels is not None:
+                read = [value_of(stripped(str(cell)), layout.likely_mark) for cell in levels]
+                column[:] = np.append(read, np.nan)[cells]
+            elif kind == "number":
+                column[:] = cells
+        values[np.abs(values) > 1e150] = np.nan  # So that no sum overflows.
+        return lines, values
 
 
-def _judge_last(row: Floats, run: Floats, peaks: Floats, is_unlike: bool) -> Verdict:
+def _judge(
+    row: Floats, runs: list[Floats], is_below: bool, has_company: bool, is_unlike: bool
+) -> Verdict:
+    """For a row with a label. Among other totals, one of a single row sums nothing."""
+    numbers, (agree, sums, terms) = np.isfinite(row).sum(), max(_weigh(row, run) for run in runs)
+    if agree == numbers > 0 and (sums or has_company or (is_unlike and numbers > 1)):
+        return True
+    if sums and 2 * agree >= numbers and (terms >= _MANY or is_below or has_company):
+        return True if terms >= _MANY else None
+    return None if is_unlike else False
+
+
+def _judge_unlabelled(row: Floats, run: Floats, peaks: Floats, is_unlike: bool) -> Verdict:
     """The last row may have its label in any language, or none."""
-    # In a doubling series, too, each value is the sum of those before it.
-    stands_out = (np.abs(row) > peaks) & ~np.isclose(np.abs(row), 2 * peaks, rtol=0.02)
-    numbers, (agree, _, _) = np.isfinite(row).sum(), _weigh(row, run)
+    numbers, agree, sizes = np.isfinite(row).sum(), _weigh(row, run).agree, np.abs(row)
+    stands_out = (sizes > peaks) & ~np.isclose(sizes, 2 * peaks, rtol=0.02)
     _, sums, terms = _weigh(np.where(stands_out, row, np.nan), run)
-    if terms >= _MANY_TERMS and (sums >= 2 or 2 * agree >= numbers):
+    if terms >= _MANY and (sums >= 2 or 2 * agree >= numbers):
         return True if sums >= 2 and 2 * agree > numbers else None
-    is_far, counts = (np.abs(row) > 2.1 * peaks).any(), (row == run[1]).sum()
-    is_doubtful = (terms > 2 and sums == numbers > 1) or (
-        is_far and (is_unlike or counts == numbers)
-    )
+    is_far = (sizes > _FAR * peaks).any() and run[1].max() >= _MANY
+    is_count = (row == run[1]).sum() == numbers
+    is_doubtful = (terms > 2 and sums == numbers > 1) or (is_far and (is_unlike or is_count))
     return None if is_doubtful else False
 
 
-def _measure(batches: Iterable[tuple[Array, Floats]], suspects: Array) -> tuple[Floats, ...]:
-    """The suspects' values; the run above each, then that of all; and the range of the others."""
-    rows, above, so_far, low, high = [], [], np.zeros(()), np.nan, np.nan
-    for lines, values in batches:
-        values = np.where(np.abs(values) < 1e150, values, np.nan)  # So that no sum overflows.
-        is_suspect = np.isin(lines, suspects)
-        stretches = np.split(values, np.flatnonzero(is_suspect))
-        running = so_far + np.cumsum([_as_run(each).sum(axis=1) for each in stretches], axis=0)
-        rows.append(values[is_suspect])
-        above.append(running[:-1])
-        so_far = running[-1]
-        low = np.fmin(low, np.fmin.reduce(values[~is_suspect], initial=np.nan))
-        high = np.fmax(high, np.fmax.reduce(values[~is_suspect], initial=np.nan))
-    return np.concatenate(rows), np.concatenate([*above, so_far[None]]), low, high  # type: ignore[return-value]
-
-
-def _as_run(values: Floats) -> Floats:
-    """What adds up over rows: the values, whether each is known, and whether it is not 0."""
-    known = np.nan_to_num(values)
-    return np.array([known, ~np.isnan(values), known != 0])
+def _as_run(rows: Floats) -> Floats:
+    """For each column: the sum, and how many values there are, and are not 0."""
+    return np.array([np.nansum(rows, 0), (~np.isnan(rows)).sum(0), (np.abs(rows) > 0).sum(0)])
 
 
 def _weigh(row: Floats, run: Floats) -> _Evidence:
     total, count, terms = run
-    is_equal = (np.abs(total - row) <= _ROUNDING * np.abs(row)) & (count > 0)
-    is_mean = (np.abs(total / np.maximum(count, 1) - row) <= _ROUNDED_MEAN * np.abs(row)) & (
-        count > 0
-    )
-    is_sum = is_equal & (terms >= 2)
-    return _Evidence(
-        int((is_equal | is_mean).sum()), int(is_sum.sum()), int(terms[is_sum].max(initial=0))
-    )
+    is_equal = np.abs(total - row) <= _ROUNDING * np.abs(row)
+    is_mean = np.abs(total / np.maximum(count, 1) - row) <= _ROUNDED_MEAN * np.abs(row)
+    agrees, is_sum = (is_equal | is_mean) & (count > 0), is_equal & (terms >= 2)
+    return _Evidence(agrees.sum(), is_sum.sum(), terms[is_sum].max(initial=0))

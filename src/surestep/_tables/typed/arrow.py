@@ -64,7 +64,7 @@ class _ArrowFile(Part):
         index = [
             j for j, name in enumerate(schema.names) if name in stored.get("index_columns", ())
         ]
-        self.outline = Outline(file.name, form, schema.names, index)
+        self.outline = Outline(file.name, form, schema.names, index=index)
         for j, field in enumerate(schema):
             kind = getattr(field.type, "storage_type", field.type)
             if pa.types.is_nested(kind) or "binary" in str(kind):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from surestep._tables.cells import LABELS, Cells, from_numpy, from_objects, from_strings
-from surestep._tables.columns import Role
+from surestep._tables.columns import Kind, Role
 from surestep._tables.part import Batch, Context, Declared, Outline, Part, Piece, Want, row_numbers
 
 NAME = "the data"
@@ -18,7 +18,7 @@ def open_frame(frame: Any, context: Context) -> Part:
     readers = {("pandas", "DataFrame"): PandasFrame, ("polars", "DataFrame"): PolarsFrame}
     for (library, name), reader in {**readers, ("polars", "LazyFrame"): PolarsQuery}.items():
         if isinstance(frame, getattr(sys.modules.get(library), name, ())):
-            return reader(frame, context)  # type: ignore[operator]
+            return reader(frame, context)
     raise TypeError(f"Expected a path or a pandas or Polars frame, not {type(frame).__name__}.")
 
 
@@ -31,6 +31,7 @@ class _InMemory(Part):
 
     def load(self, wants: Sequence[Want]) -> tuple[dict[Want, Declared], list[Piece]]:
         found = {want: self._column(want) for want in wants}
+        found |= {w: (c.labelled(), d) for w, (c, d) in found.items() if w.role in LABELS}
 
         def batch(rows: slice) -> Batch:
             columns = {want: cells.take(rows) for want, (cells, _) in found.items()}
@@ -47,7 +48,7 @@ class PandasFrame(_InMemory):
         names = [str(name) for name in frame.columns.tolist()]
         self._levels = [n for n in frame.index.names if n is not None and str(n) not in names]
         index = list(range(len(names), len(names) + len(self._levels)))
-        self.outline = Outline(NAME, "a frame", names + list(map(str, self._levels)), index)
+        self.outline = Outline(NAME, "a frame", names + list(map(str, self._levels)), index=index)
         for j, dtype in enumerate(frame.dtypes.tolist()):
             if dtype.kind in "OcSV" and (found := _unreadable(frame.iloc[:, j])):
                 self.outline.unreadable[j] = found
@@ -103,11 +104,12 @@ def _from_pandas(column: Any, role: Role) -> Cells:
 
         return from_arrow(pa.array(array), role)[0]
     if dtype.kind in "bf" or (dtype.kind in "iu" and role not in LABELS):
-        kind = "boolean" if dtype.kind == "b" else "number"
+        kind: Kind = "boolean" if dtype.kind == "b" else "number"
         floats = dtype.numpy_dtype if dtype.kind == "f" else float
-        return Cells(kind, array.to_numpy(floats, na_value=np.nan))  # type: ignore[arg-type]
+        return Cells(kind, array.to_numpy(floats, na_value=np.nan))
     if dtype.kind == "O" and pd.api.types.infer_dtype(column) != "string":
-        return from_objects(np.where(pd.isna(array), None, array.astype(object)).tolist(), role)  # type: ignore[call-overload]
+        pairs = zip(array.tolist(), pd.isna(array).tolist(), strict=True)
+        return from_objects([None if is_gap else value for value, is_gap in pairs], role)
     codes, distinct = array.factorize()
     levels = list(map(str, distinct.tolist()))
     return from_strings("category" if dtype.kind == "O" else "number", codes, levels)

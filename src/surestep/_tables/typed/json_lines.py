@@ -11,7 +11,7 @@ import numpy as np
 from surestep._core import InputError
 from surestep._tables.cells import Cells, Value, encoded, from_objects
 from surestep._tables.part import Batch, Context, Declared, Outline, Part, Piece, Want, check_width
-from surestep._tables.text import dates
+from surestep._tables.text.dates import is_date
 
 _LINES_AT_ONCE = 20_000
 
@@ -30,7 +30,9 @@ class JsonLines(Part):
             for key in keys:
                 j = positions.setdefault(key, len(positions))
                 cells = self._cells(j, [record.get(key) for record in records])
-                self._kinds.setdefault(j, set()).add(cells.kind)
+                # JSON has no type for a date, so strings that all spell one are interpreted.
+                is_dated = cells.kind == "category" and all(map(is_date, cells.levels or ()))
+                self._kinds.setdefault(j, set()).add("dated" if is_dated else cells.kind)
                 columns[Want(j, "any")] = cells
             self._pieces.append(context.keep(Batch(columns, np.array([k for k, _ in some]))))
         self.outline.names = list(positions)
@@ -52,17 +54,14 @@ class JsonLines(Part):
             return Cells.gaps(len(values))
         if int in types and any(type(v) is int and abs(v) > 2**53 for v in values):
             return encoded("text", [Value("number", v) if type(v) is int else v for v in values])
-        cells = from_objects([None if v != v else v for v in values], "any")
-        # JSON has no type for a date, so strings that all spell one are text to interpret.
-        is_dated = cells.kind == "category" and all(map(dates.is_date, cells.levels or ()))
-        return cells._replace(kind="text") if is_dated else cells
+        return from_objects([None if v != v else v for v in values], "any")
 
     def load(self, wants: Sequence[Want]) -> tuple[dict[Want, Declared], list[Piece]]:
         declared = {}
         for want in wants:
-            kinds = self._kinds[want.position] - {None}
-            kinds = {"category"} if kinds == {"category", "text"} else kinds or {None}
-            declared[want] = Declared(kinds.pop() if len(kinds) == 1 else "text")
+            kinds = self._kinds[want.position] - {None} or {None}
+            if kinds == {"category", "dated"} or (len(kinds) == 1 and "dated" not in kinds):
+                declared[want] = Declared(min(kinds))
 
         def chosen(piece: Piece) -> Batch:
             columns, lines, _ = piece.make()

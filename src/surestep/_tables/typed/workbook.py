@@ -18,6 +18,7 @@ from surestep._tables.local import LocalFile
 from surestep._tables.part import Context, Declared, Part, Piece, Want, name_key
 from surestep._tables.text.grid import Grid
 from surestep._tables.text.header import TOP_ROWS, Row, best_header, filled, find_header
+from surestep._tables.text.margins import Layout
 
 MOST_UNPACKED_BYTES = 1_000_000_000
 MOST_EMPTY_CELLS = 5_000_000
@@ -46,10 +47,10 @@ class Workbook(Part):
             reason = str(error).partition("\n")[0]
             message = f"{name} is damaged, or is a workbook with a password: {reason}"
             raise InputError(message) from error
-        self._grid = Grid(name, None, find_header(f"{name}, row", top, context), top, context)
-        self.outline = self._grid.outline
+        self._layout = Layout(name, None, find_header(f"{name}, row", top, context), top, context)
+        self.outline = self._layout.outline
         if len(book.sheet_names) > 1:
-            self.outline.notes.insert(0, f"Read the sheet {quoted(self._sheet.name)}.")
+            self._layout.notes.insert(0, f"Read the sheet {quoted(self._sheet.name)}.")
 
     def _choose_sheet(self, book: Any) -> tuple[Any, list[Row]]:
         """The stated sheet, or else the one that has the sought columns."""
@@ -61,7 +62,7 @@ class Workbook(Part):
                 names = listed(book.sheet_names)
                 raise InputError(f"{self._name} has no sheet {quoted(str(stated))}; it has {names}")
             sheets = [known[key]]
-        best, tied, sought = None, [], self._context.sought
+        best, tied, sought = None, list[str](), self._context.sought
         for each in sheets:
             if self._archive:
                 self._archive.check_sheet(each.name)
@@ -82,19 +83,18 @@ class Workbook(Part):
         return best[1:]
 
     def load(self, wants: Sequence[Want]) -> tuple[dict[Want, Declared], list[Piece]]:
-        grid, width = self._grid, len(self.outline.names)
+        start, width = self._layout.start, len(self.outline.names)
         positions = {want.position + self._sheet.start[1] for want in wants}
         for column, row in self._archive.not_computed[self._sheet.name] if self._archive else ():
-            if _position(column) in positions and row > grid.start:
+            if _position(column) in positions and row > start:
                 raise InputError(
                     f"{self._name}, cell {column}{row}: its formula was never computed; open the "
                     "workbook in a spreadsheet program and save it"
                 )
         # A remark beside the table is in no column of it.
-        rows = [Row(k, cells[:width]) for k, cells in _rows(self._sheet) if k > grid.start]
-        with grid.collecting(wants) as pieces:
-            grid.add_rows(rows, is_last=True, encode=_cells)
-        return {}, pieces
+        rows = [Row(k, cells[:width]) for k, cells in _rows(self._sheet) if k > start]
+        rows = [row if filled(row.cells) else Row(row.line, []) for row in rows]
+        return {}, Grid(self._layout, wants).finish(rows, _cells)
 
 
 def _cells(cells: Sequence[Any], want: Want) -> Cells:
@@ -179,8 +179,8 @@ class _Archive:
     def _check_span(self, rows: int, columns: int, filled: int) -> None:
         if rows * columns - filled > max(MOST_EMPTY_CELLS, 4 * filled):
             raise InputError(
-                f"{self._name} has a sheet that reaches to row {rows:,} and column {columns:,}, and "
-                f"the limit is {MOST_EMPTY_CELLS:,} empty cells; clear the cells far from the table"
+                f"{self._name} has a sheet that reaches to row {rows:,} and column {columns:,}, "
+                f"and the limit is {MOST_EMPTY_CELLS:,} empty cells; clear those far from the table"
             )
 
 
