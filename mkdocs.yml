@@ -8,6 +8,7 @@ nav:
       - worked-example.md
       - formulas.md
       - uncertainty.md
+      - effects.md
       - linear-models.md
       - command-line.md
       - tables.md

@@ -54,6 +54,7 @@ class Span(NamedTuple):
     has_categories: bool = False
     is_factor: bool = False
     """Whether it is one column of categories, and nothing more."""
+    columns: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -148,7 +149,8 @@ class Design:
             factors = [self.factors[k] for k, _ in each]
             has_levels = any(factor.levels for factor in factors)
             name, width = ":".join(factor.name for factor in factors), self._width(each)
-            spans.append(Span(name, width, has_levels, has_levels and len(each) == 1))
+            columns = tuple(use.name for factor in factors for use in factor.parsed.uses)
+            spans.append(Span(name, width, has_levels, has_levels and len(each) == 1, columns))
         return spans
 
     @property
@@ -254,7 +256,7 @@ class Design:
 
     def notes(self, findings: Findings) -> list[str]:
         notes = list(unknown_notes(findings))
-        factors = {each.name: each for each in self.factors}
+        factors = {each.name: each for each in self._predictors}
         ranges = {use.name: ends for use, ends in self.ranges.items()}
         for (what, name, _), count in findings.items():
             if what == "filled" and count:

@@ -22,7 +22,7 @@ from surestep._tables import Column, Field, Frame, Role, Use
 
 LONGEST, DEEPEST, MOST_SIGNS = 1_000, 150, 40_000
 
-_STRING = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
+_STRING = r"""(?<!\\)(?:"(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+')"""
 QUOTED = rf"`(?P<name>[^`]*)`|{_STRING}"
 
 _FUNCTIONS: dict[str, np.ufunc] = {"I": np.positive} | {
@@ -164,7 +164,7 @@ class Expression:
         return {"log": np.e, "log1p": np.e, "log2": 2.0, "log10": 10.0}.get(name)
 
     def as_number(self) -> "Expression":
-        if self.is_categorical or self.basis:
+        if self.is_categorical or self.basis or self.fills:
             raise self.error("it should be one number for each row")
         if self.is_comparison:
             return parse(f"1 * ({self.text})")

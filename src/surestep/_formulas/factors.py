@@ -10,7 +10,7 @@ import numpy as np
 
 from surestep._core import Array, InputError, Mask, Message, Option, counted, listed, quoted
 from surestep._formulas.expressions import Expression, Memory, parse
-from surestep._formulas.levels import UNSEEN, codes_among, repeated
+from surestep._formulas.levels import UNSEEN, codes_among, find_label, repeated
 from surestep._formulas.matrix import Block
 from surestep._formulas.transforms import MOST_BASIS_TERMS
 from surestep._tables import GAP, Column, Frame
@@ -112,6 +112,13 @@ class Factor:
         else:
             names = [self.name + f"[{k + 1}]" * (self.width > 1) for k in range(self.width)]
         return list(self.terms or names + [f"{self.name} (missing)"] * self.missing_term)[reduced:]
+
+    def level(self, typed: str) -> str:
+        if (label := find_label(typed, self.levels)) is None:
+            raise InputError(
+                f"{quoted(self.subject)} has no {quoted(typed)}, only {listed(self.levels)}"
+            )
+        return label
 
     def codes(self, reader: Reader) -> Array:
         """Each row's place among the levels, or -1 if the model knows none for it."""

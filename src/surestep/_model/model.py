@@ -13,6 +13,7 @@ from surestep._core import Array, Floats, InputError
 from surestep._core.files import check_outputs
 from surestep._model.coefficients import FIGURES, Coefficients, shown
 from surestep._model.comparison import STATISTICS, statistics_of
+from surestep._model.effects import as_frame, effects_on, hypotheses_on, several
 from surestep._model.evaluation import Evaluation
 from surestep._model.page import Page
 from surestep._model.predictions import (
@@ -27,6 +28,7 @@ from surestep._model.predictions import (
 from surestep._model.stored import TableModel
 from surestep._model.summary import shortened, summarize, warning_lines
 from surestep._statistics import INTERCEPT, Interval, responses
+from surestep._statistics.hypotheses import WaldTest
 from surestep._tables import Reading
 
 if TYPE_CHECKING:
@@ -130,6 +132,61 @@ class Model:
         index = names[joint[is_shown]]
         index = index.droplevel("fit") if len(places) == 1 else index
         return pd.DataFrame(values, index, index)
+
+    def test(self, hypothesis: str | Sequence[str], *, fit: str | float | None = None) -> WaldTest:
+        """Test that a factor's or a spline's terms are all 0, or linear equations in the terms.
+
+        Examples are `"region"`, `"a = b"` and `"a + b = 1, c = 0"`. The test is of all quantiles
+        or classes together, unless `fit` names one.
+        """
+        return hypotheses_on(self._stored, fit).test(several(hypothesis))
+
+    def test_equal_slopes(self, terms: str | Sequence[str] | None = None) -> WaldTest:
+        """Test that these terms, or all but the intercept, are the same at every fitted quantile."""
+        if len(self._stored.quantiles or ()) < 2:
+            raise InputError("equal slopes need a fit of two or more quantiles")
+        return hypotheses_on(self._stored).equal_slopes(several(terms))
+
+    def effects(
+        self,
+        data: Data,
+        terms: str | Sequence[str] | None = None,
+        *,
+        level: float = 0.95,
+        **reading: Any,
+    ) -> "pd.DataFrame":
+        """Return the average marginal effects over these rows, in a frame like `tidy`'s.
+
+        A number's is the mean slope of the prediction or the chance, and a category's is the mean
+        change from the baseline. `terms` names the columns to vary, if not all.
+        """
+        with effects_on(self._stored, data, Reading(**reading)) as effects:
+            names, estimate = effects.marginal(several(terms))
+        for note in effects.notes:
+            warnings.warn(note, stacklevel=2)
+        return as_frame(self._stored, "term", names, estimate, level)
+
+    def curve(
+        self,
+        term: str,
+        data: Data,
+        *,
+        values: Sequence[Any] | None = None,
+        against: Any = None,
+        level: float = 0.95,
+        **reading: Any,
+    ) -> "pd.DataFrame":
+        """Return the rows' mean prediction if all had each `value` of a column, with its band.
+
+        The `values` are by default its categories, or 50 points across its fitted range. With
+        `against`, each is the difference from the prediction at that value.
+        """
+        with effects_on(self._stored, data, Reading(**reading)) as effects:
+            points, estimate = effects.curve(term, values, against)
+        for note in effects.notes:
+            warnings.warn(note, stacklevel=2)
+        frame = as_frame(self._stored, "value", points, estimate, level)
+        return frame.drop(columns="p_value") if against is None else frame
 
     def predict(
         self,

@@ -1,0 +1,207 @@
+"""Wald tests of a factor, of linear equations in the terms, and of equal slopes."""
+
+import ast
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from surestep._core import Floats, InputError, listed, quoted
+from surestep._formulas import Design
+from surestep._statistics.estimate import Estimate
+from surestep._statistics.record import INTERCEPT
+
+_LONGEST, _MOST_RESTRICTIONS = 10_000, 1_000
+_WORD = r"[^\W\d][\w.]*"
+
+
+@dataclass(frozen=True)
+class WaldTest:
+    """The result of `Model.test` or `Model.test_equal_slopes`. It prints as one line."""
+
+    hypothesis: str
+    statistic: float
+    """F, which is the chi-square over `count`."""
+    count: int
+    """The number of independent restrictions."""
+    freedom: float
+    """The denominator's degrees of freedom, which may be infinite."""
+    p_value: float
+    estimate: float | None = None
+    """Of one restriction: its left side less its right."""
+    std_error: float | None = None
+
+    def __repr__(self) -> str:
+        figures = (
+            f"F({self.count}, {self.freedom:.6g}) = {self.statistic:.4g}, p = {self.p_value:.3g}"
+        )
+        if self.estimate is not None:
+            figures += f"; the difference is {self.estimate:.4g} (error {self.std_error:.3g})"
+        return f"{self.hypothesis}: {figures}"
+
+
+class Hypotheses:
+    """Restrictions on one fit's coefficients: rows whose product with (coefficients, 1) is 0."""
+
+    def __init__(self, design: Design, estimate: Estimate, fits: Sequence[int]) -> None:
+        """The tests are about these `fits` together."""
+        self._design, self._estimate, self._fits = design, estimate, fits
+        self._names = [INTERCEPT, *design.terms]
+        self._places = {name: k for k, name in enumerate(self._names)}
+
+    def test(self, texts: Sequence[str]) -> WaldTest:
+        name, rows = self._restrictions(texts)
+        return self._tested(name, self._picks[self._fits], rows)
+
+    def equal_slopes(self, texts: Sequence[str] = ()) -> WaldTest:
+        """Koenker and Bassett's test, by default of every slope that is identified."""
+        is_identified = self._estimate.is_identified[: len(self._names)]
+        places = [k for text in texts for k in self._meant(text)]
+        if not (places := places or [k for k in np.flatnonzero(is_identified).tolist() if k]):
+            raise InputError("the model has no slope to compare")
+        name = f"Equal slopes{' of ' * bool(texts)}{', '.join(texts)}"
+        return self._tested(name, np.diff(self._picks[self._fits], axis=0), self._units(places))
+
+    @property
+    def _picks(self) -> Floats:
+        return np.eye(len(self._estimate.value) // len(self._names))
+
+    def _tested(self, name: str, mixes: Floats, rows: Floats) -> WaldTest:
+        """Apply each restriction to each of these mixes of the fits."""
+        _check_count(len(mixes) * len(rows))
+        jacobian = np.kron(mixes, rows[:, :-1])
+        value = jacobian @ self._estimate.value + np.tile(rows[:, -1], len(mixes))
+        found = self._estimate.combine(jacobian, value)
+        if not found.is_identified.all():
+            raise InputError(
+                f"cannot test {quoted(name)}: it rests on terms that are not identified"
+            )
+        if np.isnan((wald := found.test()).statistic):
+            why = "it rests on terms that have no standard error, or whose covariance was not kept"
+            raise InputError(f"cannot test {quoted(name)}: {why}")
+        if np.isnan(wald.p_value):
+            raise InputError(
+                f"cannot test {quoted(name)}: the clusters are too few for so many terms"
+            )
+        alone = (float(value[0]), float(found.std_error[0])) if len(value) == 1 else (None, None)
+        return WaldTest(name, wald.statistic, wald.count, wald.freedom, wald.p_value, *alone)
+
+    def _restrictions(self, texts: Sequence[str]) -> tuple[str, Floats]:
+        text = ", ".join(texts)
+        if not text.strip() or len(text) > _LONGEST:
+            raise InputError(f"a hypothesis needs from 1 to {_LONGEST:,} characters")
+        parts = [
+            self._units(p) if (p := self._named(each)) else self._equations(each) for each in texts
+        ]
+        rows = np.vstack(parts)
+        if np.linalg.matrix_rank(scaled := _unit_columns(rows)) > np.linalg.matrix_rank(
+            scaled[:, :-1]
+        ):
+            raise InputError(f"no coefficients can satisfy {quoted(text)}")
+        return text, rows
+
+    def _named(self, text: str) -> list[int]:
+        """The places of a term, of a product of factors, or of all that use just these columns."""
+        design, wanted = self._design, _squeezed(text)
+        if text in self._places:
+            return [self._places[text]]
+        ends = pairwise(accumulate((span.width for span in design.spans), initial=1))
+        spans = [(span, range(*each)) for span, each in zip(design.spans, ends, strict=True)]
+        columns = {*wanted.casefold().split(":")}
+        found = [k for span, places in spans if _squeezed(span.name) == wanted for k in places] or [
+            k
+            for span, places in spans
+            if {_squeezed(name).casefold() for name in span.columns} == columns
+            for k in places
+        ]
+        # A pair of categories that no row has is no part of the model.
+        return [
+            k for k in found if not design.means or design.means[k - 1] or design.deviations[k - 1]
+        ]
+
+    def _meant(self, text: str) -> list[int]:
+        if places := self._named(text):
+            return places
+        raise InputError(f"the model has no {quoted(text)}; its terms are {listed(self._names)}")
+
+    def _units(self, places: Sequence[int]) -> Floats:
+        _check_count(len(places))
+        return 1.0 * np.equal.outer(places, range(len(self._names) + 1))
+
+    def _equations(self, text: str) -> Floats:
+        """A name may hold any sign, so names are found first, and the longest wins."""
+        found, plain = list[str](), _squeezed(text)
+        names = [*self._names, *(span.name for span in self._design.spans)]
+        known = {name for name in names if _squeezed(name) in plain and not _is_number(name)}
+        ordered = sorted(known, key=len, reverse=True)
+        patterns = ["(" + r"\s*".join(map(re.escape, name.split(" "))) + ")" for name in ordered]
+
+        def placeholder(match: re.Match[str]) -> str:
+            name = ordered[match.lastindex - 1] if match.lastindex else match[0].strip("`")
+            found.append(match[0] if match[0] in known else name)
+            return f" _{len(found) - 1} "
+
+        pattern = rf"`[^`]*`|(?<![\w.])(?:{'|'.join([*patterns, _WORD])})(?![\w.])"
+        rows: list[Floats] = []
+        for equation in re.split("[,;]", re.sub(pattern, placeholder, text)):
+            if match := re.fullmatch(r"\s*_(\d+)\s*", equation):
+                rows += [*self._units(self._meant(found[int(match[1])]))]
+                continue
+            try:
+                nodes = [ast.parse(each.strip(), mode="eval") for each in re.split("==?", equation)]
+                with np.errstate(all="ignore"):
+                    sides = [self._linear(node.body, found) for node in nodes]
+                rows += [left - right for left, right in pairwise(sides)] or sides
+            except (SyntaxError, RecursionError, MemoryError, OverflowError):
+                rows.append(np.full(len(self._names) + 1, np.nan))
+            _check_count(len(rows))
+        if not all(np.isfinite(row).all() and row[:-1].any() for row in rows):
+            example = "write linear equations in the terms, such as 'a = 2 * b, c = 0'"
+            raise InputError(f"cannot test {quoted(text)}: {example}")
+        return np.array(rows)
+
+    def _linear(self, node: ast.expr, found: Sequence[str]) -> Floats:
+        """The multiple of each coefficient, and then the constant."""
+        match node:
+            case ast.Constant(int() | float() as number):
+                return np.append(np.zeros(len(self._names)), float(number))
+            case ast.Name(placeholder) if re.fullmatch(r"_\d+", placeholder):
+                if len(places := self._meant(name := found[int(placeholder[1:])])) > 1:
+                    terms = listed([self._names[k] for k in places])
+                    raise InputError(f"{quoted(name)} has several terms; name one of {terms}")
+                return self._units(places)[0]
+            case ast.UnaryOp(ast.USub() | ast.UAdd() as sign, operand):
+                return (-1 if isinstance(sign, ast.USub) else 1) * self._linear(operand, found)
+            case ast.BinOp(first, operator, second):
+                left, right = self._linear(first, found), self._linear(second, found)
+                match operator:
+                    case ast.Add():
+                        return left + right
+                    case ast.Sub():
+                        return left - right
+                    case ast.Mult() if not left[:-1].any():
+                        return left[-1] * right
+                    case ast.Mult() if not right[:-1].any():
+                        return left * right[-1]
+                    case ast.Div() if not right[:-1].any():
+                        return left / right[-1]
+        raise SyntaxError
+
+
+def _check_count(count: int) -> None:
+    if count > _MOST_RESTRICTIONS:
+        raise InputError(f"a test can have at most {_MOST_RESTRICTIONS:,} restrictions")
+
+
+def _unit_columns(rows: Floats) -> Floats:
+    return rows / np.where(rows.any(axis=0), abs(rows).max(axis=0), 1)
+
+
+def _squeezed(text: str) -> str:
+    return "".join(text.split()).strip("`")
+
+
+def _is_number(text: str) -> bool:
+    return bool(re.fullmatch(r"[\d.\s]*", text))
