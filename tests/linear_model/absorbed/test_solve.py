@@ -179,6 +179,14 @@ def test_how_far_an_outlier_lies_does_not_matter(loss):
     np.testing.assert_allclose(solved(far, task).estimates, solved(near, task).estimates, atol=1e-6)
 
 
+@pytest.mark.parametrize("loss", ["log_loss", "negative_binomial"])
+def test_groups_that_start_far_from_their_optimum_arrive(loss):
+    rows, task = panel(loss, (20,))
+    far = rows._replace(offset=rows.offset + 30 * np.sin(rows.absorbed[0]))
+    expected = solved(rows, task).linear(rows)
+    np.testing.assert_allclose(solved(far, task._replace(max_iter=30)).linear(far), expected, atol=1e-8)
+
+
 def test_a_start_at_the_optimum_needs_one_step():
     rows, task = panel("negative_binomial")
     again = solve_absorbed(chunked(rows), task._replace(max_iter=1), start=solved(rows, task))

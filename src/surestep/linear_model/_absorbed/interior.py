@@ -21,11 +21,13 @@ from surestep._passes.order import Weighted
 from surestep.linear_model._absorbed.design import Block, Design, Fit, Gram
 from surestep.linear_model._absorbed.levels import Factors
 
-_AIM, _MOST_STEPS = 1e-10, 200
+_AIM, _MOST_STEPS = 1e-10, 500
 # An objective below this share of the first one is an exact fit's.
 _EXACT = 1e-5
 # A step goes this share of the way to the nearest bound.
 _BOLDNESS = 0.9995
+# No row's weight in a step exceeds its first by much more than the inverse of this.
+_STIFFNESS = 1e-8
 _BYTES_PER_ROW = 8 * 14
 
 
@@ -47,13 +49,14 @@ class _State:
     def begin(self, margin: float) -> None:
         self.over = np.maximum(self.residuals, 0.0) + margin / self.above
         self.under = np.maximum(-self.residuals, 0.0) + margin / self.below
+        self.least_stiffness = _STIFFNESS * margin / (self.loss.high - self.loss.low) ** 2
 
     def products(self) -> float:
         return float(self.block.weights @ (self.over * self.above + self.under * self.below))
 
     def predictor(self, factors: Factors) -> tuple[Gram, Floats]:
-        stiffness = self.loss.softness + self.over / self.above + self.under / self.below
-        self.curvatures = 1 / stiffness
+        stiffness = self.over / self.above + self.under / self.below
+        self.curvatures = 1 / (stiffness + max(self.loss.softness, self.least_stiffness))
         return self.block.gram(factors, self.curvatures), self._aim_at(0.0, 0.0)
 
     def corrector(self, product: float) -> Floats:

@@ -14,7 +14,7 @@ from surestep.linear_model._absorbed.algebra import ROUNDING, Cholesky, dense, r
 _MOST_DENSE_CELLS = 1 << 21
 # Beyond this many levels outside the largest factor, iterating is quicker than factorizing.
 _MOST_DIRECT_LEVELS = 1000
-_PRECISION, _MOST_ITERATIONS = 1e-10, 1000
+_PRECISION, _MOST_ITERATIONS, _MOST_NEIGHBOURS = 1e-10, 1000, 6
 
 
 class Crossing(NamedTuple):
@@ -24,6 +24,12 @@ class Crossing(NamedTuple):
     """Its diagonal: each level's weight."""
     table: Matrix
     """Its columns outside the largest factor: the weight of each pair of levels."""
+
+    def with_ridge(self, ridge: Floats) -> "Crossing":
+        (size, count), table = self.table.shape, self.table
+        added = sparse.dia_matrix((ridge[None, size - count :], [count - size]), table.shape)
+        table = table + (added.toarray() if isinstance(table, np.ndarray) else added)
+        return Crossing(self.totals + ridge, table)
 
 
 class Factors:
@@ -115,23 +121,32 @@ class LevelSystem:
         from approx_chol import Backend, Config, factorize
         from scipy.sparse.linalg import LinearOperator, cg
 
-        factors, first = self.factors, self.factors.n_first
-        totals, shape = self.crossing.totals[first:], (factors.n_rest, factors.n_rest)
-        ridge, back, graphs = ROUNDING * totals, self._shares.T, []
-        for span in factors.spans[1:]:
-            edges = sparse.csr_matrix(factors.pairs(self.crossing, factors.spans[0], span))
-            graph = sparse.bmat([[None, edges], [edges.T, None]], "csr")
-            degrees = graph @ np.ones(graph.shape[0])
-            laplacian = sparse.diags(degrees, format="csr") - graph
+        first, shape = self.factors.n_first, self._rest.shape
+        spans = [slice(each.start - first, each.stop - first) for each in self.factors.spans[1:]]
+        cross, shares = sparse.csr_matrix(self._cross), sparse.csr_matrix(self._shares)
+        # Levels with few neighbours, such as workers, are eliminated. The others stay as hubs.
+        is_hub = cross[:, spans[0]].getnnz(axis=1) > _MOST_NEIGHBOURS
+        links = (cross[~is_hub].T @ shares[~is_hub]).tocsr()
+        # A ridge keeps rounding from making the equations inconsistent. Its edges go to a ground.
+        ridge = ROUNDING * self.crossing.totals[first:]
+        reduced = sparse.csr_matrix(self._rest) - links + sparse.diags(ridge)
+        hubs, back, graphs = cross[is_hub], shares[is_hub].T, []
+        for span in spans:
+            own, outer = sparse.triu(links[span, span], 1), sparse.vstack([ridge[None, span], hubs[:, span]])
+            graph = sparse.bmat([[None, outer], [outer.T, own + own.T]], "csr")
+            laplacian = sparse.diags(graph @ np.ones(graph.shape[0]), format="csr") - graph
             graphs.append(factorize(laplacian, Config(backend=Backend.Approximate())))
-        cuts = [span.start - first for span in factors.spans[2:]]
+        zeros = np.zeros(hubs.shape[0])
 
         def times(effects: Floats) -> Floats:
-            return self._rest @ effects - back @ (self._cross @ effects) + ridge * effects
+            return reduced @ effects - back @ (hubs @ effects)
 
         def roughly_solved(sums: Floats) -> Floats:
-            parts = zip(graphs, np.split(sums, cuts), strict=True)
-            return np.concatenate([g.solve(np.pad(part, (first, 0)))[first:] for g, part in parts])
+            effects = np.empty(len(sums))
+            for graph, span in zip(graphs, spans, strict=True):
+                found = graph.solve(np.concatenate([[-sums[span].sum()], zeros, sums[span]]))
+                effects[span] = found[1 + len(zeros) :] - found[0]
+            return effects
 
         matrix, rough = (LinearOperator(shape, f, dtype=float) for f in (times, roughly_solved))
 

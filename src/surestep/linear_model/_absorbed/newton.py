@@ -13,8 +13,10 @@ from surestep.linear_model._absorbed.separation import escape_route
 _EXACT = 1e-20
 # A step that moves no prediction further leaves an error of about its square.
 _LAST_MOVE = 1e-5
-# A row may be escaping once its slope is this small beside the typical curvature.
-_FLAT = 1e-8
+# A gain of this share of the first objective is slight.
+_SLIGHT = 1e-6
+# No effect moves much further than this in the first step.
+_REACH = 5
 # Shifts cancel if this share of them is left.
 _CANCELLED = 1e-8
 _AIM, _REFINEMENTS = 1e-9, 4
@@ -45,16 +47,21 @@ def newton(design: Design, loss: Loss, point: Floats, max_iter: int) -> Fit:
     def objective(point: Floats) -> float:
         return summarize(partial(_objective, loss, point))
 
-    value, flat = objective(point), 0.0
-    for _ in range(max_iter):
-        gradient, gram, n_flat = summarize(partial(_derivatives, design, loss, point, flat))
-        flat = flat or _FLAT * gram[0].totals.sum() / design.weight
-        if n_flat and may_escape:
+    value = first = objective(point)
+    for reach in range(_REACH, _REACH + max_iter):
+        gradient, (crossing, mixed, own) = summarize(partial(_derivatives, design, loss, point))
+        # A group that has overshot has hardly any curvature. This damping vanishes at the optimum.
+        crossing = crossing.with_ridge(abs(gradient[: design.factors.size]) / reach)
+        system = design.system((crossing, mixed, own))
+        step = -system.solve(gradient)
+        longest = summarize(partial(_longest_move, step), max)
+        # Rows that escape go on moving for ever less gain, until their curvature is lost.
+        is_drifting = longest > 0.5 and -gradient @ step <= _SLIGHT * first
+        if may_escape and (is_drifting or len(system.independent) < len(design.plain.independent)):
             if (route := escape_route(design, loss.escape)) is not None:
                 return Fit(point, value, escape=route)
             may_escape = False
-        step = -design.system(gram).solve(gradient)
-        if summarize(partial(_longest_move, step), max) <= _LAST_MOVE:
+        if longest <= _LAST_MOVE:
             gap, proofs = _gap(design, loss, point, step, value), proofs + 1
             if gap <= _AIM or proofs == _REFINEMENTS:
                 return Fit(point + step, value, gap)
@@ -83,13 +90,9 @@ def _objective(loss: Loss, point: Floats, block: Block) -> float:
         return float(block.weights @ loss.value(block.linear(point), block.target))
 
 
-def _derivatives(
-    design: Design, loss: Loss, point: Floats, flat: float, block: Block
-) -> tuple[Floats, Gram, int]:
+def _derivatives(design: Design, loss: Loss, point: Floats, block: Block) -> tuple[Floats, Gram]:
     at = block.linear(point), block.target
-    slopes, gram = loss.slope(*at), block.gram(design.factors, loss.curvature(*at))
-    is_flat = (abs(slopes) < flat) & (loss.escape(block.target) != 0)
-    return block.sums(slopes), gram, int(is_flat.sum())
+    return block.sums(loss.slope(*at)), block.gram(design.factors, loss.curvature(*at))
 
 
 def _longest_move(step: Floats, block: Block) -> float:
