@@ -69,13 +69,12 @@ class Delimited(Part):
                 above -= len(skipped)
                 if above:
                     continue
-            if len(held) + len(block) >= _SMALL_FILE:
-                written = len(block if block[-100:].strip(blank) else block.rstrip(blank))
-                if cut := block.rfind(b"\n", 0, max(written - _FOOT, 0)) + 1:
-                    yield b"".join([held, memoryview(block)[:cut]])
-                    held, block = b"", block[cut:]
+            if len(held) >= _SMALL_FILE and len(block[: 2 * _FOOT].strip(blank)) > _FOOT:
+                yield held
+                held = b""
             held += block
-        yield held
+        cut = held.rfind(b"\n", 0, max(len(held.rstrip(blank)) - _FOOT, 0)) + 1
+        yield from (held[:cut], held[cut:]) if cut and len(held) >= _SMALL_FILE else (held,)
 
     def _rows(self, lines: list[str], start: int, is_last: bool) -> tuple[list[Row], int, bytes]:
         """The whole rows, the number of their lines, and what is left of a row that goes on."""
