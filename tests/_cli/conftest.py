@@ -1,10 +1,12 @@
 import json
+import math
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 
 from surestep._cli import main
+from surestep._cli.output import progress
 
 
 class Outcome(NamedTuple):
@@ -22,6 +24,7 @@ class Outcome(NamedTuple):
 def surestep(tmp_path, monkeypatch, capsys):
     """Run a command line in this process, in a folder that holds the given CSV files."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(progress, "SECONDS_BETWEEN_LOG_LINES", math.inf)
 
     def run(line, *more, **files):
         for name, content in files.items():

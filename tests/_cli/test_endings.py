@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import polars as pl
@@ -40,9 +41,22 @@ def test_a_signal_leaves_the_earlier_output_and_nothing_else(surestep, folder, m
 def test_a_full_disk_behind_standard_output_ends_in_one_line(folder, line):
     with Path("/dev/full").open("wb") as full:
         run = subprocess.run([*COMMAND, *line.split()], stdout=full, stderr=subprocess.PIPE)
-    errors = [each for each in run.stderr.decode().splitlines() if not each.startswith("Fitting")]
+    lines = run.stderr.decode().splitlines()
+    errors = [each for each in lines if not each.startswith(("Formula", "Fitting", "pass", "fit"))]
     assert errors == ["Error: cannot write the output: No space left on device"]
     assert run.returncode == 1
+
+
+def test_a_full_disk_behind_the_rows_on_disk_ends_in_one_line(surestep, folder, monkeypatch):
+    if not Path("/dev/full").exists():
+        pytest.skip("needs a device that is always full")
+    Path("long.csv").write_text("y,x\n" + "".join(f"{k % 7},{k}\n" for k in range(40_000)))
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda: Path("/dev/full").open("w+b"))  # noqa: SIM115
+    earlier = Path("model.json").read_bytes()
+    outcome = surestep("fit long.csv --target y --memory 1MB -o model.json")
+    assert (outcome.code, outcome.err.count("Error")) == (1, 1)
+    assert "a temporary file (TMPDIR names the folder): No space left" in outcome.err
+    assert Path("model.json").read_bytes() == earlier
 
 
 @pytest.mark.parametrize("form", ["csv", "parquet"])

@@ -1,4 +1,5 @@
 import gzip
+import json
 import math
 import re
 from pathlib import Path
@@ -7,18 +8,18 @@ import pytest
 from matplotlib.image import imread
 from sklearn.exceptions import ConvergenceWarning
 
-from surestep._encoding import centring
-from surestep._io import grid, reading
+from surestep._model import estimation
 from surestep.linear_model import LinearRegressor
 
 
 def test_least_squares_in_the_users_units(surestep, rents):
     outcome = surestep("fit data.csv --target rent --tol 1e-10 --json", data=rents)
     [fit] = outcome.json["fits"]
-    assert fit["coefficients"] == pytest.approx({"area": 20, "town = Zug": 300}, rel=1e-4)
+    assert fit["coefficients"] == pytest.approx({"area": 20, "town[T.Zug]": 300}, rel=1e-4)
     assert (fit["intercept"], fit["objective"]) == pytest.approx((100, 10**2 / 2), rel=1e-4)
     assert outcome.json["status"] == "converged"
     assert outcome.json["baselines"] == {"town": "Bern"}
+    assert "Formula: rent ~ area + town\n" in outcome.err
     assert "with squared_error, since 'rent' holds numbers" in outcome.err
 
 
@@ -26,7 +27,8 @@ def test_the_json_keys_are_the_documented_ones(surestep, rents):
     report = surestep("fit data.csv --target rent --holdout 0.25 --json", data=rents).json
     assert " ".join(report) == (
         "target loss quantiles classes alpha l1_ratio rows notes baselines holdout status fits "
-        "formula epsilon power scores not_identified standard_errors warnings"
+        "formula epsilon power theta scores log_likelihood aic not_identified standard_errors "
+        "warnings"
     )
     assert (
         " ".join(report["fits"][0])
@@ -38,7 +40,7 @@ def test_the_json_keys_are_the_documented_ones(surestep, rents):
 
 def test_the_report_for_people(surestep, rents):
     out = surestep("fit data.csv --target rent --tol 1e-12", data=rents).out
-    for line in (r"rent +50 ", r"area +20 ", r"town = Zug +300 ", "town = Bern$"):
+    for line in (r"rent +50 ", r"area +20 ", r"town\[T.Zug\] +300 ", "town = Bern$"):
         assert re.search(line, out, re.MULTILINE)
 
 
@@ -80,7 +82,7 @@ def test_libsvm_with_many_classes_needs_no_options(surestep):
     rows = "".join(f"{label} {label * 10}:1\n" for label in range(1, 7)) * 5
     Path("rows.gz").write_bytes(gzip.compress(rows.encode()))
     outcome = surestep("fit rows.gz -o model.json --holdout 0.2 --plot fit.png")
-    assert "log_loss, since the label holds 6 classes" in outcome.err
+    assert "multinomial, since 'label' holds 6 classes" in outcome.err
     assert re.search(r"accuracy +log_loss\nlabel +1 ", outcome.out)
     assert re.search(r"class 3 .* 30: \d", outcome.out)
     predictions = surestep("predict model.json rows.gz").out.splitlines()[1:]
@@ -95,8 +97,8 @@ def test_runs_repeat_exactly_and_untidy_files_change_nothing(surestep, rents):
         line, "second.json", data="\ufeffRents\n\n" + untidy.replace("\n", "\r\n\r\n")
     )
     assert (first.code, first.out) == (0, second.out)
-    expected = Path("first.json").read_bytes().replace(b'comma": false', b'comma": true')
-    assert Path("second.json").read_bytes() == expected
+    first, second = (json.loads(Path(f"{name}.json").read_bytes()) for name in ("first", "second"))
+    assert second == first | {"habits": first["habits"] | {"decimal_comma": True}}
 
 
 def test_an_unfinished_fit_says_so(surestep, rents):
@@ -119,15 +121,17 @@ def test_a_category_that_separates_the_classes_is_named(surestep, votes):
     data = "\n".join(["vote,x,town", *rows])
     outcome = surestep("fit data.csv --target vote --alpha 0 --json", data=data)
     assert outcome.json["status"] == "separated"
-    assert re.search(r"separated by 'town\W+Zug\W*', wholly", outcome.err)
+    assert re.search(r"separated by 'town\[T.Zug\]', wholly", outcome.err)
     assert surestep("fit data.csv --target vote --alpha 0.01 --json").json["status"] == "converged"
+    out = surestep("fit data.csv --target vote").out
+    assert re.search(r"Penalty: alpha .* separated by 'town\[T.Zug\]'.*--alpha 0 removes it", out)
 
 
 def test_the_users_text_stays_text(surestep, rents):
     data = rents.replace("Zug", "[/b]\x1b[31m:smile:").replace("area", r"$\nope$")
     outcome = surestep("fit data.csv --target rent --plot fit.png", data=data)
     assert outcome.code == 0
-    assert r"town = [/b]\x1b[31m:smile:" in outcome.out
+    assert r"town[T.[/b]\x1b[31m:smile:]" in outcome.out
     assert "\x1b" not in outcome.out + outcome.err
     assert imread("fit.png").std() > 0
 
@@ -149,13 +153,14 @@ def test_the_users_text_stays_text(surestep, rents):
         ("--target y -o -", "", "needs the name of a file"),
         ("--target y --alpha nan", "", "--alpha must be 0 or more"),
         ("--target y --l1-ratio 1", "", "--l1-ratio needs --alpha"),
-        ("--target y --plot fit.txt", "", "--plot takes"),
+        ("--target y --plot fit.txt", "", "name a .png"),
         ("--target y -o data.csv", "y,x\n1,2\n3,4\n", "already uses that file"),
     ],
 )
 def test_bad_input_gets_one_line_and_harms_nothing(surestep, options, data, message):
     Path("model.json").write_text("earlier")
-    outcome = surestep(f"fit data.csv -o model.json {options}", data=data)
+    output = "" if "-o " in options else "-o model.json"
+    outcome = surestep(f"fit data.csv {output} {options}", data=data)
     assert (outcome.code, outcome.out, outcome.err.count("\n")) == (1, "", 1)
     assert message in outcome.err
     assert (Path("model.json").read_text(), Path("data.csv").read_text()) == ("earlier", data)
@@ -165,7 +170,7 @@ def test_ctrl_c_keeps_the_earlier_model(surestep, rents, monkeypatch):
     def interrupt(*arguments, **options):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(LinearRegressor, "fit", interrupt)
+    monkeypatch.setattr(estimation, "solve", interrupt)
     Path("model.json").write_text("earlier")
     outcome = surestep("fit data.csv --target rent -o model.json", data=rents)
     assert (outcome.code, outcome.err.splitlines()[-1]) == (130, "Interrupted.")
@@ -206,14 +211,34 @@ def test_a_model_of_a_file_with_no_header_reads_the_next(surestep):
     ) == pytest.approx(10)
 
 
-def test_a_large_table_is_stored_compactly_and_centred_to_the_same_model(surestep, monkeypatch):
-    rows = (f"{k * k % 11},{2000 + k % 13},{'abcdefgh'[k % 8]},{k % 5}\n" for k in range(400))
-    line = "fit data.csv --target y --tol 1e-12 --holdout 0.2 --json"
+def test_a_table_past_the_budget_gives_the_same_model(surestep):
+    rows = (f"{k * k % 11},{2000 + k % 13},{'abcdefgh'[k % 8]},{k % 5}\n" for k in range(20_000))
+    line = "fit data.csv --target y --holdout 0.2 --json"
     small = surestep(line, data="y,year,town,x\n" + "".join(rows)).json
-    monkeypatch.setattr(centring, "LARGE", 0)
-    for module in (grid, reading):
-        monkeypatch.setattr(module, "CELLS_PER_BATCH", 400)
-    large = surestep(line).json
-    for key in ("intercept", "coefficients"):
+    large = surestep(f"{line} --memory 1MB").json
+    for key in ("intercept", "coefficients", "std_error"):
         assert large["fits"][0][key] == pytest.approx(small["fits"][0][key], rel=1e-6)
     assert large["holdout"]["scores"][0] == pytest.approx(small["holdout"]["scores"][0])
+
+
+@pytest.mark.parametrize("twice", ["--weights area --weights rent", "-o a.json --output b.json"])
+def test_an_option_given_twice_is_not_half_ignored(surestep, rents, twice):
+    outcome = surestep(f"fit data.csv --target rent {twice}", data=rents)
+    assert (outcome.code, outcome.out) == (2, "")
+    assert "takes one value, and was given 2 times" in outcome.err
+
+
+@pytest.mark.parametrize("line", ["d*.csv -o data.csv", "data.csv -o link.json"])
+def test_an_output_never_replaces_an_input(surestep, rents, line):
+    Path("data.csv").write_text(rents)
+    Path("link.json").hardlink_to("data.csv")
+    assert "already uses that file" in surestep(f"fit {line} --target rent").err
+    assert Path("data.csv").read_text() == rents
+
+
+def test_the_formula_that_a_target_writes_gives_the_same_model(surestep, rents):
+    header, *rows = [*rents.split(), "900,,Bern", "1500,60,"]
+    data = f"{header},user_id\n" + "".join(f"{row},{k}\n" for k, row in enumerate(rows))
+    written = surestep("fit data.csv --target rent --json", data=data).json
+    assert written["formula"] == "rent ~ fill(area) + fill(town)"
+    assert surestep("fit data.csv --json --formula", written["formula"]).json["fits"] == written["fits"]

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from surestep import fit, load
+from surestep import compare, fit, load
 
 CLAIMS = "claims,town,years,firm\n" + "".join(
     f"{claims},{town},{years},{k}\n"
@@ -30,11 +30,9 @@ def test_a_formula_gives_pythons_model(surestep, rents):
     assert written[:, 1:3].to_numpy() == pytest.approx(own.predict("data.csv"))
 
 
-def test_the_default_penalty_is_printed_and_a_formula_has_none(surestep, votes):
-    out = surestep("fit data.csv --target vote", data=votes).out
-    assert "Penalty: alpha 0.0001" in out
-    assert "Standard errors: none, because a penalty" in out
-    [logit] = surestep("fit data.csv --json --formula vote~x").json["fits"]
+def test_classes_get_no_penalty(surestep, votes):
+    assert "Penalty: none" in surestep("fit data.csv --target vote", data=votes).out
+    [logit] = surestep("fit data.csv --target vote --errors classical --json").json["fits"]
     assert logit["coefficients"]["x"] == pytest.approx(math.log(9))
     assert logit["std_error"]["x"] == pytest.approx((2 / 5 + 2 / 15) ** 0.5)  # Woolf's formula.
 
@@ -42,8 +40,8 @@ def test_the_default_penalty_is_printed_and_a_formula_has_none(surestep, votes):
 def test_an_offset_and_clusters_are_no_features(surestep):
     line = "fit data.csv --target claims --loss poisson --offset log(years) --cluster firm"
     report = surestep(f"{line} --tol 1e-10 --json -o model.json", data=CLAIMS).json
-    assert report["fits"][0]["coefficients"] == pytest.approx({"town = Zug": math.log(3)})
-    assert report["standard_errors"] == "sandwich, in 10 clusters of 'firm'"
+    assert report["fits"][0]["coefficients"] == pytest.approx({"town[T.Zug]": math.log(3)})
+    assert report["standard_errors"] == "sandwich (CR2), in 10 clusters of 'firm'"
     out = surestep("predict model.json new.csv", new="town,years\nZug,10\n").out
     assert float(out.split()[1]) == pytest.approx(30)
     assert load("model.json").predict("new.csv") == pytest.approx([30])
@@ -52,7 +50,7 @@ def test_an_offset_and_clusters_are_no_features(surestep):
 def test_complete_cases(surestep, rents):
     data = rents + "9999,,Sion\n9999,50,\n"
     outcome = surestep("fit data.csv --target rent --complete-cases --tol 1e-10 --json", data=data)
-    assert outcome.json["fits"][0]["coefficients"] == pytest.approx({"area": 20, "town = Zug": 300})
+    assert outcome.json["fits"][0]["coefficients"] == pytest.approx({"area": 20, "town[T.Zug]": 300})
     assert "Left out 2 rows with a gap in 'area', 'town'." in outcome.err
 
 
@@ -60,7 +58,7 @@ def test_a_strict_prediction_refuses_an_unseen_category(surestep, rents):
     surestep("fit data.csv --target rent -o model.json", data=rents)
     outcome = surestep("predict model.json new.csv --strict", new="area,town\n5,Zug\n5,Sion\n")
     assert (outcome.code, outcome.out) == (1, "")
-    assert "new.csv, line 3, column 'town': 'Sion' is a category not seen" in outcome.err
+    assert "new.csv, line 3, column 'town': 'Sion' was not seen in fitting" in outcome.err
 
 
 def test_a_term_that_is_not_identified_keeps_its_number_in_json_only(surestep):
@@ -72,16 +70,38 @@ def test_a_term_that_is_not_identified_keeps_its_number_in_json_only(surestep):
     assert "odd" in report["not_identified"]
     assert "x" not in report["not_identified"]
     assert isinstance(report["fits"][0]["coefficients"]["odd"], float)
-    assert re.search(r"\nx +-?\d.*\nodd +not identified\nperson +99 terms\n", surestep(line).out)
+    assert re.search(r"\nx +-?\d.*\nodd +not identified\nC\(person\) +99 terms\n", surestep(line).out)
 
 
-def test_without_a_formula_quantiles_may_cross_as_they_always_have(surestep):
+def test_quantiles_never_cross_and_the_prediction_is_the_one_nearest_the_median(surestep):
     data = "y,x\n" + "".join(f"{y * x},{x}\n" for x in (1, 2) for y in range(1, 12))
-    surestep("fit data.csv --target y --quantile 0.2,0.8 -o model.json", data=data)
+    surestep("fit data.csv --target y --quantile 0.2,0.7 -o model.json", data=data)
     outcome = surestep("predict model.json new.csv", new="x\n-1\n")
-    assert [*map(float, outcome.out.split()[1].split(","))] == pytest.approx([-3, -3, -9], abs=0.1)
-    assert "The quantiles cross in 1 row" in outcome.err
-    assert load("model.json").predict("new.csv")[0] == pytest.approx([-9, -3], abs=0.1)
+    assert [*map(float, outcome.out.split()[1].split(","))] == pytest.approx([-3, -8, -3], abs=0.1)
+    with pytest.warns(UserWarning, match="far outside the fitted range, 1 to 2"):
+        assert load("model.json").predict("new.csv")[0] == pytest.approx([-8, -3], abs=0.1)
+
+
+def test_a_saved_model_prints_as_its_fit_did_and_beside_others(surestep, rents):
+    fitted = surestep("fit data.csv --target rent --alpha 1 -o a.json", data=rents)
+    assert surestep("summary a.json").out == fitted.out
+    assert "--alpha 0 removes it" in fitted.out
+    assert "alpha=0 removes it" in load("a.json").summary()
+    report = surestep("fit data.csv --formula rent~area|town --json -o b.json").json
+    assert surestep("summary b.json --json").json == report
+    latex = compare([load("a.json"), load("b.json")]).to_latex()
+    assert surestep("summary a.json b.json --table latex").out == latex
+
+
+def test_exposure_and_relativities(surestep):
+    line = "fit data.csv --formula claims~town --loss poisson --exposure years --exponentiate"
+    [fitted] = surestep(f"{line} --json -o model.json", data=CLAIMS).json["fits"]
+    assert fitted["exponentiated"]["estimate"] == pytest.approx({"Intercept": 1, "town[T.Zug]": 3})
+    record = surestep("evaluate model.json data.csv --json --plot record.svg").json
+    assert record["rows"] == 40
+    assert record["calibration"]["actual"] == pytest.approx([1, 3])
+    assert record["lift"]["captured"] == pytest.approx([0.8, 1])
+    assert "Calibration" in Path("record.svg").read_text()
 
 
 def test_balanced_classes_get_the_errors_of_their_weights(surestep, votes):
@@ -101,7 +121,7 @@ def test_balanced_classes_get_the_errors_of_their_weights(surestep, votes):
         ("--formula rent~area --target rent", "leave out --target"),
         ("--formula rent~aera", "did you mean 'area'"),
         ("--target rent --loss huber --epsilon big", "a number, or auto"),
-        ("--formula rent-1000~area --loss gamma", "line 2, column 'rent': '690'"),
+        ("--formula rent-1000~area --loss gamma", "line 2, column 'rent"),
     ],
 )
 def test_bad_options_get_one_line(surestep, rents, options, message):

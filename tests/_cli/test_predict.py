@@ -1,11 +1,12 @@
 import csv
 import io
+import re
 from pathlib import Path
 
 import polars as pl
 import pytest
 
-from surestep._io import columnar, grid
+from surestep._passes import Run
 
 
 def rows(text):
@@ -18,16 +19,17 @@ def rent_model(surestep, rents):
     assert surestep(line, data=rents).code == 0
 
 
-def test_one_prediction_for_each_row_whatever_it_lacks(surestep, rent_model):
-    new = "Town;note;AREA\nzug;a;10,5\nSion;b;10\n;c;?\n"
+def test_one_row_for_each_row_and_no_guess_unless_asked(surestep, rent_model):
+    new = "Town;note;AREA\nzug;a;10,5\nSion;b;10\nBern;c;?\n"
     outcome = surestep("predict model.json new.csv -o out.csv --keep note", new=new)
     written = rows(Path("out.csv").read_text())
     assert [row["note"] for row in written] == ["a", "b", "c"]
-    assert [float(row["prediction"]) for row in written] == pytest.approx(
-        [610, 300, 1200], rel=1e-4
-    )
-    assert "1 row with a category not seen in fitting ('Sion'): treated as 'Bern'" in outcome.err
-    assert "'area' has 1 missing value: filled with the median, 55" in outcome.err
+    assert float(written[0]["prediction"]) == pytest.approx(610)
+    assert [row["prediction"] for row in written[1:]] == ["", ""]
+    assert "'Sion'" in outcome.err
+    assert "--unseen average" in outcome.err
+    averaged = rows(surestep("predict model.json new.csv --unseen average").out)
+    assert [float(row["prediction"]) for row in averaged] == pytest.approx([610, 450, 1200])
 
 
 def test_classes_come_with_probabilities(surestep, votes):
@@ -53,15 +55,16 @@ def test_formulas_are_written_as_text_and_numbers_as_numbers(surestep):
     [
         ("model.json new.csv", "area\n1\n", "new.csv has no column 'town'"),
         ("model.json new.csv", "area,town\nbig,Zug\n", "line 2, column 'area': 'big' is not a"),
-        ("model.json new.csv", "area,town\n1e308,Zug\n", "row 1: its values are too large"),
+        ("model.json new.csv", "area,town\n1e308,Zug\n", "line 2: its values are too large"),
         ("model.json new.csv", "1 1:2\n", "holds LIBSVM rows, but the model was fitted to a table"),
         ("new.csv model.json", "area,town\n1,Zug\n", "new.csv is not a surestep model file"),
         ("model.json new.csv -o model.json", "", "already uses that file"),
-        ("model.json new.csv -o out.parquet", "", "predictions are plain CSV"),
+        ("model.json new.csv -o out.parquet", "", "is plain CSV"),
     ],
 )
 def test_bad_input_keeps_the_earlier_predictions(surestep, rent_model, line, new, message):
-    outcome = surestep(f"predict -o out.csv {line}", new=new, out="earlier")
+    output = "" if "-o " in line else "-o out.csv"
+    outcome = surestep(f"predict {output} {line}", new=new, out="earlier")
     assert (outcome.code, outcome.err.count("\n")) == (1, 1)
     assert message in outcome.err
     assert Path("out.csv").read_text() == "earlier"
@@ -88,7 +91,7 @@ def test_names_that_differ_in_case_do_not_stand_in_for_each_other(surestep, targ
 
 
 def test_kept_columns_keep_their_markers(surestep, rent_model):
-    outcome = surestep("predict model.json new.csv --keep id", new="id,area,town\n?,5,Zug\n")
+    outcome = surestep("predict model.json new.csv --keep id", new="id,area,town\n?,50,Zug\n")
     assert (rows(outcome.out)[0]["id"], outcome.err) == ("?", "")
 
 
@@ -97,11 +100,12 @@ def test_a_dash_is_standard_output(surestep, rent_model):
     assert not Path("-").exists()
 
 
-def test_an_empty_line_in_one_column_gets_a_prediction(surestep):
+def test_an_empty_line_in_one_column_gets_a_row(surestep):
     surestep("fit data.csv --target y --tol 1e-10 -o model.json", data="y,x\n2,1\n4,2\n8,4\n")
     pl.DataFrame({"x": [5, None, 7]}).write_csv("new.csv")
     outcome = surestep("predict model.json new.csv")
-    assert [float(row["prediction"]) for row in rows(outcome.out)] == pytest.approx([10, 4, 14])
+    cells = [row["prediction"] for row in rows(outcome.out)]
+    assert [cell and round(float(cell), 6) for cell in cells] == [10, "", 14]
     assert "Read 1 empty line between values as missing." in outcome.err
 
 
@@ -121,15 +125,15 @@ def test_batches_give_what_one_reading_gives(surestep, long_file, monkeypatch, f
     frame.write_parquet("new.parquet")
     line = f"predict model.json new.{form} --keep id"
     whole = surestep(line, new=long_file + "Total;2099100,5;;\n")
-    for module in (grid, columnar):
-        monkeypatch.setattr(module, "CELLS_PER_BATCH", 400)
+    monkeypatch.setattr(Run, "rows_per_chunk", lambda self, size: 100)
     assert surestep(line) == whole
+    assert whole.code == 0, whole.err
     assert [row["id"] for row in rows(whole.out)] == [str(k) for k in range(1, 701)]
-    assert "'x' has 99 missing values" in whole.err
+    assert re.search("'x'.* 99 |99 .*'x'", whole.err)
 
 
 def test_an_error_in_a_late_batch_leaves_no_partial_output(surestep, long_file, monkeypatch):
-    monkeypatch.setattr(grid, "CELLS_PER_BATCH", 400)
+    monkeypatch.setattr(Run, "rows_per_chunk", lambda self, size: 100)
     outcome = surestep("predict model.json new.csv", new=long_file + "701;1;01/31/2024;a\n" * 2)
     assert (outcome.code, outcome.out) == (1, "")
     assert "line 702, column 'day': '13/01/2024' is not a date" in outcome.err

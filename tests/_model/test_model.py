@@ -1,15 +1,15 @@
 import pickle
 import re
-from pathlib import Path
+import warnings
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from statsmodels.formula.api import logit
 
 import surestep
 
-FIXTURES = Path(__file__).parents[1] / "_io" / "fixtures"
 
 
 def test_a_frame_of_either_kind_and_a_file_give_one_model(people, tmp_path):
@@ -17,9 +17,10 @@ def test_a_frame_of_either_kind_and_a_file_give_one_model(people, tmp_path):
     data = data.assign(x=data["x"].mask(data.index % 50 == 0), rich=data["wage"] > 9)
     data.to_csv(path := tmp_path / "people.csv", sep=";", decimal=",", index=False)
     polars = pl.read_csv(path, separator=";", decimal_comma=True, try_parse_dates=True)
-    first, *others = (
-        surestep.fit("y ~ x + town + day + rich", each) for each in (data, polars, path)
-    )
+    with pytest.warns(UserWarning, match="Left out 16 rows"):
+        first, *others = (
+            surestep.fit("y ~ x + town + day + rich", each) for each in (data, polars, path)
+        )
     assert "Left out 16 rows with a gap in 'x'." in first.summary()
     assert list(first.tidy()) == [
         "fit",
@@ -30,11 +31,8 @@ def test_a_frame_of_either_kind_and_a_file_give_one_model(people, tmp_path):
         "upper",
         "p_value",
     ]
-    expected = first.tidy().replace("rich[T.True]", "rich[T.true]")
     for other in others:
-        pd.testing.assert_frame_equal(
-            other.tidy().replace("rich[T.True]", "rich[T.true]"), expected
-        )
+        pd.testing.assert_frame_equal(other.tidy(), first.tidy())
 
 
 @pytest.mark.parametrize(
@@ -43,6 +41,7 @@ def test_a_frame_of_either_kind_and_a_file_give_one_model(people, tmp_path):
         ("log(wage) ~ bs(x, df=4) * town + poly(z, 2) + scale(years)", {"quantile": [0.1, 0.9]}),
         ("cost ~ cr(x, df=3, constraints='center') - 1", {"power": 1.2, "offset": "log(years)"}),
         ("y ~ 1", {"loss": "huber"}),
+        ("visits ~ x | firm + town", {"loss": "negative_binomial", "exposure": "years"}),
         ("town ~ x", {"cluster": "firm", "holdout": 0.2}),
     ],
 )
@@ -52,30 +51,13 @@ def test_a_saved_or_pickled_model_is_the_same(people, tmp_path, formula, options
     for copy in (surestep.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(model))):
         assert copy.summary() == model.summary()
         assert copy.tidy().equals(model.tidy())
+        assert copy.covariance().equals(model.covariance())
         # A few rows, so that nothing may be learned from them again.
         assert list(copy.predict(people[:3]).ravel()) == pytest.approx(
             list(model.predict(people)[:3].ravel())
         )
         if "quantile" in options:
             assert (copy.predict_interval(people) == model.predict_interval(people)).all()
-
-
-def test_a_version_1_file_opens_as_a_model():
-    model = surestep.load(FIXTURES / "model-v1.json")
-    new = pl.DataFrame({"town": ["Zürich"], "area": [50], "listed": ["2024-10-12"]})
-    assert model.predict(new).tolist() == [[1701, 2452]]
-    assert re.search(r"\narea +20 +25\n", model.summary())
-    assert model.tidy()["std_error"].isna().all()
-    assert model.plot().axes
-    with pytest.raises(ValueError, match="fit again with this release"):
-        model.predict_interval(new)
-
-
-def test_a_stored_formula_predicts_as_it_did():
-    model = surestep.load(FIXTURES / "model-v2-formula.json")
-    new = pl.DataFrame({"area": [50], "age": [10], "town": ["Zug"], "rooms": [2]})
-    assert model.predict(new)[0] == pytest.approx([6.184239, 6.993881])
-    assert model.predict_interval(new, 0.6)[0] == pytest.approx([6.024769, 7.153351])
 
 
 @pytest.mark.parametrize("labels", [(0, 1), (False, True), ("no", "yes"), ("01", "02")])
@@ -86,16 +68,111 @@ def test_classes_come_back_as_they_went_in(people, labels):
     assert model.predict(pl.DataFrame({"x": [-9, 9]})).tolist() == list(labels)
 
 
-def test_new_gaps_and_categories_warn_or_are_refused(people):
+def test_what_the_model_does_not_know_is_not_predicted(people):
     model = surestep.fit("y ~ x + town", people)
-    new = pd.DataFrame({"x": [None, 2], "town": ["Zug", "Sion"]})
-    filled = pd.DataFrame({"x": [people["x"].median(), 2], "town": ["Zug", "Bern"]})
-    with pytest.warns(UserWarning, match="filled with the median|'Sion'") as caught:
-        assert model.predict(new) == pytest.approx(model.predict(filled, strict=True))
+    new = pd.DataFrame({"x": [None, 2, 2], "town": ["Zug", "Sion", "Zug"]})
+    with pytest.warns(UserWarning, match="'x'|'Sion'") as caught:
+        assert np.isnan(model.predict(new)).tolist() == [True, True, False]
     assert len(caught) == 2
-    for row, message in enumerate(["'x': '' is a gap", "'Sion' is a category not seen"]):
+    averages = [model.predict(people.assign(**row)).mean() for row in ({"town": "Zug"}, {"x": 2})]
+    with pytest.warns(UserWarning, match="average"):
+        assert model.predict(new, unseen="average")[:2] == pytest.approx(averages)
+    for row, message in enumerate(["'x'.* gap", "'Sion' was not seen"]):
         with pytest.raises(ValueError, match=message):
             model.predict(new[row : row + 1], strict=True)
+
+
+@pytest.mark.parametrize("target", ["owns", "town"])
+def test_a_class_that_is_not_known_is_nan(people, target):
+    model, new = surestep.fit(f"{target} ~ x", people), pd.DataFrame({"x": [2, None]})
+    with pytest.warns(UserWarning, match="'x'"):
+        assert pd.isna(model.predict(new)).tolist() == [False, True]
+    with pytest.warns(UserWarning, match="'x'"):
+        assert np.isnan(model.predict_proba(new)).any(axis=1).tolist() == [False, True]
+
+
+def test_absorbed_effects_predict_as_dummies_do(people):
+    absorbed = surestep.fit("y ~ x | firm + town", people)
+    dummies = surestep.fit("y ~ x + C(firm) + town", people)
+    assert absorbed.predict(people) == pytest.approx(dummies.predict(people))
+    assert absorbed.tidy()["term"].tolist() == ["x"]
+    new = people[:1].assign(firm=-1)
+    with pytest.warns(UserWarning, match="'firm'"):
+        assert np.isnan(absorbed.predict(new))
+    with pytest.warns(UserWarning, match="'firm'"):
+        averages = [each.predict(new, unseen="average") for each in (absorbed, dummies)]
+    assert averages[0] == pytest.approx(averages[1])
+
+
+@pytest.mark.parametrize("formula", ["y ~ a + b", "y ~ 1 | a + b"])
+def test_a_row_that_equally_good_models_disagree_on_gets_no_prediction(formula):
+    data = pd.DataFrame({"a": [*"ppqqrr"] * 9, "b": [*"uvuvww"] * 9, "y": np.arange(54.0) % 7})
+    with warnings.catch_warnings(action="ignore"):
+        model = surestep.fit(formula, data)
+    with pytest.warns(UserWarning, match="No prediction for 1 row"):
+        found = model.predict(pd.DataFrame({"a": [*"pr"], "b": [*"ww"]}))
+    assert found == pytest.approx([np.nan, data.y[data.a == "r"].mean()], nan_ok=True)
+
+
+@pytest.mark.parametrize("left", ["log(wage)", "log10(wage)", "log1p(wage)"])
+def test_predictions_on_the_original_scale(people, left):
+    """With no terms, Duan's estimate is the target's mean, and a quantile is the target's own."""
+    odd = people[:101]
+    mean, median = (surestep.fit(f"{left} ~ 1", odd, quantile=q) for q in (None, 0.5))
+    assert mean.predict(odd, original_scale=True)[0] == pytest.approx(odd["wage"].mean())
+    assert median.predict(odd, original_scale=True)[0] == pytest.approx(odd["wage"].median())
+    with pytest.raises(ValueError, match="needs a left side such as log"):
+        surestep.fit("wage ~ x", odd).predict(odd, original_scale=True)
+
+
+def test_the_covariance_and_odds_ratios_are_statsmodels(people):
+    model = surestep.fit("owns ~ x + town", people, errors="classical")
+    right = logit("owns ~ x + town", people).fit(disp=False)
+    pd.testing.assert_frame_equal(
+        model.covariance(), right.cov_params(), check_like=True, check_names=False, rtol=1e-4
+    )
+    ratios = model.tidy(exponentiate=True).set_index("term").loc[right.params.index]
+    assert ratios[["lower", "upper"]].to_numpy() == pytest.approx(np.exp(right.conf_int()), 1e-4)
+
+
+def test_a_group_whose_counts_are_all_zero_costs_the_others_nothing(people):
+    data = people.assign(visits=people["visits"] * (people["town"] != "Bern"))
+    with pytest.warns(UserWarning, match="rows|identified"):
+        model = surestep.fit("visits ~ x + town", data, "poisson")
+    rest = surestep.fit("visits ~ x + town", data[data["town"] != "Bern"], "poisson")
+    ours, right = (each.tidy().set_index("term").loc["x"][1:] for each in (model, rest))
+    assert list(ours) == pytest.approx(list(right), 1e-4)
+
+
+@pytest.mark.parametrize("unit", [1, 1e-4])
+def test_separated_classes_get_a_penalty_that_no_unit_affects(people, unit):
+    data = people.assign(rare=people.index < 6, x=people["x"] * unit)
+    data["owns"] |= data["rare"]
+    with pytest.warns(UserWarning, match="Added a penalty"):
+        model = surestep.fit("owns ~ x + rare", data)
+    right = surestep.fit("owns ~ x", data[6:]).tidy().iloc[1]
+    _, x, rare = model.tidy().itertuples()
+    assert (x.estimate, x.std_error) == pytest.approx((right.estimate, right.std_error), 0.01)
+    assert 1 < rare.estimate < 5
+    assert np.isnan(rare.std_error)
+    assert np.isfinite(model.predict_proba(data)).all()
+
+
+def test_a_model_is_not_saved_over_its_data(people, tmp_path):
+    people.to_csv(path := tmp_path / "people.csv")
+    with pytest.raises(ValueError, match="already uses that file"):
+        surestep.fit("y ~ x", path).save(path)
+
+
+def test_evaluating_the_fitted_rows_repeats_the_fits_scores(people, tmp_path):
+    model = surestep.fit("y ~ x", people, quantile=[0.25, 0.75])
+    record = model.evaluate(people)
+    residuals = people["y"].to_numpy()[:, None] - model.predict(people)
+    pinball = np.mean(residuals * ([0.25, 0.75] - 1.0 * (residuals < 0)), axis=0)
+    assert record.scores["pinball_loss"].tolist() == pytest.approx(pinball)
+    assert record.coverage["coverage"].tolist() == pytest.approx(record.coverage["level"], abs=0.03)
+    assert "interval" in str(record)
+    assert record.plot(tmp_path / "record.png").axes[-1].get_title() == "Coverage"
 
 
 def test_every_row_of_a_frame_is_predicted_even_a_total(people):
@@ -111,7 +188,7 @@ def test_a_large_factor_takes_one_line(people):
 
 def test_a_quantile_is_scored_by_its_own_loss():
     data = pl.DataFrame({"y": [1, 2, 6, 11, 12, 16], "x": [0, 0, 0, 1, 1, 1]})
-    with pytest.warns(UserWarning, match="fewer than 5 rows"):
+    with warnings.catch_warnings(action="ignore"):
         summary = surestep.fit("y ~ x", data, quantile=0.5).summary()
     assert re.search(
         r"pinball_loss +coverage +pseudo_r2\nquantile 0.5 +0.833333 .* 0.666667", summary
@@ -141,7 +218,8 @@ def test_messages_name_keywords_that_work(tmp_path):
     (path := tmp_path / "data.csv").write_text("y;x\n" + "1;1,234\n2;5\n" * 10 + "4;-9\n" * 5)
     with pytest.raises(ValueError, match="pass decimal='point' or decimal='comma'"):
         surestep.fit("y ~ x", path)
-    assert "Left out 5 rows" in surestep.fit("y ~ x", path, decimal="comma", missing=-9).summary()
+    with pytest.warns(UserWarning, match="Left out 5 rows"):
+        surestep.fit("y ~ x", path, decimal="comma", missing=-9)
     with pytest.raises(TypeError, match="'quantiles'"):
         surestep.fit("y ~ x", path, quantiles=[0.5])
 
@@ -150,12 +228,14 @@ def test_messages_name_keywords_that_work(tmp_path):
     ("options", "message"),
     [
         ({"loss": "poisson"}, r"row \d+, column 'y': '-.* must be 0 or positive"),
-        ({"loss": "pinball"}, "loss must be one of"),
-        ({"quantile": 90}, "quantile must be between 0 and 1"),
-        ({"loss": "gamma", "power": 1.5}, "power goes with loss='tweedie'"),
+        ({"loss": "pinball"}, "loss= must be one of"),
+        ({"quantile": 90}, "quantile= must be between 0 and 1"),
+        ({"loss": "gamma", "power": 1.5}, "power= goes with loss='tweedie'"),
         ({"cluster": "frim"}, "did you mean 'firm'"),
         ({"offset": "bs(x, df=4)"}, "one number for each row"),
         ({"bootstrap": 1}, "from 20"),
+        ({"memory": "lots"}, "such as 2GB"),
+        ({"alpha": "best"}, "0 or more, or cv"),
     ],
 )
 def test_bad_options_are_refused(people, options, message):

@@ -80,13 +80,17 @@ def fit_source(
     )
     held_out = dataset.held_out and dataset.held_out.map(partial(_predictable_rows, model))
     scored = dataset.training if settings.balanced else found.rows
+    # The classes of a multinomial model share one objective.
+    objectives, gaps = (
+        np.broadcast_to(each, len(fits)).tolist() for each in (solution.objectives, solution.gaps)
+    )
     report = Report(
         rows=found.n_rows,
         alpha=float(task.alpha),
         l1_ratio=task.l1_ratio,
         status=solution.status,
-        objectives=solution.objectives.tolist(),
-        gaps=[gap if math.isfinite(gap) else None for gap in solution.gaps.tolist()],
+        objectives=objectives,
+        gaps=[gap if math.isfinite(gap) else None for gap in gaps],
         scores=score(scored, solution),
         holdout=held_out and Holdout(held_out.summarize(_size), score(held_out, solution)),
         warnings=[

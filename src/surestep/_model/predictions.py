@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from surestep._core import Array, Floats, InputError, Mask, Option, counted
+from surestep._core import Array, Floats, InputError, Mask, Option, counted, quoted
 from surestep._formulas import Unseen
 from surestep._model.stored import TableModel
 from surestep._passes import Chunks, Rows, Run, add
@@ -31,7 +31,19 @@ def new_rows(model: TableModel, data: Any, reading: Reading) -> Iterator[Source]
         Run(threads=1) as run,
         open_source(data, reading, run, sought=model.design.sought, habits=model.habits) as source,
     ):
+        _require_exact_names(model, source)
         yield source
+
+
+def _require_exact_names(model: TableModel, source: Source) -> None:
+    """Where the model tells `x` from `X`, neither may stand in for the other."""
+    names = {each.name for each in model.design.inputs} | {model.design.target_name}
+    for name in model.design.sought:
+        if (found := source.find(name)) != name and found in names:
+            raise InputError(
+                f"{source.name} has {quoted(found)} but no column {quoted(name)}, "
+                "and this model tells such names apart"
+            )
 
 
 class Predictor:

@@ -111,13 +111,14 @@ def fit(
         if len(set(ranks.gather(repr((request, settings, dialect))))) > 1:
             raise InputError("the ranks have different options; give all hosts the same ones")
         is_first, is_saved = ranks.index == 0, ranks.gather(outputs.output is not None)[0]
+        places = [outputs.output, outputs.plot] if is_first else []
+        check_outputs(places, files)
         with (
             progress_line() as progress,
             Run(bytes_in(settings.memory), ranks, progress.of_pass) as run,
             open_source(files, dialect, run, sought=request.sought) as source,
         ):
-            if is_first:
-                check_outputs([outputs.output, outputs.plot], source.paths)
+            check_outputs(places, source.paths)  # Now with what patterns and folders hold.
             fitted = fit_source(source, request, settings, tell, progress.of_step)
             model = fitted.calibrated() if is_saved and fitted.calibrated else fitted.model
         for line in warning_lines(model):
