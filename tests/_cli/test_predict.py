@@ -123,7 +123,7 @@ def long_file(surestep):
 def test_batches_give_what_one_reading_gives(surestep, long_file, monkeypatch, form):
     frame = pl.read_csv(long_file.encode(), separator=";", skip_rows=1, infer_schema=False)
     frame.write_parquet("new.parquet")
-    line = f"predict model.json new.{form} --keep id"
+    line = f"predict model.json new.{form} --keep id --doubtful-rows skip"
     whole = surestep(line, new=long_file + "Total;2099100,5;;\n")
     monkeypatch.setattr(Run, "rows_per_chunk", lambda self, size: 100)
     assert surestep(line) == whole

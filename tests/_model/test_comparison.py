@@ -10,6 +10,7 @@ LINE = pd.DataFrame({"x": range(30, 90)}).eval("y = 100 + 20 * x + 10 * (x % 3 -
 
 
 def test_a_table_by_hand():
+    """The errors are statsmodels'."""
     model = surestep.fit("y ~ x", LINE, errors="HC1")
     latex = surestep.compare({"OLS": model}, labels={"x": "Area"}, digits=2).to_latex()
     assert latex.splitlines()[:10] == [
@@ -19,7 +20,7 @@ def test_a_table_by_hand():
         r" & y \\",
         r"\midrule",
         r"Area & $20.022^{***}$ \\",
-        r" & $(0.061)$ \\",
+        r" & $(0.062)$ \\",
         r"Intercept & $98.68^{***}$ \\",
         r" & $(3.82)$ \\",
         r"\midrule",

@@ -120,7 +120,7 @@ DAMAGED = {
     "'coefficients' should be": changed(coefficients=[[1.0] * 5, [1.0]]),
     "at intercepts.0: .* finite number": changed(intercepts=[float("nan"), 1.0]),
     "'classes' does not go with the loss hinge": changed(loss="hinge", quantiles=None),
-    "'fill' is missing": changed(features=[{"name": "a", "kind": "date", "missing_term": False}]),
+    "lacks a part.*'fill'": changed(features=[{"name": "a", "kind": "date", "missing_term": False}]),
     "do not fit together": changed(features=[{"kind": "libsvm", "indices": [2, 1]}]),
     "at intercepts.1: .* valid number": changed(intercepts=[1.0, "2"]),
     "decimal_comma: .* boolean": changed(decimal_comma="no"),

@@ -65,7 +65,7 @@ def test_classes_come_back_as_they_went_in(people, labels):
     data = people.assign(owns=np.array(labels)[people["owns"]])
     model = surestep.fit("owns ~ x", data, "log_loss")
     assert [(each, type(each)) for each in model.classes.tolist()] == [(x, type(x)) for x in labels]
-    assert model.predict(pl.DataFrame({"x": [-9, 9]})).tolist() == list(labels)
+    assert model.predict(pl.DataFrame({"x": [-9, 2, 9]})).tolist()[::2] == list(labels)
 
 
 def test_what_the_model_does_not_know_is_not_predicted(people):
@@ -77,7 +77,7 @@ def test_what_the_model_does_not_know_is_not_predicted(people):
     averages = [model.predict(people.assign(**row)).mean() for row in ({"town": "Zug"}, {"x": 2})]
     with pytest.warns(UserWarning, match="average"):
         assert model.predict(new, unseen="average")[:2] == pytest.approx(averages)
-    for row, message in enumerate(["'x'.* gap", "'Sion' was not seen"]):
+    for row, message in enumerate(["'x': it is missing", "'Sion' was not seen"]):
         with pytest.raises(ValueError, match=message):
             model.predict(new[row : row + 1], strict=True)
 
@@ -227,7 +227,7 @@ def test_messages_name_keywords_that_work(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"loss": "poisson"}, r"row \d+, column 'y': '-.* must be 0 or positive"),
+        ({"loss": "poisson"}, r"row \d+, column 'y': it gives .* must be 0 or positive"),
         ({"loss": "pinball"}, "loss= must be one of"),
         ({"quantile": 90}, "quantile= must be between 0 and 1"),
         ({"loss": "gamma", "power": 1.5}, "power= goes with loss='tweedie'"),

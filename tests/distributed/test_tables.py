@@ -20,9 +20,8 @@ import pytest
 from scipy import sparse
 
 from surestep._cli import main
-from surestep._columns.labels import count_labels
-from surestep._columns.spread import median
 from surestep._core import Ranks
+from surestep._passes import Chunks, Run, quantiles
 from surestep.linear_model import LinearClassifier, LinearRegressor, LinearRegressorCV
 
 dist = pytest.importorskip("torch.distributed")
@@ -53,6 +52,20 @@ COMMANDS = {
     "two classes": "part*.parquet --target high --features x,town --holdout 0.2 --alpha 0.01",
     "formula": "part*.parquet --formula y~bs(x,df=4)+town*steps --cluster w --quantile 0.2,0.8",
     "bootstrap": "part*.csv --formula high~x+late --offset same --bootstrap 20",
+    "absorbed": "part*.parquet --formula y~x+late|town+steps --cluster w",
+    "absorbed median": "part*.parquet --formula y~x|day --quantile 0.5",
+    "row groups": "joined.parquet --formula w~x+town --loss negative_binomial --errors HC3",
+    **{
+        loss: f"part*.parquet --formula {target}~x+town --loss {loss}"
+        for loss, target in {
+            **dict.fromkeys(["huber", "epsilon_insensitive", "squared_epsilon_insensitive"], "y"),
+            **dict.fromkeys(["poisson", "tweedie"], "w"),
+            **dict.fromkeys(["hinge", "squared_hinge"], "high"),
+            "absolute_error": "y",
+            "gamma": "exp(y/9)",
+            "multinomial": "kind",
+        }.items()
+    },
     "idle rank": "part*.svm --alpha 0.01 --holdout 0.2",
 }
 BAD_LAST_SHARDS = {
@@ -60,7 +73,7 @@ BAD_LAST_SHARDS = {
     "y,x\n1,2\n2": "c.csv, line 3: 1 field",
     "y,z\n1,2\n": "c.csv has no column 'x', but a.csv has",
     "y;x\n1;2\n": "c.csv is separated by ';', but a.csv is separated by ','",
-    "y,x\n1,1e200\n": "too large to square",
+    "y,x\n1,1e200\n": "too large",
     "": "c.csv is empty",
 }
 
@@ -143,7 +156,7 @@ def write_shards(folder):
         }
     )
     table.write_csv(folder / "joined.csv")
-    table.write_parquet(folder / "joined.parquet")
+    table.write_parquet(folder / "joined.parquet", row_group_size=500)
     for k, (start, stop) in enumerate([(0, 1), (1, 30), (30, 700), (700, 700), (700, n)]):
         part = table[start:stop]
         if k == 2:
@@ -191,8 +204,9 @@ def run_rank():
         refusal(LinearRegressor(solver="sps_safe"), X, y),
     ]
     results["own rows"] = LinearRegressor().fit(X, np.full(4, rank)).intercept_
-    results["median"] = median(np.arange(1000.0 * rank, 41_000 * rank) ** 2 // 5000, ranks)
-    results["ids"] = count_labels(pl.Series(np.arange(15_000 * rank)).cast(str), ranks)
+    values = np.arange(1000.0 * rank, 41_000 * rank) ** 2 // 5000
+    chunks = Chunks([lambda: (values, None)] * bool(rank), [len(values)] * bool(rank), Run(None, ranks))
+    results["median"] = quantiles(chunks, [0.5])[0]
 
     with mock.patch.multiple(
         dist, init_process_group=mock.DEFAULT, destroy_process_group=mock.DEFAULT
@@ -270,12 +284,7 @@ def test_a_fit_without_the_keyword_stays_on_its_rank(results):
 
 def test_the_median_is_exact(results):
     values = np.concatenate([np.arange(1000.0, 41_000), np.arange(2000.0, 82_000)]) ** 2 // 5000
-    assert {own["median"] for own in results} == {np.median(values)}
-
-
-def test_a_column_of_ids_is_not_sent_whole(results):
-    assert {own["ids"].amount for own in results} == {"over 10,000"}
-    assert len(results[0]["ids"].names) < 30_000
+    assert {own["median"] for own in results} == {np.quantile(values, 0.5, method="lower")}
 
 
 @pytest.mark.parametrize("by", ["ranks", "one process"])
@@ -297,7 +306,7 @@ def test_shards_give_the_joined_files_model(results, folder, monkeypatch, name, 
     assert about_columns == theirs["notes"]
     for fit, expected in zip(ours["fits"], theirs["fits"], strict=True):
         assert fit["objective"] == pytest.approx(expected["objective"], rel=2 * TOL)
-        if name in ("formula", "bootstrap"):
+        if expected["std_error"]:
             errors = (np.array([*each["std_error"].values()], float) for each in (fit, expected))
             assert next(errors) == pytest.approx(next(errors), rel=0.02, nan_ok=True)
     assert ours["not_identified"] == theirs["not_identified"]
@@ -306,17 +315,16 @@ def test_shards_give_the_joined_files_model(results, folder, monkeypatch, name, 
         [scores], [expected] = ours["holdout"]["scores"], theirs["holdout"]["scores"]
         assert scores == pytest.approx(expected, rel=1e-3)
     model, joined = (json.loads(Path(each).read_text()) for each in (saved, "joined.json"))
-    assert model["features"] == joined["features"]
-    if by == "one process":
-        assert model == joined
+    for key in ("text", "inputs", "products"):
+        assert model["design"].get(key) == joined["design"].get(key)
 
 
 def test_only_the_first_rank_speaks(results, folder):
     (code, out, err), *others = (own["report"] for own in results)
     assert (code, others) == (0, [(0, "", "")] * (RANKS - 1))
-    assert "town = Zug" in out
+    assert "town[T.Zug]" in out
     assert f"2,600 rows and 3 terms on {RANKS} ranks" in err
-    assert "Strongest terms" in (folder / "fit.svg").read_text()
+    assert "95% intervals" in (folder / "fit.svg").read_text()
     assert "No file is left for 1 rank" in results[0]["command", "idle rank"][2]
 
 

@@ -12,10 +12,10 @@ pytest.importorskip("torch.distributed")
 FAULTY = """
 import os, signal, time
 from surestep._cli import main
-from surestep.linear_model._newton.steps import Newton
+from surestep._model import estimation
 
 if os.environ["RANK"] == "1":
-    Newton.step = lambda self: {fate}
+    estimation.solve = lambda *arguments: {fate}
 main()
 """
 # The command, which then lists the threads that are left.
@@ -59,7 +59,7 @@ def test_a_job_prints_one_result(fit):
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_no_gloo_thread_is_left_to_abort_the_shutdown(fit):
     output = fit(code=WATCHED).stdout
-    assert "polars" in output
+    assert "python" in output
     assert "gloo" not in output
 
 

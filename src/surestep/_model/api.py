@@ -12,11 +12,12 @@ import numpy as np
 from surestep._formulas import Request, Roles
 from surestep._model.comparison import side_by_side
 from surestep._model.fitting import NOT_CONVERGED, fit_source
+from surestep._model.keywords import reading_of
 from surestep._model.model import Data, Model
 from surestep._model.page import Page
 from surestep._model.settings import ErrorKind, Settings, Solver, bytes_in
 from surestep._passes import Run
-from surestep._tables import Reading, open_source
+from surestep._tables import open_source
 
 
 def fit(
@@ -152,7 +153,7 @@ def fit(
     request = Request(formula, Roles(**roles, clusters=tuple(filter(None, clusters))))
     with ExitStack() as resources:
         run = resources.enter_context(Run(bytes_in(memory)))
-        with open_source(data, Reading(**reading), run, sought=request.sought) as source:
+        with open_source(data, reading_of(reading), run, sought=request.sought) as source:
             result = fit_source(source, request, settings)
         if result.calibrated:
             resources.pop_all()  # The rows on disk last for as long as the model needs them.

@@ -15,6 +15,7 @@ from surestep._model.coefficients import FIGURES, Coefficients, shown
 from surestep._model.comparison import STATISTICS, statistics_of
 from surestep._model.effects import as_frame, effects_on, hypotheses_on, several
 from surestep._model.evaluation import Evaluation
+from surestep._model.keywords import reading_of
 from surestep._model.page import Page
 from surestep._model.predictions import (
     Predictor,
@@ -29,7 +30,6 @@ from surestep._model.stored import TableModel
 from surestep._model.summary import shortened, summarize, warning_lines
 from surestep._statistics import INTERCEPT, Interval, responses
 from surestep._statistics.hypotheses import WaldTest
-from surestep._tables import Reading
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -160,7 +160,7 @@ class Model:
         A number's is the mean slope of the prediction or the chance, and a category's is the mean
         change from the baseline. `terms` names the columns to vary, if not all.
         """
-        with effects_on(self._stored, data, Reading(**reading)) as effects:
+        with effects_on(self._stored, data, reading_of(reading)) as effects:
             names, estimate = effects.marginal(several(terms))
         for note in effects.notes:
             warnings.warn(note, stacklevel=2)
@@ -181,7 +181,7 @@ class Model:
         The `values` are by default its categories, or 50 points across its fitted range. With
         `against`, each is the difference from the prediction at that value.
         """
-        with effects_on(self._stored, data, Reading(**reading)) as effects:
+        with effects_on(self._stored, data, reading_of(reading)) as effects:
             points, estimate = effects.curve(term, values, against)
         for note in effects.notes:
             warnings.warn(note, stacklevel=2)
@@ -254,7 +254,7 @@ class Model:
         The result prints, has `scores`, `calibration`, `lift` and `coverage`, and can `plot`.
         """
         stored = self._complete()
-        with new_rows(stored, data, Reading(**reading)) as source:
+        with new_rows(stored, data, reading_of(reading)) as source:
             rows, notes = labelled_rows(stored, source)
             evaluation = Evaluation(stored, rows)
         for note in notes:
@@ -316,7 +316,7 @@ class Model:
         return self._stored
 
     def _linear(self, data: Data, unseen: str, strict: bool, reading: dict[str, Any]) -> Floats:
-        with new_rows(self._stored, data, Reading(**reading)) as source:
+        with new_rows(self._stored, data, reading_of(reading)) as source:
             predictor = Predictor(self._stored, source, unseen_rule(unseen, strict))
             parts = [np.empty((0, len(self._stored.fits))), *(linear for _, linear in predictor)]
         for note in [*predictor.table.notes, *predictor.warnings]:
