@@ -241,4 +241,7 @@ def test_the_formula_that_a_target_writes_gives_the_same_model(surestep, rents):
     data = f"{header},user_id\n" + "".join(f"{row},{k}\n" for k, row in enumerate(rows))
     written = surestep("fit data.csv --target rent --json", data=data).json
     assert written["formula"] == "rent ~ fill(area) + fill(town)"
-    assert surestep("fit data.csv --json --formula", written["formula"]).json["fits"] == written["fits"]
+    assert (
+        surestep("fit data.csv --json --formula", written["formula"]).json["fits"]
+        == written["fits"]
+    )

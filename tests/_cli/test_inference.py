@@ -50,7 +50,9 @@ def test_an_offset_and_clusters_are_no_features(surestep):
 def test_complete_cases(surestep, rents):
     data = rents + "9999,,Sion\n9999,50,\n"
     outcome = surestep("fit data.csv --target rent --complete-cases --tol 1e-10 --json", data=data)
-    assert outcome.json["fits"][0]["coefficients"] == pytest.approx({"area": 20, "town[T.Zug]": 300})
+    assert outcome.json["fits"][0]["coefficients"] == pytest.approx(
+        {"area": 20, "town[T.Zug]": 300}
+    )
     assert "Left out 2 rows with a gap in 'area', 'town'." in outcome.err
 
 
@@ -70,7 +72,9 @@ def test_a_term_that_is_not_identified_keeps_its_number_in_json_only(surestep):
     assert "odd" in report["not_identified"]
     assert "x" not in report["not_identified"]
     assert isinstance(report["fits"][0]["coefficients"]["odd"], float)
-    assert re.search(r"\nx +-?\d.*\nodd +not identified\nC\(person\) +99 terms\n", surestep(line).out)
+    assert re.search(
+        r"\nx +-?\d.*\nodd +not identified\nC\(person\) +99 terms\n", surestep(line).out
+    )
 
 
 def test_quantiles_never_cross_and_the_prediction_is_the_one_nearest_the_median(surestep):
@@ -91,6 +95,21 @@ def test_a_saved_model_prints_as_its_fit_did_and_beside_others(surestep, rents):
     assert surestep("summary b.json --json").json == report
     latex = compare([load("a.json"), load("b.json")]).to_latex()
     assert surestep("summary a.json b.json --table latex").out == latex
+
+
+def test_tests_effects_and_curves_are_pythons(surestep, people):
+    people.to_csv("data.csv")
+    surestep("fit data.csv --formula y~bs(x,df=4)+town --quantile 0.25,0.75 -o model.json")
+    model = load("model.json")
+    tests = surestep("summary model.json --test town --test-equal-slopes --json").json
+    right = model.test("town"), model.test_equal_slopes()
+    assert [each["p_value"] for each in tests] == [each.p_value for each in right]
+    effects = surestep("effects model.json data.csv --json --plot curves.svg").json
+    assert effects == model.effects("data.csv").to_dict("list")
+    assert "Chur" in Path("curves.svg").read_text()
+    assert re.search(
+        r"quantile 0.75 +Zug +\d", surestep("effects model.json data.csv --curve town").out
+    )
 
 
 def test_exposure_and_relativities(surestep):

@@ -26,7 +26,8 @@ def opened(request, tmp_path):
         if request.param == "as stored":
             return model
         model.save(tmp_path / "copy.json")
-        assert (copy := surestep.load(tmp_path / "copy.json"))._stored == model._stored
+        copy = surestep.load(tmp_path / "copy.json")
+        assert copy._stored == model._stored
         return copy
 
     return opened
@@ -44,7 +45,9 @@ def file(tmp_path):
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_version_1_predicts_as_it_always_has(opened, file):
     model = opened("model-v1.json")
-    new = file("town,area,listed\nZürich,50,2024-10-12\nBern,?,2024-10-04\n")  # Days 20,008 and 20,000.
+    new = file(
+        "town,area,listed\nZürich,50,2024-10-12\nBern,?,2024-10-04\n"
+    )  # Days 20,008 and 20,000.
     medians = [-2400 + 20 * 50 + 600 + 2501, -2400 + 20 * 60 - 50 + 2500]
     ninetieths = [-4700 + 25 * 50 + 900 + 5002, -4700 + 25 * 60 + 75 + 5000]
     assert model.predict(new).T.tolist() == [medians, ninetieths]
@@ -120,7 +123,9 @@ DAMAGED = {
     "'coefficients' should be": changed(coefficients=[[1.0] * 5, [1.0]]),
     "at intercepts.0: .* finite number": changed(intercepts=[float("nan"), 1.0]),
     "'classes' does not go with the loss hinge": changed(loss="hinge", quantiles=None),
-    "lacks a part.*'fill'": changed(features=[{"name": "a", "kind": "date", "missing_term": False}]),
+    "lacks a part.*'fill'": changed(
+        features=[{"name": "a", "kind": "date", "missing_term": False}]
+    ),
     "do not fit together": changed(features=[{"kind": "libsvm", "indices": [2, 1]}]),
     "at intercepts.1: .* valid number": changed(intercepts=[1.0, "2"]),
     "decimal_comma: .* boolean": changed(decimal_comma="no"),
@@ -142,3 +147,9 @@ def test_a_file_that_unpacks_too_far_is_refused(tmp_path):
     (tmp_path / "model.json").write_bytes(gzip.compress(b"{" + b" " * 40_000_000, 1))
     with pytest.raises(ValueError, match="unpacks to over"):
         surestep.load(tmp_path / "model.json")
+
+
+def test_the_example_in_the_docs(file):
+    page = (Path(__file__).parents[2] / "docs" / "model-file.md").read_text(encoding="utf-8")
+    model = surestep.load(file(re.search(r"```json\n(.*?)```", page, re.DOTALL)[1]))
+    assert model.predict(pd.DataFrame({"area": [50], "town": ["Zug"]})) == [2450]

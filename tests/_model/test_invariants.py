@@ -71,7 +71,9 @@ def test_names_labels_and_the_order_of_rows_change_no_prediction(seed):
     data, rng = drawn(seed, PLAIN_LABELS), np.random.default_rng(seed)
     names = dict(zip(["x", "n", "g"], rng.permutation(["C", "net pay", "1", "if"]), strict=False))
     labels = dict(zip(data["g"].unique(), rng.permutation(AWKWARD_LABELS), strict=False))
-    other = data.assign(g=data["g"].map(labels)).rename(columns=names).sample(frac=1, random_state=seed)
+    other = (
+        data.assign(g=data["g"].map(labels)).rename(columns=names).sample(frac=1, random_state=seed)
+    )
     formula = ["y ~ {x} * {g} + {n}", "y ~ bs({x}, df=4) + I({n} > 3):day | {g}"][seed % 2]
     loss = ["squared_error", "squared_error", "huber"][seed % 3]
     right = surestep.fit(formula.format(x="x", n="n", g="g"), data, loss).predict(data)

@@ -11,7 +11,6 @@ from statsmodels.formula.api import logit
 import surestep
 
 
-
 def test_a_frame_of_either_kind_and_a_file_give_one_model(people, tmp_path):
     data = people.assign(day=pd.Timestamp("2024-01-01") + pd.to_timedelta(people["firm"], "D"))
     data = data.assign(x=data["x"].mask(data.index % 50 == 0), rich=data["wage"] > 9)
@@ -212,6 +211,15 @@ def test_the_plot_shows_each_quantile_with_its_band(people):
     [axes], x = model.plot(terms=["x"]).axes, model.tidy().query("term == 'x'").sort_values("fit")
     assert axes.lines[0].get_xydata() == pytest.approx(np.c_[[0.1, 0.5, 0.9], x["estimate"]])
     assert set(axes.collections[0].get_paths()[0].vertices[:, 1]) == {*x["lower"], *x["upper"]}
+
+
+def test_a_spline_is_drawn_as_a_curve_and_a_factor_as_points(people):
+    model = surestep.fit("y ~ bs(x, df=4) + town", people)
+    spline, factor = model.plot_curves(people).axes
+    curve = model.curve("x", people)
+    assert spline.lines[0].get_xydata() == pytest.approx(curve[["value", "estimate"]].to_numpy())
+    assert [each.get_text() for each in factor.get_xticklabels()] == ["Bern", "Chur", "Zug"]
+    assert [each.get_text()[:4] for each in model.plot().axes[0].get_yticklabels()] == ["town"] * 2
 
 
 def test_messages_name_keywords_that_work(tmp_path):

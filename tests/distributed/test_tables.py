@@ -205,7 +205,9 @@ def run_rank():
     ]
     results["own rows"] = LinearRegressor().fit(X, np.full(4, rank)).intercept_
     values = np.arange(1000.0 * rank, 41_000 * rank) ** 2 // 5000
-    chunks = Chunks([lambda: (values, None)] * bool(rank), [len(values)] * bool(rank), Run(None, ranks))
+    chunks = Chunks(
+        [lambda: (values, None)] * bool(rank), [len(values)] * bool(rank), Run(None, ranks)
+    )
     results["median"] = quantiles(chunks, [0.5])[0]
 
     with mock.patch.multiple(

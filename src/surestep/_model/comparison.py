@@ -1,6 +1,7 @@
 """Several models in one table, as a paper prints them."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -69,7 +70,8 @@ def side_by_side(
     def row(name: str, cells: Sequence[str]) -> list[str]:
         return [(labels or {}).get(name, name), *cells]
 
-    grid = [row("", [each.title for each in columns])]
+    titles = [each.title for each in columns]
+    grid = [row("", [b if a != b else "" for a, b in pairwise([None, *titles])])]
     grid += [row("", [(labels or {}).get(each.subject, each.subject) for each in columns]), []]
     for term in terms or known:
         estimates, errors = zip(*(each.cells.get(term, ("", "")) for each in columns), strict=True)

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -13,7 +13,14 @@ from surestep._core import Array, Floats, InputError
 from surestep._core.files import check_outputs
 from surestep._model.coefficients import FIGURES, Coefficients, shown
 from surestep._model.comparison import STATISTICS, statistics_of
-from surestep._model.effects import as_frame, effects_on, hypotheses_on, several
+from surestep._model.effects import (
+    curve_columns,
+    draw_curves_of,
+    effect_columns,
+    effects_on,
+    hypotheses_on,
+    several,
+)
 from surestep._model.evaluation import Evaluation
 from surestep._model.keywords import reading_of
 from surestep._model.page import Page
@@ -38,6 +45,7 @@ if TYPE_CHECKING:
 Data: TypeAlias = Any
 """A pandas or Polars frame, a LazyFrame, or one or more paths."""
 Place: TypeAlias = str | os.PathLike[str]
+Result = TypeVar("Result")
 
 
 class Model:
@@ -142,7 +150,7 @@ class Model:
         return hypotheses_on(self._stored, fit).test(several(hypothesis))
 
     def test_equal_slopes(self, terms: str | Sequence[str] | None = None) -> WaldTest:
-        """Test that these terms, or all but the intercept, are the same at every fitted quantile."""
+        """Test that these terms, or all but the intercept, are the same at every quantile."""
         if len(self._stored.quantiles or ()) < 2:
             raise InputError("equal slopes need a fit of two or more quantiles")
         return hypotheses_on(self._stored).equal_slopes(several(terms))
@@ -160,11 +168,9 @@ class Model:
         A number's is the mean slope of the prediction or the chance, and a category's is the mean
         change from the baseline. `terms` names the columns to vary, if not all.
         """
-        with effects_on(self._stored, data, reading_of(reading)) as effects:
-            names, estimate = effects.marginal(several(terms))
-        for note in effects.notes:
-            warnings.warn(note, stacklevel=2)
-        return as_frame(self._stored, "term", names, estimate, level)
+        import pandas as pd
+
+        return pd.DataFrame(self._varied(data, reading, effect_columns, terms, level))
 
     def curve(
         self,
@@ -181,12 +187,11 @@ class Model:
         The `values` are by default its categories, or 50 points across its fitted range. With
         `against`, each is the difference from the prediction at that value.
         """
-        with effects_on(self._stored, data, reading_of(reading)) as effects:
-            points, estimate = effects.curve(term, values, against)
-        for note in effects.notes:
-            warnings.warn(note, stacklevel=2)
-        frame = as_frame(self._stored, "value", points, estimate, level)
-        return frame.drop(columns="p_value") if against is None else frame
+        import pandas as pd
+
+        return pd.DataFrame(
+            self._varied(data, reading, curve_columns, term, values, against, level)
+        )
 
     def predict(
         self,
@@ -264,13 +269,26 @@ class Model:
     def plot(self, path: Place | None = None, *, terms: Sequence[str] | None = None) -> "Figure":
         """Draw the coefficients with 95% intervals, against the quantile if there are several.
 
-        `path` names a PNG, SVG or PDF file to write. By default the strongest `terms` are drawn.
+        `path` names a PNG, SVG or PDF file to write. By default the strongest `terms` are drawn,
+        but not a spline's, which mean nothing apart: `plot_curves` draws those.
         """
         from surestep._core.pictures import saved
         from surestep._model.plots import draw_coefficients
 
-        chosen = [terms] if isinstance(terms, str) else terms
-        return saved(draw_coefficients(self._stored, chosen), path)
+        return saved(draw_coefficients(self._stored, several(terms)), path)
+
+    def plot_curves(
+        self,
+        data: Data,
+        path: Place | None = None,
+        *,
+        terms: str | Sequence[str] | None = None,
+        **reading: Any,
+    ) -> "Figure":
+        """Draw the `curve` of each of these columns, or of the first twelve, with its 95% band."""
+        from surestep._core.pictures import saved
+
+        return saved(self._varied(data, reading, draw_curves_of, terms), path)
 
     def save(self, path: Place) -> None:
         """Write a model file, which `surestep.load` and `surestep predict` open."""
@@ -314,6 +332,15 @@ class Model:
         if calibrated := self._calibrated:
             self._stored, self._calibrated = calibrated(), None
         return self._stored
+
+    def _varied(
+        self, data: Data, reading: dict[str, Any], report: Callable[..., Result], *options: Any
+    ) -> Result:
+        with effects_on(self._stored, data, reading_of(reading)) as effects:
+            result = report(self._stored, effects, *options)
+        for note in dict.fromkeys(effects.notes):
+            warnings.warn(note, stacklevel=3)
+        return result
 
     def _linear(self, data: Data, unseen: str, strict: bool, reading: dict[str, Any]) -> Floats:
         with new_rows(self._stored, data, reading_of(reading)) as source:

@@ -19,6 +19,7 @@ from surestep._model.stored import TableModel
 MOST_PANELS = 12
 MOST_ROWS = 25
 LONGEST_LABEL = 36
+_BASES = "bs(", "cr(", "cc(", "poly("
 
 Columns = dict[str, Array]
 
@@ -32,6 +33,8 @@ def short(text: str) -> str:
 def draw_coefficients(model: TableModel, terms: Sequence[str] | None = None) -> Figure:
     """Each coefficient against the quantile if there are several, and otherwise all in a column."""
     table, quantiles = Coefficients.of(model), model.quantiles or []
+    if not table.terms:
+        raise InputError("the model has no term to draw")
     if len(quantiles) > 1:
         figure = _by_quantile(table, _chosen(table, terms, MOST_PANELS), quantiles)
     else:
@@ -47,21 +50,21 @@ def _chosen(table: Coefficients, terms: Sequence[str] | None, most: int) -> list
             raise InputError(f"the model has no term {quoted(term)}, only {listed(table.terms)}")
         return [table.terms.index(term) for term in terms]
     varies = ~np.isnan(table.estimate[0]) & (table.deviations > 0)
-    among = next((each for each in (varies & ~table.folded(most)[1], varies) if each.any()), True)
+    widths = [span.width for span in table.spans]
+    in_basis = np.repeat([span.name.startswith(_BASES) for span in table.spans], widths)
+    plain = varies & ~in_basis
+    among = next((e for e in (plain & ~table.folded(most)[1], plain, varies) if e.any()), True)
     return sorted(strongest(table.strengths, most, among))
 
 
 def _by_quantile(table: Coefficients, chosen: list[int], quantiles: list[float]) -> Figure:
-    columns = math.ceil(len(chosen) ** 0.5)
-    rows, order = math.ceil(len(chosen) / columns), np.argsort(quantiles)
-    figure = Picture(figsize=(1 + 3.2 * columns, 0.8 + 2.6 * rows), dpi=130, layout="constrained")
-    for place, j in enumerate(chosen, start=1):
-        axes, x = figure.add_subplot(rows, columns, place), np.array(quantiles)[order]
+    (figure, panels), order = _panels(len(chosen)), np.argsort(quantiles)
+    x = np.array(quantiles)[order]
+    for axes, j in zip(panels, chosen, strict=True):
         axes.fill_between(x, table.lower[order, j], table.upper[order, j], alpha=0.25, linewidth=0)
         axes.plot(x, table.estimate[order, j], "o-", markersize=3)
         axes.set(title=short(table.terms[j]), ylim=axes.get_ylim())
         axes.axhline(0, color="gray", linewidth=0.8)
-        axes.spines[["top", "right"]].set_visible(False)
     figure.supxlabel("quantile")
     figure.supylabel("coefficient")
     return figure
@@ -71,7 +74,7 @@ def _in_a_column(table: Coefficients, chosen: list[int]) -> Figure:
     figure = Picture(figsize=(7.5, 1.8 + 0.35 * len(chosen)), dpi=130, layout="constrained")
     axes, scales = figure.add_subplot(), np.where(table.deviations > 0, table.deviations, 1)[chosen]
     for k in range(len(table.fits)):
-        places = np.arange(len(chosen)) + 0.6 * ((k + 0.5) / len(table.fits) - 0.5)
+        places = np.arange(len(chosen)) + _dodge(k, len(table.fits))
         estimate, upper = (each[k, chosen] * scales for each in (table.estimate, table.upper))
         axes.errorbar(estimate, places, xerr=upper - estimate, fmt="o", markersize=4)
     axes.axvline(0, color="gray", linewidth=0.8)
@@ -81,6 +84,36 @@ def _in_a_column(table: Coefficients, chosen: list[int]) -> Figure:
     per = " \N{MULTIPLICATION SIGN} standard deviation" if (scales != 1).any() else ""
     axes.set_xlabel(f"coefficient{per}")
     _finish(axes, axes.containers, table.fits)
+    return figure
+
+
+@matplotlib.rc_context({"text.parse_math": False})
+def draw_curves(model: TableModel, curves: dict[str, Columns]) -> Figure:
+    """A line with its band for a number, and points with their intervals for categories."""
+    figure, panels = _panels(len(curves))
+    for axes, (name, curve) in zip(panels, curves.items(), strict=True):
+        for k, fit in enumerate(model.fits):
+            names = "value", "estimate", "lower", "upper"
+            x, estimate, lower, upper = (curve[each][curve["fit"] == fit] for each in names)
+            if x.dtype == object:
+                places = np.arange(len(x)) + _dodge(k, len(model.fits))
+                axes.plot(places, estimate, "o", color=f"C{k}", markersize=4)
+                axes.vlines(places, lower, upper, color=f"C{k}")
+                labels = [short(each) for each in x]
+                is_crowded = sum(map(len, labels)) > LONGEST_LABEL
+                axes.set_xticks(range(len(x)), labels, rotation=90 * is_crowded, parse_math=False)
+                axes.set_xlim(-0.5, len(x) - 0.5)
+            else:
+                axes.plot(x, estimate, color=f"C{k}")
+                axes.fill_between(x, lower, upper, color=f"C{k}", alpha=0.25, linewidth=0)
+                axes.tick_params("x", rotation=30 * (x.dtype.kind == "M"))
+        axes.set_xlabel(short(name))
+    if 1 < len(model.fits) <= MOST_PANELS:
+        fits = [short(fit) for fit in model.fits]
+        figure.legend(panels[0].lines, fits, loc="outside upper center", ncols=4, frameon=False)
+    target = short(model.design.target_name)
+    has_chances = model.loss in ("log_loss", "multinomial") and model.design.classes
+    figure.supylabel(f"chance of {target}" if has_chances else target, fontsize="medium")
     return figure
 
 
@@ -107,6 +140,21 @@ def draw_evaluation(target: str, calibration: Columns, lift: Columns, coverage: 
             )
     figure.suptitle(short(target))
     return figure
+
+
+def _panels(count: int) -> tuple[Figure, list[Axes]]:
+    columns = count if count <= 3 else math.ceil(count**0.5)
+    rows = math.ceil(count / columns)
+    figure = Picture(figsize=(1 + 3.2 * columns, 0.8 + 2.6 * rows), dpi=130, layout="constrained")
+    panels = [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
+    for axes in panels:
+        axes.spines[["top", "right"]].set_visible(False)
+    return figure, panels
+
+
+def _dodge(k: int, count: int) -> float:
+    """Set the kth of several fits a little apart from the others."""
+    return 0.6 * ((k + 0.5) / count - 0.5)
 
 
 def _finish(axes: Axes, marks: Sequence[Any], names: Sequence[str]) -> None:

@@ -56,6 +56,14 @@ class Effects:
         self._variables = {each.name: each for each in _variables(design, table)}
         self.notes: list[str] = []
 
+    @property
+    def names(self) -> list[str]:
+        """Of what can be varied, but for factors of very many categories."""
+        sizes = {
+            k: len(v.categories.levels) if v.categories else 0 for k, v in self._variables.items()
+        }
+        return [name for name, size in sizes.items() if size <= _MOST_AUTOMATIC_LEVELS]
+
     def marginal(self, names: Sequence[str] = ()) -> tuple[list[str], Estimate]:
         """Return the mean slope in each number, and each category's contrast with its baseline."""
         terms, summaries = list[str](), list[Callable[[_Sample], Any]]()

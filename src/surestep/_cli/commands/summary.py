@@ -1,5 +1,6 @@
 """`surestep summary`."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -8,6 +9,7 @@ from typer import Argument, Option
 from surestep._cli.options import AsJson, Exponentiate, Plot
 from surestep._core import InputError
 from surestep._core.files import check_outputs, check_plot_name
+from surestep._core.printable import printable
 
 
 def summary(
@@ -18,6 +20,13 @@ def summary(
         Literal["text", "markdown", "latex", "html"] | None,
         Option(help="Print the table for a paper in this form. Several models get it as text."),
     ] = None,
+    test: Annotated[
+        list[str] | None,
+        Option(metavar="TEXT", help="Print only a test of a factor, or of 'a = b'. Repeatable."),
+    ] = None,
+    test_equal_slopes: Annotated[
+        bool, Option("--test-equal-slopes", help="Print only a test that the quantiles' agree.")
+    ] = False,
     as_json: AsJson = False,
     exponentiate: Exponentiate = False,
     plot: Plot = None,
@@ -26,12 +35,13 @@ def summary(
     check_plot_name(plot)
     check_outputs([plot], model_files)
     is_table = table is not None or len(model_files) > 1
-    if is_table and (as_json or plot):
+    if is_table and (as_json or plot or test or test_equal_slopes):
         raise InputError("--json, --plot and the tests are for one model, without --table")
 
-    from surestep._cli.output.report import draw, show
+    from surestep._cli.output.report import draw, print_json, show
     from surestep._model.comparison import side_by_side
     from surestep._model.file import load_model
+    from surestep._model.model import Model
     from surestep._model.summary import warning_lines
 
     models = {f"({k})": load_model(path) for k, path in enumerate(model_files, start=1)}
@@ -41,5 +51,12 @@ def summary(
         print(forms[table]().rstrip() if table in forms else page)
         return
     [model] = models.values()
-    show(model, as_json, exponentiate, remarks=warning_lines(model))
+    tests = [Model(model).test(each) for each in test or ()]
+    tests += [Model(model).test_equal_slopes()] if test_equal_slopes else []
+    if not tests:
+        show(model, as_json, exponentiate, remarks=warning_lines(model))
+    elif as_json:
+        print_json([asdict(each) for each in tests])
+    else:
+        print(*(printable(repr(each)) for each in tests), sep="\n")
     draw(model, plot)
