@@ -2,6 +2,7 @@ from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from formula_helpers import DATA, encoded, prepared
 
@@ -96,6 +97,18 @@ def test_useless_columns_are_left_out_with_a_note():
     assert prepared(Selection("y", ["customer_id"]), data).design.terms == ["customer_id"]
 
 
+def test_a_tick_box_is_kept_for_its_gaps():
+    found = prepared(Y, table(y=[1, 2, 3], member=[1, None, 1]))
+    assert found.design.text == "y ~ fill(C(member))"
+    assert found.training.matrix.tolist() == [[0], [1], [0]]
+
+
+def test_a_column_of_lists_is_left_out_with_a_note():
+    found = prepared(Y, pl.DataFrame({"y": [1, 2], "new": [True, False], "tags": [["a"], []]}))
+    assert found.design.terms == ["new[T.true]"]
+    assert found.notes[0].startswith("Left out 'tags': its type is ")
+
+
 def test_many_categories_take_the_option_and_too_many_are_refused():
     forced, rows = Selection("y", categorical=["code"]), np.arange(3003)
     data = table(y=rows, x=rows, code=[f"c{i % 1001}" for i in rows])
@@ -154,6 +167,23 @@ def test_postcodes_are_categories_unless_stated_otherwise(file):
 def test_the_target_decides_between_numbers_and_classes(labels, options, classes, values):
     found = prepared(Y, table(y=labels, x=range(4)), **options)
     assert (found.design.classes, found.training.target.tolist()) == (classes, values)
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes", "rows"),
+    [
+        ("yes ? no -", ["no", "yes"], 2),
+        ("0 ? 1 nan", ["0", "1"], 2),
+        ("+ ? - 0/0", ["+", "-", "0/0"], 3),
+        ("x - - ?", ["-", "x"], 3),
+        ("001 002 010 -", ["001", "002", "010"], 3),
+    ],
+)
+def test_a_placeholder_in_the_target_is_a_gap_unless_it_must_be_a_class(
+    file, labels, classes, rows
+):
+    found = prepared(Y, file("y,x\n" + "".join(f"{y},{x}\n" for x, y in enumerate(labels.split()))))
+    assert (found.design.classes, found.n_rows) == (classes, rows)
 
 
 def test_a_categorical_target_may_mix_numbers_and_text(file):

@@ -1,10 +1,13 @@
 import json
 import pickle
 from dataclasses import replace
+from datetime import datetime, time
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from formula_helpers import DATA, encoded, prepared
 from pydantic import TypeAdapter
@@ -66,6 +69,34 @@ def test_an_unseen_absorbed_level_has_the_code_minus_one():
     for unseen, expected in ("none", [True, False, True, False]), ("average", [True] * 4):
         rows, known, _ = encoded(design, NEW, unseen)
         assert (rows.absorbed[0].tolist(), known) == ([1, -1, 1, -1], expected)
+
+
+@pytest.mark.parametrize(
+    ("typed", "written"),
+    [
+        (["10001", "02134"], ["10001.0", "2134"]),
+        (["Bern", "Zug"], ["BERN", "zug"]),
+        ([Decimal("1.000"), Decimal("2.500")], ["1", "2.5"]),
+        ([Decimal("1.10"), Decimal("2.50")], ["1,1", "2,5"]),
+        ([time(9, 30), time(9, 30, 0, 500_000)], ["9:30", "09:30:00.500"]),
+        ([datetime(2024, 1, 31), datetime(2024, 2, 1, 6)], ["31/01/2024", "2024-02-01T06:00:00Z"]),
+        ([False, True], ["0", "1"]),
+        ([False, True], ["f", "t"]),
+    ],
+)
+def test_fitted_categories_match_their_text(tmp_path, typed, written):
+    found = prepared("y ~ C(x)", pl.DataFrame({"y": [5, 6], "x": typed}))
+    (path := tmp_path / "t.csv").write_text("y;x\n5;{}\n6;{}\n".format(*written))
+    rows, known, _ = encoded(found.design, path)
+    assert (rows.matrix.tolist(), known) == (found.training.matrix.tolist(), [True, True])
+
+
+def test_codes_that_are_nearly_one_number_stay_apart(tmp_path):
+    (path := tmp_path / "t.csv").write_text(f"y,x\n0,0\n1,3.1\n2,3.10\n3,{2**60}\n")
+    design = prepared("y ~ C(x)", path).design
+    path.write_text(f"x\n3.10\n3.100\n{2**60 + 1}\n")
+    rows, known, _ = encoded(design, path)
+    assert (rows.matrix[0].tolist(), known) == ([0, 1, 0], [True, False, False])
 
 
 def test_a_comparison_is_known_for_any_category():

@@ -158,14 +158,15 @@ def test_equal_slopes_use_the_joint_covariance():
 @pytest.mark.parametrize(
     ("left", "options", "peer"),
     [
-        ("won", {}, smf.logit),
-        ("claims", {"loss": "poisson"}, smf.poisson),
-        ("grade", {"loss": "multinomial"}, smf.mnlogit),
+        ("won ~", {}, smf.logit),
+        ("won ~ 0 +", {}, smf.logit),
+        ("claims ~", {"loss": "poisson"}, smf.poisson),
+        ("grade ~", {"loss": "multinomial"}, smf.mnlogit),
     ],
 )
 def test_average_slopes_are_statsmodels(left, options, peer):
-    ours = surestep.fit(f"{left} ~ a + b", DATA, **options, **CLASSICAL).effects(DATA)
-    theirs = peer(f"{left} ~ a + b", DATA).fit(disp=0).get_margeff()
+    ours = surestep.fit(f"{left} a + b", DATA, **options, **CLASSICAL).effects(DATA)
+    theirs = peer(f"{left} a + b", DATA).fit(disp=0).get_margeff()
     assert ours.estimate.tolist() == pytest.approx(theirs.margeff.ravel("F"), rel=1e-4)
     assert ours.std_error.tolist() == pytest.approx(theirs.margeff_se.ravel("F"), rel=1e-4)
 
@@ -266,11 +267,11 @@ def test_a_curve_in_a_date():
 
 def test_what_cannot_be_varied_is_explained(pair):
     model = pair[0]
-    with pytest.raises(ValueError, match="cannot vary 'firm'; the model's terms use 'a'"):
+    with pytest.raises(ValueError, match="cannot vary 'firm'; the terms use 'a'"):
         model.effects(DATA, "firm")
     with pytest.raises(ValueError, match="'region' has no 'west'"):
         model.curve("region", DATA, against="west")
-    with pytest.warns(UserWarning, match="Left out 1 of 300 rows"):
+    with pytest.warns(UserWarning, match="Left out 1 row"):
         model.effects(DATA.assign(region=["west", *DATA.region[1:]]))
 
 

@@ -20,7 +20,7 @@ from surestep._formulas.levels import as_labels, codes_among, crossed, find_labe
 from surestep._formulas.transforms import BASES, OPTIONS, State, Transform
 from surestep._tables import Column, Field, Frame, Role, Use
 
-LONGEST, DEEPEST, MOST_SIGNS = 1_000, 150, 40_000
+LONGEST, DEEPEST, MOST_SIGNS = 1_000, 150, 32_000
 
 _STRING = r"""(?<!\\)(?:"(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+')"""
 QUOTED = rf"`(?P<name>[^`]*)`|{_STRING}"

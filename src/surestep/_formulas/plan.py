@@ -54,7 +54,8 @@ class Plan:
         self.side = right_side(
             self.text, [n for n in source.names if n not in taken], source.column
         )
-        self.table = table or self._read(_uses([*self.side.factors, *self.side.absorbed.values()]))
+        uses = _uses([*self.side.factors, *self.side.absorbed.values()])
+        self.table = table if table and table.fields.keys() >= {*uses} else self._read(uses)
         self.notes[:0] = self.table.notes
 
     @property

@@ -51,14 +51,15 @@ def write_terms(
     """Return the right side, and a note on each column that is left out of it."""
     makers = {use: column_of(use) for use in wanted}
     terms, notes = [], list[str]()
-    for use, tally in tallies(
-        frames, makers, most_labels=dict.fromkeys(wanted, MOST_LEVELS)
-    ).items():
+    found = tallies(frames, makers, most_labels=dict.fromkeys(wanted, MOST_LEVELS))
+    for use, tally in found.items():
         problem = _problem(use, tally, fills)
         if not problem and not wanted[use] and _is_serial_number(use, tally, frames):
             problem = Message("it looks like an ID; ", Option("features"), " would keep it")
         if not problem:
-            terms.append(f"fill({spelled(use)})" if fills and tally.gaps else spelled(use))
+            # One number beside gaps, as from a tick box, would only repeat the intercept.
+            term = spelled(use._replace(role="labels") if tally.low == tally.high else use)
+            terms.append(f"fill({term})" if fills and tally.gaps else term)
         elif wanted[use]:
             raise InputError(f"{table_name}, column {quoted(use.name)}: ", problem)
         else:
@@ -78,8 +79,7 @@ def _problem(use: Use, tally: Tally, fills: bool) -> str | None:
     if use.role == "any" and count > min(_MOST_AUTOMATIC_LEVELS, max(10, tally.count / 2)):
         problem = f"it looks like an ID, with {count:,} distinct values; "
         return Message(problem, Option("categorical", use.name), " would keep it")
-    # One label beside gaps still tells rows apart. One number would only repeat the intercept.
-    if tally.low == tally.high or (count == 1 and not (fills and tally.gaps)):
+    if (tally.low == tally.high or count == 1) and not (fills and tally.gaps):
         return "it has one value throughout"
     return None
 

@@ -15,23 +15,15 @@ from surestep._formulas.transforms import State
 from surestep._tables import Use
 
 Document = Mapping[str, Any]
+_DAMAGE = LookupError, TypeError, AttributeError, OverflowError, SyntaxError, RecursionError
 
 
 def design_from_version_2(document: Document) -> Design:
     """The caller validates the result's types, as it does those of a current file."""
     try:
         return _Migration(document).design()
-    except (
-        LookupError,
-        TypeError,
-        AttributeError,
-        OverflowError,
-        SyntaxError,
-        RecursionError,
-    ) as error:
-        raise InputError(
-            f"a feature lacks a part, or has one of the wrong type ({error})"
-        ) from error
+    except _DAMAGE as error:
+        raise InputError(f"a feature lacks a part, or has a wrong one ({error})") from error
 
 
 class _Migration:
@@ -83,14 +75,8 @@ class _Migration:
 
     def _formula(self, feature: Document) -> list[Factor]:
         columns = {(each["name"], each["kind"] == "category"): each for each in feature["inputs"]}
-        check_size(
-            " ".join(
-                [
-                    *(each["expression"] for each in feature["factors"].values()),
-                    *feature.get("states", ()),
-                ]
-            )
-        )
+        states = feature.get("states", {})
+        check_size(" ".join([*states, *(f["expression"] for f in feature["factors"].values())]))
         factors = []
         for name, factor in feature["factors"].items():
             expression, width = parse(_respelled(factor["expression"])), factor.get("width", 1)
@@ -106,9 +92,7 @@ class _Migration:
             factors.append(Factor(name, expression.text, levels, width or 1, means=means))
             keys = (each.key for each in expression.learners if each.transform.raw)
             self.states |= dict.fromkeys(keys, State())
-        self.states |= {
-            _respelled(k): _state(each) for k, each in feature.get("states", {}).items()
-        }
+        self.states |= {_respelled(k): _state(each) for k, each in states.items()}
         return factors
 
     def _add(self, use: Use, column: Document) -> None:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse, special
 
-from surestep._core import Array, Floats, InputError, Mask, Option, listed, quoted
+from surestep._core import Array, Floats, InputError, Mask, Option, counted, listed, quoted
 from surestep._formulas import Design, Factor
 from surestep._passes import Matrix, Rows
 from surestep._statistics.estimate import Estimate
@@ -25,6 +25,7 @@ _MOST_AUTOMATIC_LEVELS, _MOST_POINTS, _GRID = 100, 1_000, 50
 _STEP, _LINK_STEP = 1e-5, 1e-4
 # A row's terms jump if they change this many times more on one side of it than on the other.
 _JUMP = 100
+_SECONDS_IN_A_DAY = 86_400
 
 
 class Variable(NamedTuple):
@@ -66,74 +67,68 @@ class Effects:
 
     def marginal(self, names: Sequence[str] = ()) -> tuple[list[str], Estimate]:
         """Return the mean slope in each number, and each category's contrast with its baseline."""
-        terms, summaries = list[str](), list[Callable[[_Sample], Any]]()
-        for each in [*map(self.variable, names)] or self._variables.values():
+        terms, wanted = list[str](), list[_Wanted]()
+        for each in [*map(self._variable, names)] or self._variables.values():
             if not (factor := each.categories):
                 terms.append(each.name)
-                summaries.append(partial(_Sample.slope, variable=each))
+                wanted.append((each, _Change.slope))
             elif names or len(factor.levels) <= _MOST_AUTOMATIC_LEVELS:
-                terms += factor.term_names(reduced=True)[: len(factor.levels) - 1]
-                values = factor.levels[1:]
-                summaries.append(
-                    partial(_Sample.at, variable=each, values=values, against=factor.levels[0])
-                )
+                baseline, *others = factor.levels
+                terms += factor.term_names(reduced=True)[: len(others)]
+                wanted.append((each, partial(_Change.at, values=others, against=baseline)))
             else:
-                self.notes.append(
-                    f"Left out {quoted(each.name)} for its many categories; name it to keep it."
-                )
+                self.notes.append(f"{quoted(each.name)} has many categories; name it to see them.")
         if not terms:
             raise InputError("the model has no column with an effect to report")
-        return terms, self._averaged(summaries, are_differences=True)
+        return terms, self._averaged(wanted, are_differences=True)
 
     def curve(
         self, name: str, values: Sequence[Any] | None = None, against: Any = None
     ) -> tuple[Array, Estimate]:
         """Return the mean prediction if every row had each value, less that at `against`."""
-        variable = self.variable(name)
+        variable = self._variable(name)
         is_date = any(self._table.fields[use].kind == "date" for use in variable.uses)
-        if values is None:
-            ends = [self._design.ranges[use] for use in variable.uses if use in self._design.ranges]
-            if not (variable.categories or ends):
-                raise InputError("this model file holds no fitted range; pass ", Option("values"))
-            points: Any = (
-                variable.categories.levels if variable.categories else np.linspace(*ends[0], _GRID)
-            )
+        if values is not None:
+            points: Any = [_point(variable, value, is_date) for value in values]
+        elif variable.categories:
+            points = variable.categories.levels
+        elif ends := self._design.ranges.get(variable.uses[0]):
+            points = np.linspace(*ends, _GRID)
         else:
-            points = [_point(variable, value, is_date) for value in values]
+            raise InputError("this model file holds no fitted range; pass ", Option("values"))
         base = None if against is None else _point(variable, against, is_date)
-        summary = partial(_Sample.at, variable=variable, values=points, against=base)
-        estimate = self._averaged([summary], are_differences=base is not None)
+        summary = partial(_Change.at, values=points, against=base)
+        estimate = self._averaged([(variable, summary)], are_differences=base is not None)
         shown = np.array(points, object if variable.categories else float)
-        return (shown * 86_400).round().astype("datetime64[s]") if is_date else shown, estimate
+        if is_date and not variable.categories:
+            shown = (shown * _SECONDS_IN_A_DAY).round().astype("datetime64[s]")
+        return shown, estimate
 
-    def variable(self, name: str) -> Variable:
+    def _variable(self, name: str) -> Variable:
         variables = self._variables
-        alike = [v for v in variables.values() if name.casefold() in _spellings(v)]
+        alike = [each for each in variables.values() if name.casefold() in _spellings(each)]
         if found := variables.get(name) or (len(alike) == 1 and alike[0]):
             return found
-        raise InputError(
-            f"cannot vary {quoted(name)}; the model's terms use {listed([*variables])}"
-        )
+        raise InputError(f"cannot vary {quoted(name)}; the terms use {listed([*variables])}")
 
-    def _averaged(
-        self, summaries: Sequence[Callable[["_Sample"], Any]], are_differences: bool
-    ) -> Estimate:
+    def _averaged(self, wanted: Sequence["_Wanted"], are_differences: bool) -> Estimate:
         def summary(frame: Frame) -> tuple[Any, ...]:
             rows, known, _ = self._design.encode(frame)
             known &= self._is_predictable(rows) & (rows.row_weights > 0)
-            sample = _Sample(self._design, self._solution, frame.take(known), rows.take(known))
-            return frame.size, int(known.sum()), tuple(each(sample) for each in summaries)
+            change = partial(
+                _Change, self._design, self._solution, frame.take(known), rows.take(known)
+            )
+            return frame.size, int(known.sum()), tuple(sums(change(each)) for each, sums in wanted)
 
         size, count, sums = self._table.chunks.summarize(summary)
         if not count:
             raise InputError(f"{self._table.name} has no row that the model can predict")
         if count < size:
             self.notes.append(
-                f"Left out {size - count:,} of {size:,} rows, with no prediction or weight."
+                f"Left out {counted(size - count, 'row')} with no prediction or weight."
             )
         with np.errstate(invalid="ignore"):
             means = np.concatenate([each / weight for each, weight in sums])
-        means = means.reshape(-1, means.shape[-1])
         found = self._estimate.combine(np.nan_to_num(means[:, 1:]), means[:, 0])
         is_lost = np.isnan(means[:, 0])
         # Absorbed effects cancel from a difference of linear predictions, and from nothing else.
@@ -143,90 +138,94 @@ class Effects:
         return replace(found, freedom=np.where(is_lost, np.nan, found.freedom))
 
 
-class _Sample:
-    """A chunk of rows. Its sums have a row for each response: the value, and then the gradient."""
+class _Change:
+    """A chunk of rows in which one variable, and so the terms that it has a part in, can change."""
 
-    def __init__(self, design: Design, solution: Solution, frame: Frame, rows: Rows) -> None:
-        self._design, self._solution, self._frame, self._rows = design, solution, frame, rows
-        self._linear, self._link = solution.linear(rows), _link(solution)
+    def __init__(
+        self, design: Design, solution: Solution, frame: Frame, rows: Rows, variable: Variable
+    ) -> None:
+        self._design, self._solution, self._link = design, solution, _link(solution)
+        self._frame, self._rows, self._variable = frame, rows, variable
+        self._places = design.places(variable.factors)
+        self._own = rows.matrix[:, self._places]
+        self._coefficients = solution.estimates[:, 1 + self._places].T
+        self._rest = solution.linear(rows) - self._own @ self._coefficients
 
-    def at(self, variable: Variable, values: Sequence[Any], against: Any) -> tuple[Floats, float]:
-        """Return the sums with the variable at each value, and the rows' weight."""
+    def at(self, values: Sequence[Any], against: Any) -> tuple[Floats, float]:
+        """Return the `_sums` at each value, one below the other, and the rows' weight."""
         if len(values) > _MOST_POINTS:
-            raise InputError(f"{quoted(variable.name)} has over {_MOST_POINTS:,} values to try")
-        weights, sums = self._rows.row_weights, self._summer(variable)[0]
-        base = 0 if against is None else sums(self._terms_at(variable, against), weights)
-        found = [sums(self._terms_at(variable, value), weights) - base for value in values]
-        return np.reshape(found, (len(values), *sums(None, weights).shape)), float(weights.sum())
-
-    def slope(self, variable: Variable) -> tuple[Floats, float]:
-        """The same for the derivative, over the rows that have a value."""
-        values = self._frame.columns[variable.uses[0]].values
-        weights = np.where(np.isnan(values), 0, self._rows.row_weights)
-        sums, own, coefficients = self._summer(variable)
-        low, high = self._design.ranges.get(variable.uses[0], (0, np.inf))
-        span = high - low if 0 < high - low < np.inf else None
-        size = np.where(np.nan_to_num(values), abs(values), 1).clip(
-            span and 1e-6 * span, span or np.inf
-        )
-        ahead, behind = values + _STEP * size, values - _STEP * size
-        try:
-            rise, fall = (self._terms_at(variable, each) - own for each in (ahead, behind))
-        except InputError:  # As for sqrt(x) at 0, there is no slope.
-            return np.full_like(sums(None, weights), np.nan)[None], 1.0
-        up, down = (abs(each) @ np.ones(own.shape[1]) for each in (rise, fall))
-        share = np.where(up > _JUMP * down, 0, np.where(down > _JUMP * up, 1, 0.5))
-        steps = np.nan_to_num(ahead - values, nan=1)
-        slopes = _scaled(rise, share / steps) - _scaled(fall, (1 - share) / steps)
-        if self._link == "identity":
-            return sums(slopes, weights, alone=True)[None], float(weights.sum())
-        reach = abs(slopes @ coefficients).max(axis=1)
-        moves = _LINK_STEP / np.where(reach > 1e-100, reach, 1)
-        move, shares = _scaled(slopes, moves), weights / (2 * moves)
-        return (sums(own + move, shares) - sums(own - move, shares))[None], float(weights.sum())
-
-    def _terms_at(self, variable: Variable, value: Any) -> Matrix:
-        """Those that the variable has a part in, with one value in all rows or one for each."""
-        frame, design = self._frame, self._design
-        if variable.categories and not variable.uses:
-            return design.part(
-                frame, variable.factors, "none", variable.categories.levels.index(value)
+            raise InputError(
+                f"{quoted(self._variable.name)} has over {_MOST_POINTS:,} values to try"
             )
+        weights, width = self._rows.row_weights, 1 + self._solution.estimates.size
+        base = 0 if against is None else self._sums(self._terms_at(against), weights)
+        found = [self._sums(self._terms_at(value), weights) - base for value in values]
+        return np.reshape(found, (-1, width)), float(weights.sum())
+
+    def slope(self) -> tuple[Floats, float]:
+        """The same for the derivative, over the rows that have a value."""
+        values = self._frame.columns[self._variable.uses[0]].values
+        weights = np.where(np.isnan(values), 0, self._rows.row_weights)
+        try:
+            slopes = self._derivatives(values)
+        except InputError:  # There is none, as for sqrt(x) at 0.
+            return np.nan * self._sums(self._own, weights), 1.0
+        if self._link == "identity":
+            return self._sums(slopes, weights, alone=True), float(weights.sum())
+        reach = abs(slopes @ self._coefficients).max(axis=1)
+        steps = _LINK_STEP / np.where(reach > 1e-100, reach, 1)
+        move, shares = _scaled(slopes, steps), weights / (2 * steps)
+        change = self._sums(self._own + move, shares) - self._sums(self._own - move, shares)
+        return change, float(weights.sum())
+
+    def _derivatives(self, values: Floats) -> Matrix:
+        """Of the terms: by central differences, or on one side if they jump on the other."""
+        low, high = self._design.ranges.get(self._variable.uses[0], (0, 0))
+        sizes = np.where(np.nan_to_num(values), abs(values), 1)
+        steps = _STEP * (sizes.clip(1e-6 * (high - low), high - low) if low < high else sizes)
+        rise, fall = (self._terms_at(values + each) - self._own for each in (steps, -steps))
+        up, down = (abs(each) @ np.ones(len(self._places)) for each in (rise, fall))
+        share = np.where(up > _JUMP * down, 0, np.where(down > _JUMP * up, 1, 0.5))
+        return _scaled(rise, share / steps) - _scaled(fall, (1 - share) / steps)
+
+    def _terms_at(self, value: Any) -> Matrix:
+        """With one value in all rows, or with a number for each."""
+        frame, (_, uses, factors, categories) = self._frame, self._variable
+        if categories and not uses:
+            return self._design.part(frame, factors, "none", categories.levels.index(value))
         columns = dict(frame.columns)
-        for use in variable.uses:
+        for use in uses:
             if columns[use].levels is None:
-                number = {"false": 0, "true": 1}.get(value, value) if variable.categories else value
+                number = {"false": 0, "true": 1}.get(value, value) if categories else value
                 columns[use] = Column(np.full(frame.size, np.asarray(number, float)))
             else:
                 columns[use] = Column(np.zeros(frame.size, int), [value])
-        unseen: Any = "none" if np.ndim(value) else "refuse"
-        return design.part(frame._replace(columns=columns), variable.factors, unseen)
+        changed = frame._replace(columns=columns)
+        return self._design.part(changed, factors, "none" if np.ndim(value) else "refuse")
 
-    def _summer(self, variable: Variable) -> tuple[Callable[..., Floats], Matrix, Floats]:
-        """Return what sums with other terms for the variable's; its own; and their coefficients."""
-        matrix, places = self._rows.matrix, self._design.places(variable.factors)
-        own, coefficients = matrix[:, places], self._solution.estimates[:, 1 + places].T
-        rest = self._linear - own @ coefficients
+    def _sums(self, terms: Matrix, weights: Floats, alone: bool = False) -> Floats:
+        """A row for each fit: its predictions' sum, and then the gradient of that."""
 
-        def sums(terms: Matrix | None, weights: Floats, alone: bool = False) -> Floats:
-            terms = own if terms is None else terms
+        def gradient(slopes: Floats) -> Floats:
+            whole = np.zeros(self._solution.estimates.shape)
+            if not (alone or self._design.absorbed):
+                whole[:, 0], whole[:, 1:] = slopes.sum(axis=0), slopes.T @ self._rows.matrix
+            whole[:, 1 + self._places] = slopes.T @ terms
+            # A reference class, and an intercept that is held at 0, were not estimated.
+            whole[0] *= self._link != "classes" or self._solution.estimates[0].any()
+            whole[:, 0] *= self._solution.task.fit_intercept
+            return whole
 
-            def gradient(slopes: Floats) -> Floats:
-                whole = np.zeros((1 + matrix.shape[1], slopes.shape[1]))
-                if not (alone or self._design.absorbed):
-                    whole[0], whole[1:] = slopes.sum(axis=0), matrix.T @ slopes
-                whole[1 + places] = terms.T @ slopes
-                return whole.T
+        linear = terms @ self._coefficients + (0 if alone else self._rest)
+        means, slopes = _response(self._solution, self._link, linear)
+        slopes = slopes * weights[:, None]
+        gradients = np.eye(means.shape[1])[:, :, None] * gradient(slopes)
+        if self._link == "classes":  # What one class gains, all lose in proportion.
+            gradients -= [gradient(slopes * each[:, None]) for each in means.T]
+        return np.column_stack([weights @ means, gradients.reshape(means.shape[1], -1)])
 
-            linear = terms @ coefficients + (0 if alone else rest)
-            means, slopes = _response(self._solution, self._link, linear)
-            slopes = slopes * weights[:, None]
-            gradients = np.eye(means.shape[1])[:, :, None] * gradient(slopes)
-            if self._link == "classes":  # What one class gains, all lose in proportion.
-                gradients -= [gradient(slopes * each[:, None]) for each in means.T]
-            return np.column_stack([weights @ means, gradients.reshape(means.shape[1], -1)])
 
-        return sums, own, coefficients
+_Wanted = tuple[Variable, Callable[[_Change], tuple[Floats, float]]]
 
 
 def _link(solution: Solution) -> str:
@@ -279,7 +278,9 @@ def _point(variable: Variable, value: Any, is_date: bool) -> Any:
     if variable.categories:
         return variable.categories.level(str(value))
     try:
-        number = np.datetime64(value, "s").astype(float) / 86_400 if is_date else float(value)
+        number = (
+            np.datetime64(value, "s").astype(float) / _SECONDS_IN_A_DAY if is_date else float(value)
+        )
     except (TypeError, ValueError):
         number = np.nan
     if not np.isfinite(number):
