@@ -69,7 +69,7 @@ class FileOptions:
     ] = None
 
     def reading(self) -> Reading:
-        options = vars(self) | {
+        options: dict[str, Any] = vars(self) | {
             "missing": self.missing or (),
             "names": [name.strip() for name in self.names.split(",")] if self.names else (),
         }

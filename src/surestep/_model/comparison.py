@@ -71,7 +71,7 @@ def side_by_side(
         return [(labels or {}).get(name, name), *cells]
 
     titles = [each.title for each in columns]
-    grid = [row("", [b if a != b else "" for a, b in pairwise([None, *titles])])]
+    grid = [row("", [b if a != b else "" for a, b in pairwise(["", *titles])])]
     grid += [row("", [(labels or {}).get(each.subject, each.subject) for each in columns]), []]
     for term in terms or known:
         estimates, errors = zip(*(each.cells.get(term, ("", "")) for each in columns), strict=True)
@@ -97,7 +97,9 @@ def _columns(
 ) -> list[_Column]:
     table = Coefficients.of(model, exponentiate=exponentiate)
     folds, hidden = table.folded(len(table.terms) + 1)
-    controls = [each.name for each in (*model.design.absorbed, *folds.values())]
+    controls = [each.name for each in model.design.absorbed] + [
+        each.name for each in folds.values()
+    ]
 
     def cell(k: int, j: int) -> tuple[str, str]:
         estimate, error = table.estimate[k, j], table.std_error[k, j]

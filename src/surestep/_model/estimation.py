@@ -37,7 +37,7 @@ class Estimation(NamedTuple):
         """A term that plays no part in a separation keeps its error, from the other rows."""
         if self.separated and self.separated.task.n_classes <= 2:
             rest, _ = separated_rows(self.rows, self.separated)
-            if 2 * _count(rest) > self.n_rows:
+            if 2 * count(rest) > self.n_rows:
                 unpenalized = self.solution._replace(task=self.separated.task)
                 inference, doubts = infer(rest, unpenalized)
                 doubts = [each for each in doubts if "not identified" not in each]
@@ -50,7 +50,7 @@ def estimate(
 ) -> Estimation:
     """Leave out rows whose means would go to 0, and penalize classes that are separated."""
     rows, notes = informative_rows(rows, task) if task.n_levels else (rows, [])
-    n_rows, has_chances = _count(rows), task.loss in ("log_loss", "multinomial")
+    n_rows, has_chances = count(rows), task.loss in ("log_loss", "multinomial")
     may_penalize = may_penalize and has_chances and not task.n_levels and task.solver == "auto"
     if may_penalize and task.n_terms >= n_rows:
         solution = _weakly_penalized(rows, n_rows, task, design, callback)
@@ -68,12 +68,12 @@ def estimate(
     while solution.status == "separated" and (LOSSES[task.loss].log_link or task.n_levels):
         rest, more = separated_rows(rows, solution)
         rest, further = informative_rows(rest, task) if task.n_levels else (rest, [])
-        if not 0 < (n_left := _count(rest)) < n_rows:
+        if not 0 < (n_left := count(rest)) < n_rows:
             break
         rows, n_rows, notes = rest, n_left, [*notes, *more, *further]
         solution = solve(rows, task, callback)
-    why = Message("chosen by cross-validation") if task.alpha == "cv" else None
-    return Estimation(rows, n_rows, solution, notes, why)
+    chosen = Message("chosen by cross-validation") if task.alpha == "cv" else None
+    return Estimation(rows, n_rows, solution, notes, chosen)
 
 
 def _weakly_penalized(
@@ -103,5 +103,5 @@ def _why_penalty(cause: str) -> Message:
     )
 
 
-def _count(rows: Chunks[Rows]) -> int:
+def count(rows: Chunks[Rows]) -> int:
     return rows.summarize(lambda chunk: chunk.size)

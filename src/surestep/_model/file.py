@@ -1,6 +1,7 @@
 """The model file: versioned JSON, and the upgrades from its earlier versions."""
 
 import json
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ VERSION = 3
 _MOST_BYTES, _MOST_COMPRESSION = 16_000_000, 20
 
 Document = dict[str, Any]
-_schema = cache(TypeAdapter)
+_schema: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def as_json(model: TableModel) -> str:

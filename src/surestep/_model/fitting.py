@@ -12,7 +12,7 @@ from surestep._core import InputError, Message, Option, counted, listed, quoted
 from surestep._formulas import Dataset, Design, Request, Selection, prepare
 from surestep._losses import LOSSES
 from surestep._losses.protocol import on_residuals
-from surestep._model.estimation import Estimation, estimate
+from surestep._model.estimation import Estimation, count, estimate
 from surestep._model.predictions import predictable
 from surestep._model.settings import Settings
 from surestep._model.stored import Holdout, Report, TableModel, fit_names
@@ -67,13 +67,15 @@ def fit_source(
     model = TableModel(
         loss=task.loss,
         quantiles=list(task.quantiles) or None,
-        **{name: _stated(getattr(task, name)) for name in ("epsilon", "power", "theta")},
+        epsilon=_stated(task.epsilon),
+        power=_stated(task.power),
+        theta=_stated(task.theta),
         design=design,
         habits=source.habits,
         has_intercept=task.fit_intercept,
         intercepts=solution.estimates[:, 0].tolist(),
         coefficients=solution.estimates[:, 1:].tolist(),
-        effects=[np.where(np.isnan(each), None, each).T.tolist() for each in solution.effects],
+        effects=[np.ma.masked_invalid(each.T).tolist() for each in solution.effects],
         connections=connections(found.rows, task.n_levels),
         smearing=_smearing(found, design),
         inference=inference,
@@ -92,7 +94,7 @@ def fit_source(
         objectives=objectives,
         gaps=[gap if math.isfinite(gap) else None for gap in gaps],
         scores=score(scored, solution),
-        holdout=held_out and Holdout(held_out.summarize(_size), score(held_out, solution)),
+        holdout=Holdout(count(held_out), score(held_out, solution)) if held_out else None,
         warnings=[
             Message(each)
             for each in (*dataset.warnings, *found.notes, *_trouble(solution, design), *doubts)
@@ -158,10 +160,6 @@ def _smearing(found: Estimation, design: Design) -> float | None:
 
 def _predictable_rows(model: TableModel, rows: Rows) -> Rows:
     return rows.take(predictable(model, rows))
-
-
-def _size(rows: Rows) -> int:
-    return rows.size
 
 
 def _stated(parameter: float | str | None) -> float | None:

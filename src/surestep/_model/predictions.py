@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from surestep._core import Array, Floats, InputError, Mask, Option, counted, quoted
-from surestep._formulas import Unseen
+from surestep._formulas import Findings, Unseen
 from surestep._model.stored import TableModel
 from surestep._passes import Chunks, Rows, Run, add
 from surestep._statistics import class_scores, log_chances, responses
@@ -54,7 +54,8 @@ class Predictor:
     ) -> None:
         self._model, self._unseen = model, unseen
         self.table: Table = model.design.read(source, also=also)
-        self._findings, self._unidentified = None, 0
+        self._findings: Findings = {}
+        self._unidentified = 0
 
     def __iter__(self) -> Iterator[tuple[Frame, Floats]]:
         """Each chunk, with a column for each fit on the link's scale: NaN if it is not known."""
@@ -79,7 +80,7 @@ class Predictor:
 
     @property
     def warnings(self) -> list[str]:
-        found = [] if self._findings is None else self._model.design.notes(self._findings)
+        found = self._model.design.notes(self._findings)
         lost = f"No prediction for {counted(self._unidentified, 'row')} {_UNIDENTIFIED}."
         return [*found, lost] if self._unidentified else list(found)
 

@@ -55,16 +55,16 @@ class ColumnOptions:
     def request(self) -> "Request":
         from surestep._formulas import Request, Roles, Selection
 
-        lists = [
-            each or () for each in (self.features, self.exclude, self.categorical, self.numeric)
-        ]
+        lists = self.features, self.exclude, self.categorical, self.numeric
         if self.formula is not None and (self.target or any(lists)):
             raise InputError(
                 "--formula names the target and the terms, so leave out --target, --features, "
                 "--exclude, --categorical and --numeric"
             )
         roles = Roles(self.weights, self.frequency, self.offset, self.exposure, self.cluster or ())
-        selection = Selection(self.target, *lists, self.complete_cases)
+        selection = Selection._make(
+            [self.target, *(each or () for each in lists), self.complete_cases]
+        )
         return Request(selection if self.formula is None else self.formula, roles)
 
 

@@ -59,4 +59,4 @@ def label_cells(codes: Array, labels: Sequence[str]) -> list[str]:
 
 
 def number_cells(values: Array) -> list[float | None]:
-    return np.where(np.isnan(values), None, values).tolist()  # type: ignore[call-overload]
+    return np.ma.masked_where(np.isnan(values), values).tolist()
