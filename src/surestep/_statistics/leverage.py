@@ -22,6 +22,8 @@ _POWERS = {None: 1, "HC1": 0, "HC3": 2}
 _EXACT_FIT, _MOST_FITTED_EXACTLY = 1e-7, 0.1
 # A row or a cluster with less leverage than this has no share of a term's variance worth knowing.
 _LIGHT_ROW, _LIGHT_CLUSTER, _FEW_CLUSTERS = 1e-4, 0.02, 200
+# A quantile's slopes have a known variance, but a few rows still tell little of their density.
+_NOISE_LEFT_IF_KNOWN = 0.5
 _CELLS_OF_CLUSTERS = 10_000_000
 
 
@@ -49,7 +51,7 @@ def of_rows(fits: Sequence[Fit], errors: Errors | None, known: Floats | None, fl
     """
     space, is_sampled = fits[0].space, [_is_sampled(fit) for fit in fits]
     if known is not None and all(
-        fit.kinks and fit.kinks.most_leverage < fit.kinks.tail for fit in fits
+        fit.kinks and fit.kinks.most_leverage < min(fit.kinks.tail, _LIGHT_CLUSTER) for fit in fits
     ):
         return Meat(np.kron(known, space.gram), *np.zeros((2, len(fits), len(space.places))))
     reaches = [fit.whitener @ fit.directions for fit in fits]
@@ -77,7 +79,7 @@ def of_rows(fits: Sequence[Fit], errors: Errors | None, known: Floats | None, fl
     totals, exact, squares = sums.transpose(1, 0, 2)
     totals = np.where(np.array(is_sampled)[:, None] & (totals > 0), totals, 1.0)
     concentration = np.maximum(squares / totals**2, 1 / space.count)
-    noise = _noise_of(concentration) * (known is None)
+    noise = _noise_of(concentration) * (1 if known is None else _NOISE_LEFT_IF_KNOWN)
     noise[exact > _MOST_FITTED_EXACTLY * totals] = np.nan
     return Meat(covariance if known is None else np.kron(known, space.gram), noise, concentration)
 
