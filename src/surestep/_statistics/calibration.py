@@ -76,18 +76,25 @@ def _worth(excesses: Floats, units: Floats) -> float:
 
 
 def _margins(below: Floats, above: Floats, worth: float) -> tuple[tuple[float, float], ...]:
-    """The kth of m pairs holds a new row with a chance of k / (m + 1)."""
-    excesses, count = np.sort(np.maximum(below, above)), len(below)
-    levels, margins = min(count, _MOST_LEVELS), []
-    for k in range(1, levels + 1):
-        place = math.ceil(round(k / (levels + 1) * count * (1 + 1 / worth), 6)) - 1
-        low = high = float(excesses[place := min(place, count - 1)]) + _SLACK
+    """The kth of m pairs holds a new row with a chance of k / (m + 1), and lies within the next."""
+    count, levels = len(below), min(len(below), _MOST_LEVELS)
+    low, high, margins = math.inf, math.inf, []
+
+    def reaching(excesses: Floats) -> float:
+        return float(np.partition(excesses, place)[place]) + _SLACK
+
+    for k in range(levels, 0, -1):
+        place = min(math.ceil(round(k / (levels + 1) * count * (1 + 1 / worth), 6)), count) - 1
+        margin = reaching(excesses := np.maximum(below, above))
+        low, high = min(low, margin), min(high, margin)
         # A lump on one edge is all in or all out, so the other edge gives back the surplus.
-        if np.searchsorted(excesses, low) - place > max(_LUMP * count, 5):
-            high = float(np.partition(above[below <= low], place)[place]) + _SLACK
-            low = float(np.partition(below[above <= high], place)[place]) + _SLACK
+        if np.count_nonzero(excesses <= margin) - place > max(_LUMP * count, 5):
+            high = min(high, reaching(above[below <= low]))
+            low = min(low, reaching(below[above <= high]))
+        is_inside = (below <= low) & (above <= high)
+        below, above = below[is_inside], above[is_inside]
         margins.append((low, high))
-    return tuple(margins)
+    return tuple(reversed(margins))
 
 
 def _cross_fitted(

@@ -50,6 +50,7 @@ class Residuals:
             _, self.below, self.on, self.on_parabola, mean, square = totals / totals[0]
             if self._refit_scale(mean, square, sums, totals[0], squares) < _SETTLED:
                 break
+        self._typical_weight = squares / totals[0]
         self.count = totals[0] ** 2 / squares
         """Kish's number of equally weighted rows that are worth as much."""
         # Each parameter but the first draws a row onto the fit, which tells nothing of the density.
@@ -98,12 +99,16 @@ class Residuals:
             return smooth(
                 self.space, self.slopes, lambda b: self._is_curved(self.of(b)) / loss.softness
             )
-        half = reach * (1 - gone) + gone / 2
-        centre = np.clip(self.below + self.on / 2, min(half, 0.5), max(1 - half, 0.5))
+        # Rows drawn onto the fit have left one side or the other, perhaps with none to spare.
+        centre = self.below + self.on / 2
+        sides = np.maximum(np.array([centre, 1 - centre]) - gone / 2, 0)
+        reaches = np.minimum(reach, _MOST_OF_A_TAIL * sides / (1 - gone)) * [-1, 1]
+        shares = centre + reaches * (1 - gone) + np.array([-gone, gone]) / 2.001
         standardized = self.space.rows.map(lambda c: (self.of(c) / self.scales(c), c.weights))
-        low, high = quantiles(standardized, np.clip([centre - half, centre + half], 0, 1))
+        low, high = quantiles(standardized, shares)
         if high - low < _TIED:
             raise TiedError
+        width = np.ptp(reaches) * (1 - gone)
 
         def summary(block: Rows) -> tuple[Any, ...]:
             residuals, scales, columns = (
@@ -118,9 +123,9 @@ class Residuals:
             )
             weights, is_on = block.row_weights, np.abs(residuals) <= self._tolerance
             rises = weights * (1 - self._drawn * is_on) * (upper - lower) / (1 - gone)
-            # A row's leverage is one over the number of rows that are like it.
-            leverages = fit.leverages(block, columns) / frequencies(block)
-            trust = 1 / (1 + (_ROWS_TO_TRUST * leverages / (2 * reach * (1 - gone))) ** 2)
+            # One over the number of rows like this one. Its own weight may depend on its target.
+            leverages = fit.leverages(block, columns) / weights * self._typical_weight
+            trust = 1 / (1 + (_ROWS_TO_TRUST * leverages / width) ** 2)
             inside = np.flatnonzero(rises > 0)
             own = gram(columns[inside], (trust * rises / scales)[inside])
             others = gram(columns, (1 - trust) * weights / scales)
@@ -130,9 +135,10 @@ class Residuals:
         densities = (lambda block: 1 / self.scales(block)) if self.space.within else None
         fit = smooth(self.space, self.slopes, densities)
         own, others, rise, total, leverages = in_blocks(self.space.rows, summary)
-        hessian = (own + rise / total * others) * _peak(level, reach, low, high) / (high - low)
-        in_window = 2 * reach * self.count * (1 - gone)
-        kinks = Kinks(min(level, 1 - level), in_window, max(leverages))
+        # An effect that is put on one of its rows makes the residuals lopsided, but not skewed.
+        peak = _peak(level, reaches, low, high, 1.0 if self.space.within else _MOST_SKEW)
+        hessian = (own + rise / total * others) * peak / (high - low)
+        kinks = Kinks(min(level, 1 - level), width * self.count, max(leverages))
         return replace(fit, hessian=hessian, kinks=kinks, tied=self.tied)
 
     def hendricks_koenker(self, solution: Solution) -> Fit:
@@ -174,15 +180,17 @@ def bandwidth(level: float, count: float) -> float:
     return (special.ndtri(0.975) ** 2 * shape / count) ** (1 / 3)
 
 
-def _peak(level: float, reach: float, low: float, high: float) -> float:
-    """The density at a window's centre over its mean there, for a normal that is stretched evenly.
+def _peak(level: float, reaches: Floats, low: float, high: float, most_skew: float) -> float:
+    """The density at the fit over its mean in a window, for a normal that is stretched smoothly.
 
-    The stretch at the centre is the geometric mean of those of the window's two halves.
+    The stretch at the fit is the geometric mean of those of the window's two sides.
     """
-    left, middle, right = special.ndtri([level - reach, level, level + reach])
-    mean, halves = (high - low) / (right - left), low / (left - middle) * high / (right - middle)
-    skew = min(mean / np.sqrt(halves), _MOST_SKEW) if halves > 0 else 1.0
-    return skew * _normal_density(middle) * (right - left) / (2 * reach)
+    middle = special.ndtri(level)
+    left, right = special.ndtri(level + reaches) - middle
+    skew = 1.0
+    if low * high < 0 and left * right < 0:
+        skew = min((high - low) / (right - left) / np.sqrt(low * high / (left * right)), most_skew)
+    return skew * _normal_density(middle) * (right - left) / np.ptp(reaches)
 
 
 def _normal_density(x: float) -> float:

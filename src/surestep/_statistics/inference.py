@@ -42,7 +42,7 @@ from surestep.linear_model._task import Solution, Task
 MOST_TERMS = 5_000
 # Of estimates whose covariance is stored, and of those for which separate fits' is worked out.
 _MOST_STORED, _MOST_JOINT = 600, 2_000
-_LEAST_ROWS_BEYOND, _ROWS_BEYOND_FOR_EACH_TERM = 4, 1
+_LEAST_ROWS_BEYOND = 4
 
 _BOOTSTRAP = Option("bootstrap", 200)
 _FLAT = Message(
@@ -178,10 +178,11 @@ class _Report:
         for k, loss in enumerate(self.losses):
             if isinstance(loss, PiecewiseQuadratic) and loss.resists_outliers and not loss.softness:
                 beyond = space.count * min(level_of(loss), 1 - level_of(loss))
-                if beyond < _LEAST_ROWS_BEYOND + _ROWS_BEYOND_FOR_EACH_TERM * space.rank:
+                # An effect with no row beyond it is its rows' extreme, and no quantile of them.
+                if beyond < max(_LEAST_ROWS_BEYOND + space.rank, 0.9 * space.absorbed.parameters):
                     self.reasons[k] = (
-                        f"too few rows lie beyond the quantile: about {beyond:.0f}, "
-                        f"for {counted(space.rank, 'term')}"
+                        f"too few rows lie beyond the quantile: about {beyond:,.0f}, "
+                        f"for {counted(space.parameters, 'parameter')}"
                     )
         first = int(_is_joint(solution.task))
         self.wanted = [k for k in range(first, len(self.losses)) if k not in self.reasons]

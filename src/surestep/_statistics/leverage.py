@@ -34,7 +34,7 @@ class Meat(NamedTuple):
     noise: Floats
     """A row for each fit, and a column for each term."""
     concentration: Floats
-    """The sum of the squares of the rows' shares in each of those variances, or 0."""
+    """One over the effective number of rows behind each, or 0 if that does not matter."""
     clusters: tuple[int, ...] = ()
     """How many there are, for each way."""
 
@@ -117,11 +117,12 @@ def of_clusters(fits: Sequence[Fit], errors: Errors | None, n_clusters: Sequence
 
     both = _one_way(fits, errors, cell_of, min(math.prod(n_clusters), fits[0].space.length))
     first, second = ways
+    noise = np.maximum(first.noise, second.noise)
     covariance = first.covariance + second.covariance - both.covariance
     return Meat(
         covariance,
-        np.maximum(first.noise, second.noise),
-        first.concentration,
+        noise,
+        0 * noise,
         first.clusters + second.clusters,
     )
 
