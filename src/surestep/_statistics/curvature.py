@@ -53,8 +53,8 @@ class Fit:
 
     def leverages(self, block: Rows, columns: Any) -> Floats:
         """Of each row, whatever its frequency, on the terms alone."""
-        whitened = columns @ self.whitener
-        return self.weights(block) * np.einsum("ij,ij->i", whitened, whitened)
+        whitened = self.whitener.T @ columns.T
+        return self.weights(block) * np.einsum("ji,ji->i", whitened, whitened)
 
 
 def predictor(solution: Solution, k: int) -> ByRow:

@@ -18,6 +18,7 @@ from surestep.linear_model._task import Solution
 _ROWS_TO_TRUST = 10
 _MOST_OF_A_TAIL, _MOST_SKEW = 0.5, 1.5
 _TIED = 1e-4
+_ROWS_TO_NEED_NO_SCALE = 10_000
 _SCALE_ROUNDS, _SETTLED = 4, 0.1
 _LEAST_SCALE, _TYPICAL = 0.2, 0.95
 # A row is on the fit if its residual is within these shares of these quantiles of their sizes.
@@ -45,7 +46,7 @@ class Residuals:
         if not self._cap:
             raise TiedError
         self._mean, self._coefficients = 1.0, np.zeros(space.rank)
-        for _ in range(_SCALE_ROUNDS):
+        for _ in range(_SCALE_ROUNDS if space.count < _ROWS_TO_NEED_NO_SCALE * space.rank else 1):
             totals, sums, squares, on_count = in_blocks(space.rows, self._summary)
             _, self.below, self.on, self.on_parabola, mean, square = totals / totals[0]
             if self._refit_scale(mean, square, sums, totals[0], squares) < _SETTLED:
@@ -125,10 +126,11 @@ class Residuals:
             rises = weights * (1 - self._drawn * is_on) * (upper - lower) / (1 - gone)
             # One over the number of rows like this one. Its own weight may depend on its target.
             leverages = fit.leverages(block, columns) / weights * self._typical_weight
-            trust = 1 / (1 + (_ROWS_TO_TRUST * leverages / width) ** 2)
-            inside = np.flatnonzero(rises > 0)
-            own = gram(columns[inside], (trust * rises / scales)[inside])
-            others = gram(columns, (1 - trust) * weights / scales)
+            trust = np.minimum(1.01 / (1 + (_ROWS_TO_TRUST * leverages / width) ** 2), 1)
+            own, others = (
+                gram(columns[chosen := np.flatnonzero(each > 0)], each[chosen])
+                for each in (trust * rises / scales, (1 - trust) * weights / scales)
+            )
             return own, others, rises.sum(), weights.sum(), [leverages.max(initial=0)]
 
         # Effects must be partialled out under weights like the densities.
@@ -163,13 +165,12 @@ class Residuals:
     def _summary(self, block: Rows) -> tuple[Any, ...]:
         residuals, weights, counts = self.of(block), block.row_weights, frequencies(block)
         # The largest count no more than the rest of those with their scale.
-        sizes = np.minimum(
-            np.abs(residuals), self._cap * np.maximum(self.scales(block) / self._mean, 1)
-        )
+        stretch = np.maximum(self.scales(block) / self._mean, 1) if self._coefficients.any() else 1
+        sizes = np.minimum(np.abs(residuals), self._cap * stretch)
         is_on, is_below = sizes <= self._tolerance, residuals < -self._tolerance
-        parts = 1, is_below, is_on, self._is_curved(residuals), sizes, sizes**2
-        totals = np.array([np.sum(weights * each) for each in parts])
-        sums = np.array([weights * sizes, weights]) @ self.space.columns(block)
+        parts = is_below, is_on, self._is_curved(residuals), sizes, sizes**2
+        totals = np.array([weights.sum(), *(weights @ each for each in parts)])
+        sums = self.space.sums(block, np.array([weights * sizes, weights]))
         return totals, sums, weights @ (weights / counts), counts @ is_on
 
 

@@ -118,6 +118,13 @@ class Space:
         raw = self.in_terms(coefficients)
         return block.matrix @ raw[1:] + raw[0] if self.has_intercept else block.matrix @ raw
 
+    def sums(self, block: Rows, weights: Floats) -> Floats:
+        """Each row of weights times the basis, without making its columns."""
+        if self.within or not self.has_intercept:
+            return weights @ self.columns(block)
+        raw = np.column_stack([weights.sum(axis=1), weights @ block.matrix])
+        return raw if self.combination is None else raw @ self.combination
+
     def factor_leverages(self, block: Rows) -> Floats:
         return self.within.leverages(self._absorbing(block)) if self.within else np.zeros(1)
 

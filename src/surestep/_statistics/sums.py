@@ -15,7 +15,7 @@ Sums = tuple[Array, Floats]
 """Keys in order, and a row for each."""
 
 # Arrays of this size stay in the processor's cache. Sums by key shrink more in longer blocks.
-_CELLS_IN_A_BLOCK, _CELLS_TO_TALLY = 1 << 16, 1 << 20
+_CELLS_IN_A_BLOCK, _CELLS_TO_TALLY = 1 << 17, 1 << 20
 
 
 def in_blocks(
