@@ -47,25 +47,20 @@ class Residuals:
             raise TiedError
         self._mean, self._coefficients = 1.0, np.zeros(space.rank)
         for _ in range(_SCALE_ROUNDS if space.count < _ROWS_TO_NEED_NO_SCALE * space.rank else 1):
-            totals, sums, squares, on_count = in_blocks(space.rows, self._summary)
-            _, self.below, self.on, self.on_parabola, mean, square = totals / totals[0]
-            if self._refit_scale(mean, square, sums, totals[0], squares) < _SETTLED:
+            totals, sums, on_count = in_blocks(space.rows, self._summary)
+            self.below, self.on, self.on_parabola, mean, square = totals / space.total
+            if self._refit_scale(mean, square, sums) < _SETTLED:
                 break
-        self._typical_weight = squares / totals[0]
-        self.count = totals[0] ** 2 / squares
-        """Kish's number of equally weighted rows that are worth as much."""
         # Each parameter but the first draws a row onto the fit, which tells nothing of the density.
         self._drawn = min((space.parameters - 1) / max(on_count, 1), 1.0)
         self.tied = (on_count - space.parameters) / space.count
 
-    def _refit_scale(
-        self, mean: float, square: float, sums: Floats, total: float, squares: float
-    ) -> float:
+    def _refit_scale(self, mean: float, square: float, sums: Floats) -> float:
         """The scale is a linear fit to the residuals' sizes. Returns its relative change."""
-        explained, gram = sums[0] - mean * sums[1], self.space.gram
+        explained, gram, total = sums[0] - mean * sums[1], self.space.gram, self.space.total
         coefficients = linalg.cho_solve(linalg.cho_factor(gram), explained)
         # James and Stein's shrinkage, since a fit of many terms to equal scales is all noise.
-        noise = self.space.rank * (square - mean**2) * squares / total
+        noise = self.space.rank * (square - mean**2) * total / self.space.worth
         coefficients *= max(1 - noise / max(explained @ coefficients, 1e-300), 0)
         change, self._mean, self._coefficients = (
             coefficients - self._coefficients,
@@ -94,8 +89,8 @@ class Residuals:
         The window holds Hall and Sheather's share of the rows, and widens with a row's own scale.
         Where it has few rows for each term, the estimate leans on that scale alone.
         """
-        loss, level, gone = self.loss, level_of(self.loss), self._drawn * self.on
-        reach = min(bandwidth(level, self.count), _MOST_OF_A_TAIL * min(level, 1 - level))
+        space, loss, level, gone = self.space, self.loss, level_of(self.loss), self._drawn * self.on
+        reach = min(bandwidth(level, self.space.worth), _MOST_OF_A_TAIL * min(level, 1 - level))
         if loss.softness and self.on_parabola > 2 * reach:
             return smooth(
                 self.space, self.slopes, lambda b: self._is_curved(self.of(b)) / loss.softness
@@ -125,28 +120,34 @@ class Residuals:
             weights, is_on = block.row_weights, np.abs(residuals) <= self._tolerance
             rises = weights * (1 - self._drawn * is_on) * (upper - lower) / (1 - gone)
             # One over the number of rows like this one. Its own weight may depend on its target.
-            leverages = fit.leverages(block, columns) / weights * self._typical_weight
+            leverages = fit.leverages(block, columns) / weights * space.total / space.worth
             trust = np.minimum(1.01 / (1 + (_ROWS_TO_TRUST * leverages / width) ** 2), 1)
             own, others = (
                 gram(columns[chosen := np.flatnonzero(each > 0)], each[chosen])
                 for each in (trust * rises / scales, (1 - trust) * weights / scales)
             )
-            return own, others, rises.sum(), weights.sum(), [leverages.max(initial=0)]
+            return (
+                own,
+                others,
+                rises.sum(),
+                rises @ (rises / frequencies(block)),
+                [leverages.max(initial=0)],
+            )
 
         # Effects must be partialled out under weights like the densities.
         densities = (lambda block: 1 / self.scales(block)) if self.space.within else None
         fit = smooth(self.space, self.slopes, densities)
-        own, others, rise, total, leverages = in_blocks(self.space.rows, summary)
+        own, others, rise, squares, leverages = in_blocks(self.space.rows, summary)
         # An effect that is put on one of its rows makes the residuals lopsided, but not skewed.
         peak = _peak(level, reaches, low, high, 1.0 if self.space.within else _MOST_SKEW)
-        hessian = (own + rise / total * others) * peak / (high - low)
-        kinks = Kinks(min(level, 1 - level), width * self.count, max(leverages))
+        hessian = (own + rise / space.total * others) * peak / (high - low)
+        kinks = Kinks(min(level, 1 - level), rise**2 / squares, max(leverages))
         return replace(fit, hessian=hessian, kinks=kinks, tied=self.tied)
 
     def hendricks_koenker(self, solution: Solution) -> Fit:
         """quantreg's `nid`: a row's density is one over its fitted quantile's rate of change."""
         level, jump = level_of(self.loss), self.loss.high - self.loss.low
-        reach = bandwidth(level, self.count)
+        reach = bandwidth(level, self.space.worth)
         while reach > min(level, 1 - level):
             reach /= 2
         task = solution.task._replace(loss="quantile", quantiles=[level - reach, level + reach])
@@ -169,9 +170,9 @@ class Residuals:
         sizes = np.minimum(np.abs(residuals), self._cap * stretch)
         is_on, is_below = sizes <= self._tolerance, residuals < -self._tolerance
         parts = is_below, is_on, self._is_curved(residuals), sizes, sizes**2
-        totals = np.array([weights.sum(), *(weights @ each for each in parts)])
+        totals = np.array([weights @ each for each in parts])
         sums = self.space.sums(block, np.array([weights * sizes, weights]))
-        return totals, sums, weights @ (weights / counts), counts @ is_on
+        return totals, sums, counts @ is_on
 
 
 def bandwidth(level: float, count: float) -> float:

@@ -50,10 +50,11 @@ def of_rows(fits: Sequence[Fit], errors: Errors | None, known: Floats | None, fl
     With `flat`, the caller allows for absorbed factors, and their leverages are left out.
     """
     space, is_sampled = fits[0].space, [_is_sampled(fit) for fit in fits]
-    if known is not None and all(
+    plain = None if known is None else np.kron(known, space.gram * space.total / space.count)
+    if plain is not None and all(
         fit.kinks and fit.kinks.most_leverage < min(fit.kinks.tail, _LIGHT_CLUSTER) for fit in fits
     ):
-        return Meat(np.kron(known, space.gram), *np.zeros((2, len(fits), len(space.places))))
+        return Meat(plain, *np.zeros((2, len(fits), len(space.places))))
     reaches = [fit.whitener @ fit.directions for fit in fits]
 
     def summary(block: Rows) -> tuple[Any, Floats]:
@@ -81,7 +82,7 @@ def of_rows(fits: Sequence[Fit], errors: Errors | None, known: Floats | None, fl
     concentration = np.maximum(squares / totals**2, 1 / space.count)
     noise = _noise_of(concentration) * (1 if known is None else _NOISE_LEFT_IF_KNOWN)
     noise[exact > _MOST_FITTED_EXACTLY * totals] = np.nan
-    return Meat(covariance if known is None else np.kron(known, space.gram), noise, concentration)
+    return Meat(covariance if plain is None else plain, noise, concentration)
 
 
 def _noise_of(concentration: Floats) -> Floats:

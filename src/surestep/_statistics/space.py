@@ -55,8 +55,10 @@ class Space:
     """Of observations, to which a row adds its frequency."""
     length: int = 0
     """Of rows."""
-    is_weighted: bool = False
-    """Whether the observations have weights, besides their frequencies."""
+    total: float = 0
+    """Of the weights."""
+    worth: float = 0
+    """Kish's number of equally weighted observations that tell as much."""
 
     @classmethod
     def of(
@@ -68,12 +70,12 @@ class Space:
             raw = replace(raw, absorbed=absorbed)
 
         def summary(block: Rows) -> tuple[Any, ...]:
-            counts = frequencies(block)
-            weighted = np.count_nonzero(block.row_weights != counts)
-            return gram(raw.columns(block), block.weights), counts.sum(), block.size, weighted
+            counts, weights = frequencies(block), block.row_weights
+            sizes = counts.sum(), block.size, weights.sum(), weights @ (weights / counts)
+            return gram(raw.columns(block), block.weights), *sizes
 
-        products, count, length, weighted = in_blocks(rows, summary)
-        raw = replace(raw, count=count, length=length, is_weighted=weighted > 0)
+        products, count, length, total, squares = in_blocks(rows, summary)
+        raw = replace(raw, count=count, length=length, total=total, worth=total**2 / squares)
         raw = replace(raw, gram=products, nulls=products[:, :0])
         lengths = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1.0))
         kept, _ = _independent(products / np.outer(lengths, lengths), _RESOLVED)
@@ -82,6 +84,10 @@ class Space:
     @property
     def rank(self) -> int:
         return len(self.gram)
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.worth < self.count * (1 - 1e-9)
 
     @property
     def parameters(self) -> int:
