@@ -1,6 +1,6 @@
 """How often 95% confidence intervals and 90% prediction intervals hold, in simulation.
 
-Usage: python benchmarks/tables/coverage.py [--repeats 1000] [WORD ...]
+Usage: python benchmarks/tables/intervals.py [--repeats 1000] [WORD ...]
 
 Words choose the lines whose names have them.
 """
