@@ -57,7 +57,11 @@ def fit_source(
         tell(line)
 
     rows = _balanced(dataset.training, task.n_classes) if settings.balanced else dataset.training
-    found = estimate(rows, task, design, may_penalize=settings.alpha is None, callback=callback)
+    try:
+        found = estimate(rows, task, design, settings.alpha is None, callback)
+    except ValueError as error:
+        reason = error.message if isinstance(error, InputError) else str(error)
+        raise InputError(f"cannot fit {quoted(design.target_name)}: ", reason) from error
     solution, fits = found.solution, fit_names(design, task.quantiles)
     layout = Layout(design.terms, design.spans, fits, request.roles.clusters, dataset.n_clusters)
     inference, doubts = found.inference(
