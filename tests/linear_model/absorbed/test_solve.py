@@ -8,6 +8,7 @@ from scipy.optimize import linprog
 from surestep._core import InputError
 from surestep._passes import Chunks, Run
 from surestep.linear_model._absorbed import at_vertex, levels, solve_absorbed
+from surestep.linear_model._task import Task
 
 LOG = sm.families.links.Log()
 FAMILIES = {
@@ -184,7 +185,9 @@ def test_groups_that_start_far_from_their_optimum_arrive(loss):
     rows, task = panel(loss, (20,))
     far = rows._replace(offset=rows.offset + 30 * np.sin(rows.absorbed[0]))
     expected = solved(rows, task).linear(rows)
-    np.testing.assert_allclose(solved(far, task._replace(max_iter=30)).linear(far), expected, atol=1e-8)
+    np.testing.assert_allclose(
+        solved(far, task._replace(max_iter=30)).linear(far), expected, atol=1e-8
+    )
 
 
 def test_a_start_at_the_optimum_needs_one_step():
@@ -210,7 +213,10 @@ def test_what_is_not_served_is_refused(change, words):
         solve_absorbed(chunked(rows), task._replace(**change))
 
 
-def test_quantiles_say_what_memory_they_need():
-    rows, task = panel("quantile")
-    with Run(memory=20_000) as run, pytest.raises(InputError, match="memory='1MB'"):
-        solve_absorbed(Chunks.of([rows], run), task)
+def test_too_little_memory_is_refused_with_what_is_needed():
+    rows, task = panel("quantile", size=100_000)
+    with Run(memory=10**7) as run:
+        with pytest.raises(InputError, match="all the rows in memory: pass memory='19MB'"):
+            solve_absorbed(Chunks.of([rows], run), task)
+        with pytest.raises(InputError, match="each level and term in memory: pass memory='129MB'"):
+            solve_absorbed(Chunks.of([rows], run), Task("poisson", 3, n_levels=(10**6, 15)))

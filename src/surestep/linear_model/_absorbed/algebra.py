@@ -1,7 +1,7 @@
 """Linear algebra for matrices that may be dense or sparse, and of less than full rank."""
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
 from surestep._core import Array, Floats
 from surestep._passes import Matrix
@@ -39,18 +39,22 @@ class Cholesky:
     """
 
     def __init__(self, gram: Floats, sizes: Floats, tolerance: float = ROUNDING) -> None:
+        from scipy.linalg.lapack import dpstrf
+
         # Among equals the first column stays, whatever the rounding.
         units = np.sqrt(reciprocal(sizes)) * np.linspace(1, 0.99, len(sizes))
         factor, order, rank = np.zeros((0, 0)), np.zeros(0, int), 0
         if units.size:
-            factor, order, rank, _ = linalg.lapack.dpstrf(gram * np.outer(units, units), tolerance)
+            factor, order, rank, _ = dpstrf(gram * np.outer(units, units), tolerance)
         # LAPACK takes the first pivot however small it is.
         rank = int(np.count_nonzero(factor.diagonal()[:rank] ** 2 > tolerance))
         self.independent = order[:rank] - 1
         self.upper = np.triu(factor[:rank, :rank]) / units[self.independent]
 
     def solve(self, sums: Floats) -> Floats:
+        from scipy.linalg import cho_solve
+
         solution, kept = np.zeros(sums.shape), self.independent
         if kept.size and sums.size:
-            solution[kept] = linalg.cho_solve((self.upper, False), sums[kept], check_finite=False)
+            solution[kept] = cho_solve((self.upper, False), sums[kept], check_finite=False)
         return solution

@@ -1,12 +1,12 @@
 """The design Z = [dummies, columns], in coordinates that keep its normal equations accurate."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from surestep._core import Array, Floats
+from surestep._core import Array, Floats, InputError, Option
 from surestep._passes import Chunks, Matrix, Rows
 from surestep.linear_model._absorbed.algebra import ROUNDING, Cholesky, dense, scaled
 from surestep.linear_model._absorbed.levels import Crossing, Factors, LevelSystem
@@ -15,6 +15,8 @@ from surestep.linear_model._absorbed.within import Within
 # Sparse columns meet the factors only in sums of squares, which have fewer digits to spare.
 _DEPENDENT = 1e-10
 _HALVINGS = 60
+# Four arrays have a number for each term and each level or term. A little is always to be had.
+_BYTES_PER_SUM, _LITTLE_MEMORY = 4 * 8, 10**7
 
 Gram = tuple[Crossing, Floats, Floats]
 """Z' W Z: the dummies' block, the dummies' with the columns, and the columns'."""
@@ -81,6 +83,8 @@ class Design:
 
     def __init__(self, rows: Chunks[Rows], n_levels: Sequence[int]) -> None:
         self.n_rows, self.weight, nonzeros = rows.summarize(_counts)
+        need = _BYTES_PER_SUM * (sum(n_levels) + len(nonzeros)) * (len(nonzeros) + 1)
+        require_memory(rows, need, "Absorbed factors hold sums for each level and term")
         self._is_full = nonzeros >= self.n_rows / 2
         self._within = within = Within(rows.map(self._full), lambda c: c.row_weights, n_levels)
         self.factors, self.crossing = within.factors, within.levels.crossing
@@ -128,6 +132,12 @@ class Design:
         if self._is_full.all():
             return chunk
         return chunk._replace(matrix=chunk.matrix[:, self._is_full])
+
+
+def require_memory(chunks: Chunks[Any], need: int, why: str) -> None:
+    if need > _LITTLE_MEMORY and need > chunks.summarize(lambda _: chunks.run.memory, min):
+        option = Option("memory", f"{need // 10**6 + 1}MB")
+        raise InputError(f"{why} in memory: pass ", option, " or more.")
 
 
 def _counts(chunk: Rows) -> tuple[int, float, Array]:

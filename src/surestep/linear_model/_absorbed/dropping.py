@@ -17,6 +17,8 @@ from surestep.linear_model._task import Solution, Task
 
 # The row that escapes fastest moves by 1, and those that stay by far less than this.
 _ESCAPING = 1e-4
+# The search factorizes a matrix of this many rows and columns at each step.
+_MOST_TERMS = 5000
 
 
 def informative_rows(rows: Chunks[Rows], task: Task) -> tuple[Chunks[Rows], list[str]]:
@@ -61,7 +63,7 @@ def separated_rows(rows: Chunks[Rows], solution: Solution) -> tuple[Chunks[Rows]
     Complete separation leaves no rows.
     """
     task = solution.task
-    if task.n_classes > 2 or task.positive:
+    if task.n_classes > 2 or task.positive or task.n_terms > _MOST_TERMS:
         return rows, []
     n_levels = task.n_levels or [1] * task.fit_intercept
 

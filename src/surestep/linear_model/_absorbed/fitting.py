@@ -70,7 +70,7 @@ def at_vertex(rows: Chunks[Rows], solution: Solution) -> Solution:
 
 
 def check_served(task: Task) -> None:
-    remedy = "; or else write the factors as ordinary terms, such as C(firm)."
+    remedy = ", or write the factors as ordinary terms, such as C(firm)."
     if task.n_classes > 2:
         raise InputError(f"Absorbed factors need a target of two classes at most{remedy}")
     refusals = [

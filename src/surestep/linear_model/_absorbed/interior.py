@@ -13,12 +13,11 @@ from operator import methodcaller as call
 import numpy as np
 
 from surestep._core import Floats
-from surestep._core.errors import InputError, Option
 from surestep._core.packing import size_of
 from surestep._losses.quadratic import PiecewiseQuadratic
 from surestep._passes import Chunks, quantiles
 from surestep._passes.order import Weighted
-from surestep.linear_model._absorbed.design import Block, Design, Fit, Gram
+from surestep.linear_model._absorbed.design import Block, Design, Fit, Gram, require_memory
 from surestep.linear_model._absorbed.levels import Factors
 
 _AIM, _MOST_STEPS = 1e-10, 500
@@ -109,17 +108,9 @@ class _State:
 
 def robust_start(design: Design) -> tuple[Floats, float]:
     """Return least squares on targets that are clipped to their bulk, and the bulk's width."""
-    run = design.blocks.run
-    need, budget = design.blocks.summarize(
-        lambda block: (size_of(block) + _BYTES_PER_ROW * block.size, run.memory),
-        lambda a, b: (a[0] + b[0], min(a[1], b[1])),
-    )
-    if need > budget * run.ranks.count:
-        raise InputError(
-            "Quantiles and Huber's loss with absorbed factors hold all the rows in memory: pass ",
-            Option("memory", f"{need // run.ranks.count // 10**6 + 1}MB"),
-            " or more.",
-        )
+    need = design.blocks.summarize(lambda block: size_of(block) + _BYTES_PER_ROW * block.size)
+    why = "Quantiles and Huber's loss with absorbed factors hold all the rows"
+    require_memory(design.blocks, need // design.blocks.run.ranks.count, why)
     targets: Chunks[Weighted] = design.blocks.map(lambda block: (block.target - block.offset, None))
     low, high = quantiles(targets, [0.05, 0.95])
     ends = 2 * low - high, 2 * high - low

@@ -132,7 +132,10 @@ class LevelSystem:
         reduced = sparse.csr_matrix(self._rest) - links + sparse.diags(ridge)
         hubs, back, graphs = cross[is_hub], shares[is_hub].T, []
         for span in spans:
-            own, outer = sparse.triu(links[span, span], 1), sparse.vstack([ridge[None, span], hubs[:, span]])
+            own, outer = (
+                sparse.triu(links[span, span], 1),
+                sparse.vstack([ridge[None, span], hubs[:, span]]),
+            )
             graph = sparse.bmat([[None, outer], [outer.T, own + own.T]], "csr")
             laplacian = sparse.diags(graph @ np.ones(graph.shape[0]), format="csr") - graph
             graphs.append(factorize(laplacian, Config(backend=Backend.Approximate())))
