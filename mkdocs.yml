@@ -9,6 +9,7 @@ nav:
       - formulas.md
       - uncertainty.md
       - effects.md
+      - absorbed.md
       - linear-models.md
       - command-line.md
       - tables.md

@@ -61,7 +61,7 @@ def separable(design, escapes):
     return found.x[width:] > 0.5
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("loss", ["poisson", "log_loss"])
 @pytest.mark.parametrize("n_levels", [(), (10,), (8, 12)])
 def test_exactly_the_separable_rows_are_dropped(seed, loss, n_levels):

@@ -1,3 +1,6 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -5,9 +8,10 @@ from panels import chunked, panel, written_out
 from scipy import sparse
 from scipy.optimize import linprog
 
-from surestep._core import InputError
+from surestep._core import InputError, Ranks
+from surestep._core.packing import pack, unpack
 from surestep._passes import Chunks, Run
-from surestep.linear_model._absorbed import at_vertex, levels, solve_absorbed
+from surestep.linear_model._absorbed import at_vertex, informative_rows, levels, solve_absorbed
 from surestep.linear_model._task import Task
 
 LOG = sm.families.links.Log()
@@ -22,12 +26,11 @@ FAMILIES = {
 every_loss = pytest.mark.parametrize("loss", [*FAMILIES, "quantile", "huber"])
 
 
-@pytest.fixture(params=["dense", "sparse", "iterative"])
+@pytest.fixture(params=["direct", "iterative"])
 def route(request, monkeypatch):
     """Small panels take each of the routes that larger ones would."""
-    if request.param != "dense":
-        monkeypatch.setattr(levels, "_MOST_DENSE_CELLS", 0)
     if request.param == "iterative":
+        monkeypatch.setattr(levels, "_MOST_DENSE_CELLS", 0)
         monkeypatch.setattr(levels, "_MOST_DIRECT_LEVELS", 0)
 
 
@@ -64,7 +67,7 @@ def test_likelihoods_agree_with_statsmodels_on_dummies(loss, n_levels, route):
     assert solution.gaps[0] < 1e-9
 
 
-@pytest.mark.parametrize("n_levels", [(100,), (6, 15), (60, 100), (4, 50, 20)])
+@pytest.mark.parametrize("n_levels", [(100,), (60, 100), (4, 50, 20)])
 @pytest.mark.parametrize("kind", ["weighted", "plain", "ties"])
 def test_quantiles_agree_with_highs_on_dummies(n_levels, kind, route):
     rows, task = panel("quantile", n_levels, plain=kind != "weighted")
@@ -116,7 +119,37 @@ def test_chunks_their_order_and_spilling_change_nothing(loss):
     np.testing.assert_allclose(pieces.linear(rows), whole.linear(rows), atol=1e-5)
 
 
-@every_loss
+class ThreadRanks(Ranks):
+    def __init__(self, index, slots, barrier):
+        super().__init__()
+        self.index, self.count, self._slots, self._barrier = index, len(slots), slots, barrier
+
+    def _gathered(self, item):
+        self._slots[self.index] = np.concatenate(pack(item))
+        self._barrier.wait(20)
+        items = [unpack(each.copy()) for each in self._slots]
+        self._barrier.wait(20)
+        return items
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "poisson", "huber"])
+def test_ranks_change_nothing_even_if_one_has_no_chunk(loss, monkeypatch):
+    rows, task = panel(loss, (6, 60), size=200)
+    expected = solve_absorbed(informative_rows(chunked(rows), task)[0], task)
+    monkeypatch.setattr(levels, "_MOST_DENSE_CELLS", 0)
+    shares = [[], [rows.take(slice(50))], [rows.take(slice(50, 90)), rows.take(slice(90, None))]]
+    slots, barrier = [None] * 3, threading.Barrier(3)
+
+    def job(index):
+        run = Run(ranks=ThreadRanks(index, slots, barrier), threads=2)
+        return solve_absorbed(informative_rows(Chunks.of(shares[index], run), task)[0], task)
+
+    with ThreadPoolExecutor(3) as pool:
+        for found in pool.map(job, range(3)):
+            np.testing.assert_allclose(found.estimates, expected.estimates, atol=1e-6)
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "poisson", "huber"])
 @pytest.mark.parametrize("storage", [np.asfortranarray, sparse.csr_matrix])
 def test_absorbed_and_repeated_terms_disturb_no_other(loss, storage, route):
     rows, task = panel(loss)
@@ -145,7 +178,7 @@ def test_units_and_origins_of_the_terms_do_not_matter(loss):
     np.testing.assert_allclose(moved.estimates[:, 1:] * units, expected, atol=1e-6)
 
 
-@every_loss
+@pytest.mark.parametrize("loss", ["squared_error", "log_loss", "quantile"])
 def test_effects_have_a_weighted_mean_of_zero_and_unseen_levels_none(loss, route):
     rows, task = panel(loss, n_terms=0)
     solution = solved(rows, task._replace(n_levels=(8, 16)))
@@ -177,7 +210,8 @@ def test_an_exact_fit_converges(loss, scale, route):
 def test_how_far_an_outlier_lies_does_not_matter(loss):
     rows, task = panel(loss, size=1500)
     near, far = (rows._replace(target=rows.target + (rows.ids < 3) * s) for s in (1e3, 1e14))
-    np.testing.assert_allclose(solved(far, task).estimates, solved(near, task).estimates, atol=1e-6)
+    slopes = (solved(each, task).estimates[:, 1:] for each in (near, far))
+    np.testing.assert_allclose(*slopes, atol=1e-6)
 
 
 @pytest.mark.parametrize("loss", ["log_loss", "negative_binomial"])

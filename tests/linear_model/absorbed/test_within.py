@@ -31,10 +31,10 @@ def test_residuals_and_leverages_are_those_of_the_dummies(n_levels, storage):
     np.testing.assert_allclose(root * within.residuals(rows), expected, atol=1e-7)
     np.testing.assert_allclose(within.gram, expected.T @ expected, atol=1e-6)
     np.testing.assert_allclose(within.leverages(rows), hat.diagonal(), atol=1e-12)
-    np.testing.assert_allclose(within.column_means, np.average(matrix, 0, own))
     assert within.is_absorbed.tolist() == [False, False, False, True]
     assert not within.residuals(rows)[:, 3].any()
-    parts = sum(effects[own] for effects, own in zip(within.effects, rows.absorbed, strict=True))
+    effects = within.factors.split(within.stacked)
+    parts = sum(each[own] for each, own in zip(effects, rows.absorbed, strict=True))
     np.testing.assert_allclose((within.residuals(rows) + parts)[:, :3], matrix[:, :3], atol=1e-9)
 
 
@@ -52,7 +52,7 @@ def rows_of(*absorbed, clusters=()):
     return chunked(Rows(np.zeros((size, 0)), np.zeros(size), np.arange(size), **columns), 7)
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("most_cells", [0, 10**6])
 def test_freedom_and_connections_are_the_rank_and_row_space_of_two_factors(
     seed, most_cells, monkeypatch

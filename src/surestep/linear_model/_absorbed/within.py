@@ -7,7 +7,7 @@ import numpy as np
 
 from surestep._core import Floats
 from surestep._passes import Chunks, Rows
-from surestep.linear_model._absorbed.algebra import dense, reciprocal, scaled
+from surestep.linear_model._absorbed.algebra import dense, scaled
 from surestep.linear_model._absorbed.levels import Crossing, Factors, LevelSystem
 
 # The factors absorb a term if they leave less than this share of its size.
@@ -21,7 +21,7 @@ class Within:
         self, rows: Chunks[Rows], weights: Callable[[Rows], Floats], n_levels: Sequence[int]
     ) -> None:
         self._weights, self.factors = weights, Factors(n_levels)
-        crossing, sums, total, column_sums = rows.summarize(self._by_level)
+        crossing, sums = rows.summarize(self._by_level)
         self.levels = LevelSystem(self.factors, crossing)
         self.stacked = self.levels.solve(sums)
         """The effects on each term, in `factors`' numbering."""
@@ -32,11 +32,8 @@ class Within:
         gram -= sums.T @ correction
         self.is_absorbed = gram.diagonal() <= _ABSORBED**2 * abs(explained)
         self.stacked += correction
-        self.effects = self.factors.split(self.stacked)
-        """For each factor, a row for each level and a column for each term."""
         self.gram: Floats = gram * np.outer(~self.is_absorbed, ~self.is_absorbed)
         """The weighted sum of the residuals' outer products."""
-        self.column_means: Floats = column_sums * reciprocal(np.asarray(total))
 
     def residuals(self, chunk: Rows) -> Floats:
         """Return a column for each term, which is exactly zero if the factors absorb it."""
@@ -45,17 +42,17 @@ class Within:
         return residuals
 
     def leverages(self, chunk: Rows) -> Floats:
-        """Return the factors' part of each row's leverage. For two large ones it is approximate."""
+        """Return the factors' part of each row's leverage. It is rough for many pairs of levels."""
         return self._leverage_rule(self.factors.dummies(chunk), self._weights(chunk))
 
     @cached_property
     def _leverage_rule(self) -> Callable[..., Floats]:
         return self.levels.leverage_rule()
 
-    def _by_level(self, chunk: Rows) -> tuple[Crossing, Floats, float, Floats]:
+    def _by_level(self, chunk: Rows) -> tuple[Crossing, Floats]:
         dummies, weights = self.factors.dummies(chunk), self._weights(chunk)
         sums = dense(dummies.T @ scaled(weights, chunk.matrix))
-        return self.factors.crossing(dummies, weights), sums, weights.sum(), weights @ chunk.matrix
+        return self.factors.crossing(dummies, weights), sums
 
     def _left_over(self, chunk: Rows) -> tuple[Floats, Floats]:
         dummies = self.factors.dummies(chunk)

@@ -1,0 +1,32 @@
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+
+import surestep
+
+
+@pytest.fixture
+def data():
+    """Firms 0 to 9 and years 0 to 3 share no row with the other firms and years."""
+    rng = np.random.default_rng(0)
+    firm, year = np.divmod(np.arange(160) % 80, 4)
+    data = pd.DataFrame({"firm": firm, "year": year + 4 * (firm >= 10), "x": rng.normal(size=160)})
+    return data.assign(y=rng.poisson(np.exp(1 + data.x / 2 + np.sin(firm) / 2)))
+
+
+def test_predictions_are_those_of_dummies_where_they_are_identified(data):
+    model = surestep.fit("y ~ x | firm + year", data, loss="poisson")
+    peer = smf.poisson("y ~ x + C(firm) + C(year % 4) : C(firm >= 10)", data)
+    means = peer.fit(method="bfgs", gtol=1e-7, maxiter=1000, disp=False, skip_hessian=True)
+    np.testing.assert_allclose(model.predict(data), means.predict(data), rtol=1e-4)
+    with pytest.warns(UserWarning, match="No prediction for 1 row"):
+        found = model.predict(pd.DataFrame({"firm": [0, 0], "year": [3, 4], "x": 0.0}))
+    assert np.isnan(found).tolist() == [False, True]
+
+
+def test_an_unseen_level_can_have_the_average_effect(data):
+    model = surestep.fit("y ~ x | firm", data)
+    with pytest.warns(UserWarning, match="not seen"):
+        found = model.predict(data.assign(firm=99), unseen="average")
+    assert np.mean(found) == pytest.approx(data.y.mean())
