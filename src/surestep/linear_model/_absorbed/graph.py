@@ -70,16 +70,15 @@ class Graph:
         from scipy.sparse.csgraph import connected_components
 
         spans = self._factors.spans[i], self._factors.spans[j]
-        edges = self._factors.pairs(self._crossing, *spans) > 0
-        if isinstance(edges, np.ndarray):  # The smaller factor's own graph is quicker.
-            joined = edges.astype(np.float32)
-            smaller = connected_components(sparse.csr_matrix(joined.T @ joined), False)[1]
-            labels = np.concatenate([smaller[edges.argmax(axis=1)], smaller])
-        else:
-            labels = connected_components(sparse.bmat([[None, edges], [edges.T, None]]), False)[1]
+        edges = sparse.csr_matrix(self._factors.pairs(self._crossing, *spans) > 0)
+        # Joining each larger level's neighbours to its first leaves a graph of the smaller factor.
+        firsts, count = edges.indices.take(edges.indptr[:-1], mode="clip"), edges.shape[0]
+        stars = sparse.csr_matrix((np.ones(count, bool), firsts, np.arange(count + 1)), edges.shape)
+        smaller = connected_components(stars.T.tocsr() @ edges, directed=False)[1]
+        labels = np.concatenate([smaller[firsts], smaller])
         is_seen = np.concatenate([self._crossing.totals[span] > 0 for span in spans])
         places = np.cumsum(np.bincount(labels, is_seen) > 0) - 1
-        return _Parts(*np.split(np.where(is_seen, places[labels], -1), [edges.shape[0]]))
+        return _Parts(*np.split(np.where(is_seen, places[labels], -1), [count]))
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,14 @@ from scipy import sparse
 
 from surestep._core import Floats
 from surestep._passes import Matrix, Rows
-from surestep.linear_model._absorbed.algebra import ROUNDING, Cholesky, dense, reciprocal, scaled
+from surestep.linear_model._absorbed.algebra import (
+    ROUNDING,
+    Cholesky,
+    dense,
+    head,
+    reciprocal,
+    scaled,
+)
 
 _MOST_DENSE_CELLS = 1 << 21
 # Beyond this many levels outside the largest factor, iterating is quicker than factorizing.
@@ -79,20 +86,23 @@ class LevelSystem:
     def __init__(self, factors: Factors, crossing: Crossing) -> None:
         self.factors, self.crossing = factors, crossing
         first, (totals, table) = factors.n_first, crossing
-        self._inverse, self._cross, self._rest = reciprocal(totals), table[:first], table[first:]
-        self._shares = scaled(self._inverse[:first], self._cross)
+        self._inverse = reciprocal(totals)
+        self._cross, self._rest = head(table, first), table[first:]
         self._solve_rest: Callable[[Floats], Floats]
         if factors.n_rest <= _MOST_DIRECT_LEVELS:
-            complement = dense(self._rest) - dense(self._cross.T @ self._shares)
+            complement = dense(self._rest) - dense(self._cross.T @ self._means(self._cross))
             self._solve_rest = Cholesky(complement, totals[first:]).solve
         else:
             self._solve_rest = self._conjugate_gradients()
 
     def solve(self, sums: Floats) -> Floats:
         first = self.factors.n_first
-        rest = self._solve_rest(sums[first:] - self._shares.T @ sums[:first])
-        means = scaled(self._inverse[:first], sums[:first])
-        return np.concatenate([means - self._shares @ rest, rest])
+        rest = self._solve_rest(sums[first:] - self._cross.T @ self._means(sums[:first]))
+        return np.concatenate([self._means(sums[:first] - self._cross @ rest), rest])
+
+    def _means(self, sums: Matrix) -> Matrix:
+        """Divide the rows by the weights of the largest factor's levels."""
+        return scaled(self._inverse[: self.factors.n_first], sums)
 
     def leverage_rule(self) -> Callable[[sparse.csr_matrix, Floats], Floats]:
         """Return what takes a chunk's dummies and weights to the diagonal of their hat matrix."""
@@ -102,12 +112,12 @@ class LevelSystem:
             shares = self._inverse[dummies.indices].reshape(-1, count) * weights[:, None]
             return 1 - (1 - shares).prod(axis=1)
 
-        if not isinstance(self._shares, np.ndarray) or self.factors.n_rest > _MOST_DIRECT_LEVELS:
+        if not isinstance(self._cross, np.ndarray) or self.factors.n_rest > _MOST_DIRECT_LEVELS:
             return as_if_balanced
         # These are the diagonal of the inverse of D' W D, and its columns that match the table.
-        rest = self._solve_rest(np.eye(self.factors.n_rest))
-        inverse = np.vstack([-self._shares @ rest, rest])
-        diagonal = self._inverse[:first] - (inverse[:first] * self._shares).sum(axis=1)
+        rest, shares = self._solve_rest(np.eye(self.factors.n_rest)), self._means(self._cross)
+        inverse = np.vstack([-shares @ rest, rest])
+        diagonal = self._inverse[:first] - (inverse[:first] * shares).sum(axis=1)
 
         def exactly(dummies: sparse.csr_matrix, weights: Floats) -> Floats:
             own, *others = (dummies.indices[k::count] for k in range(count))
@@ -123,7 +133,7 @@ class LevelSystem:
 
         first, shape = self.factors.n_first, self._rest.shape
         spans = [slice(each.start - first, each.stop - first) for each in self.factors.spans[1:]]
-        cross, shares = sparse.csr_matrix(self._cross), sparse.csr_matrix(self._shares)
+        cross, shares = map(sparse.csr_matrix, (self._cross, self._means(self._cross)))
         # Levels with few neighbours, such as workers, are eliminated. The others stay as hubs.
         is_hub = cross[:, spans[0]].getnnz(axis=1) > _MOST_NEIGHBOURS
         links = (cross[~is_hub].T @ shares[~is_hub]).tocsr()

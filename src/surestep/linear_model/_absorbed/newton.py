@@ -49,15 +49,11 @@ def newton(design: Design, loss: Loss, point: Floats, max_iter: int) -> Fit:
 
     value = first = objective(point)
     for reach in range(_REACH, _REACH + max_iter):
-        gradient, (crossing, mixed, own) = summarize(partial(_derivatives, design, loss, point))
-        # A group that has overshot has hardly any curvature. This damping vanishes at the optimum.
-        crossing = crossing.with_ridge(abs(gradient[: design.factors.size]) / reach)
-        system = design.system((crossing, mixed, own))
-        step = -system.solve(gradient)
+        gradient, step, has_lost_columns = _step(design, loss, point, reach)
         longest = summarize(partial(_longest_move, step), max)
         # Rows that escape go on moving for ever less gain, until their curvature is lost.
         is_drifting = longest > 0.5 and -gradient @ step <= _SLIGHT * first
-        if may_escape and (is_drifting or len(system.independent) < len(design.plain.independent)):
+        if may_escape and (is_drifting or has_lost_columns):
             if (route := escape_route(design, loss.escape)) is not None:
                 return Fit(point, value, escape=route)
             may_escape = False
@@ -90,9 +86,19 @@ def _objective(loss: Loss, point: Floats, block: Block) -> float:
         return float(block.weights @ loss.value(block.linear(point), block.target))
 
 
-def _derivatives(design: Design, loss: Loss, point: Floats, block: Block) -> tuple[Floats, Gram]:
-    at = block.linear(point), block.target
-    return block.sums(loss.slope(*at)), block.gram(design.factors, loss.curvature(*at))
+def _step(design: Design, loss: Loss, point: Floats, reach: float) -> tuple[Floats, Floats, bool]:
+    """Return the gradient, the step, and whether some column has no curvature left."""
+
+    def derivatives(block: Block) -> tuple[Floats, Gram]:
+        at = block.linear(point), block.target
+        return block.sums(loss.slope(*at)), block.gram(design.factors, loss.curvature(*at))
+
+    gradient, (crossing, mixed, own) = design.blocks.summarize(derivatives)
+    # A group that has overshot has hardly any curvature. This damping vanishes at the optimum.
+    crossing = crossing.with_ridge(abs(gradient[: design.factors.size]) / reach)
+    system = design.system((crossing, mixed, own))
+    is_short = system.independent.size < design.plain.independent.size
+    return gradient, -system.solve(gradient), is_short
 
 
 def _longest_move(step: Floats, block: Block) -> float:
