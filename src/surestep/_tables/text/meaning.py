@@ -54,7 +54,8 @@ class Categories:
         # A sheet can leave a cell empty, so its NA is meant, as North America is.
         gaps = set(MISSING - {"NA"} if is_sheet else MISSING)
         if request.is_target:
-            is_class = len(spellings.keys() - gaps - (PLACEHOLDERS - {"-"})) == 2
+            classes = spellings.keys() - gaps - (PLACEHOLDERS - {"-"})
+            is_class = len(classes) == 2 or "+" in classes
             gaps |= PLACEHOLDERS - {"-"} if is_class else PLACEHOLDERS
         self._gaps = gaps.difference(request.like.order if request.like else ())
         is_settled = request.like or request.role == "text"
