@@ -106,6 +106,6 @@ from surestep.linear_model._fit import solve, Task
 rows = Rows(np.arange(6.0)[:, None], np.array([0.0, 1, 0, 1, 1, 0]), np.arange(6))
 for loss in ("squared_error", "poisson", "log_loss"):
     assert solve(Chunks.of([rows]), Task(loss, 1)).status == "converged"
-print(*{"sklearn", "scipy.stats"} & set(sys.modules))
+print(*{"sklearn", "numba", "scipy.stats", "scipy.optimize"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == []

@@ -4,14 +4,15 @@ A Gram matrix squares the columns' conditioning, so it resolves only some of the
 leave of the others is measured again on the rows themselves, until only rounding error is left.
 """
 
+from collections.abc import Callable
 from typing import Self
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import blas, lapack
 
-from surestep._core import Array
-from surestep.linear_model._problem.design import Design
+from surestep._core import Array, Ranks
 
+EPSILON = np.finfo(np.float64).eps
 # A Gram matrix is trusted with a column that the others leave this share of its square.
 RESOLVED = 1e-8
 _PROJECTIONS = 3
@@ -21,30 +22,37 @@ _ULPS, _ULPS_PER_TERM = 2.0, 0.5
 _OVERFLOW = "The columns and the target differ too much in size for floating point. Rescale them."
 
 
+Measure = Callable[[Array], tuple[Array, Array]]
+"""Takes directions V, and returns Z' W Z V and (Z V)' W (Z V), as summed over the rows."""
+
+
 class Basis:
     """`directions` are orthonormal, and M is zero along `nulls` but for the columns' rounding.
 
-    Together they span everything once `complete` has settled the suspects. All ranks hold the same.
-    `gram`, `extra` and every vector have entries for the `columns` alone, the intercept's last.
+    Together they span everything once `complete` has settled the suspects. There is a null for
+    each `dependent` column. All ranks hold the same.
+
+    `sizes` are the norms of the columns' terms, and `rounding` those of their errors.
     """
 
     def __init__(
         self,
-        design: Design,
-        weights: Array,
-        chosen: Array,
-        columns: Array,
         gram: Array,
-        extra: Array,
+        measure: Measure,
+        ranks: Ranks,
+        extra: Array | float = 0.0,
+        sizes_and_rounding: tuple[Array, Array] | None = None,
     ) -> None:
-        self._design, self._weights, self._chosen = design, weights, chosen
-        self.columns, self._extra = columns, extra
-        sizes, self._rounding = design.sizes_and_rounding(gram.diagonal(), columns)
+        norms = np.sqrt(abs(gram.diagonal()))
+        sizes, rounding = sizes_and_rounding or (norms, EPSILON * norms)
+        self._rounding: Array = rounding
+        self._measure, self._agreed = measure, ranks.first
+        self._extra = extra = extra + np.zeros(len(gram))
         self._sizes = np.sqrt(sizes**2 + extra)
-        identity, empty = np.eye(len(columns)), self._sizes == 0
+        identity, empty = np.eye(len(gram)), self._sizes == 0
         self.directions, self.nulls = identity[:, :0], identity[:, empty]
         # Each suspect is one column, its owner, less a combination of resolved ones.
-        self._owners, self._dependent = np.flatnonzero(~empty), empty
+        self._owners, self.dependent = np.flatnonzero(~empty), empty
         self._suspects = identity[:, ~empty]
         self._resolve((gram + np.diag(extra))[np.ix_(~empty, ~empty)], self._sizes[~empty])
         self.is_weak = False
@@ -70,7 +78,7 @@ class Basis:
 
     def length(self, vector: Array) -> float:
         """Return the vector's norm in M^-1."""
-        return self._design.ranks.first(float(np.linalg.norm(vector @ self.directions)))
+        return self._agreed(float(np.linalg.norm(vector @ self.directions)))
 
     def noise(self, directions: Array) -> Array:
         """Return how long rounding alone can make each direction, in M."""
@@ -80,37 +88,33 @@ class Basis:
     def independence(self) -> Array:
         """Return the share of each column's square that the others leave, or 1 if it is none."""
         inflation = ((self._sizes[:, None] * self.directions) ** 2).sum(axis=1)
-        shares = 1 / np.where(self._dependent, 1.0, np.maximum(inflation, 1.0))
-        return self._design.ranks.first(shares)
+        shares = 1 / np.where(self.dependent, 1.0, np.maximum(inflation, 1.0))
+        return self._agreed(shares)
 
     def _project(self) -> Array:
         """Take the directions out of the suspects. Returns the Gram matrix of those not null."""
-        ranks = self._design.ranks
         for projections_left in reversed(range(_PROJECTIONS + 1)):
             suspects, held = self._suspects, self._extra[:, None] * self._suspects
-            whole = np.zeros((self._design.width, suspects.shape[1]))
-            whole[self.columns] = suspects
-            images, gram = self._design.gram_along(whole, self._weights, self._chosen)
+            images, gram = self._measure(suspects)
             gram += suspects.T @ held
-            null = ranks.first(1.0 * (gram.diagonal() ** 0.5 <= self.noise(suspects))) > 0
+            null = self._agreed(1.0 * (gram.diagonal() ** 0.5 <= self.noise(suspects))) > 0
             self.nulls = np.hstack([self.nulls, suspects[:, null]])
-            self._dependent[self._owners[null]] = True
+            self.dependent[self._owners[null]] = True
             self._owners, self._suspects = self._owners[~null], suspects[:, ~null]
             if self.is_complete or not projections_left:
                 break
-            overlaps = self.directions.T @ (images[self.columns] + held)[:, ~null]
-            self._suspects = ranks.first(self._suspects - self.directions @ overlaps)
+            overlaps = self.directions.T @ (images + held)[:, ~null]
+            self._suspects = self._agreed(self._suspects - self.directions @ overlaps)
         return gram[np.ix_(~null, ~null)]
 
     def _resolve(self, gram: Array, sizes: Array) -> None:
         """Turn into directions the suspects that this Gram matrix of theirs can tell apart."""
         if self.is_complete:
             return
-        ranks = self._design.ranks
         root, order, count, _ = lapack.dpstrf(gram / np.outer(sizes, sizes), tol=RESOLVED)
-        order, count = ranks.first(order - 1.0).astype(np.intp), int(ranks.first(count))
+        order, count = self._agreed(order - 1.0).astype(np.intp), int(self._agreed(count))
         units = (self._suspects / sizes)[:, order]
-        found = solve_triangular(root[:count, :count], units[:, :count].T, trans="T").T
+        found = blas.dtrsm(1.0, root[:count, :count], units[:, :count], side=1)
         rest = (units[:, count:] - found @ root[:count, count:]) * sizes[order[count:]]
-        self.directions = np.hstack([self.directions, ranks.first(found)])
-        self._owners, self._suspects = self._owners[order[count:]], ranks.first(rest)
+        self.directions = np.hstack([self.directions, self._agreed(found)])
+        self._owners, self._suspects = self._owners[order[count:]], self._agreed(rest)

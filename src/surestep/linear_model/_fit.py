@@ -7,11 +7,11 @@ import numpy as np
 from surestep._core import Array
 from surestep._losses import losses_for
 from surestep._passes import Chunks, Rows, draws
-from surestep.linear_model._fitting.choice import fit_all
-from surestep.linear_model._fitting.table import Table
+from surestep.linear_model._fitting.choice import fit_all, fits_in_memory, too_large
 from surestep.linear_model._fitting.threshold import with_best_threshold
 from surestep.linear_model._monitor import worst_of
 from surestep.linear_model._plan import Objective, PaperSettings, Plan
+from surestep.linear_model._table import Table
 from surestep.linear_model._task import Callback, Solution, Task
 
 _USUAL_TOL, _TOL_WITH_KINKS, _SMOOTH_TOL = 1e-4, 1e-8, 1e-10
@@ -68,7 +68,7 @@ def _solve(
     status = worst.status
     # Rounding can deny the last digits of a tolerance that the user never asked for.
     if task.tol is None and status not in ("converged", "separated"):
-        enough = min(_USUAL_TOL, _ENOUGH / table.chunks.summarize(lambda chunk: chunk.size))
+        enough = min(_USUAL_TOL, _ENOUGH / table.survey.n_rows)
         status = "converged" if gaps.max() < enough else status
     at_fault = [j for j in at_fault if j < task.n_terms and status != "converged"]
     return Solution(task, estimates, objectives, gaps, status, at_fault)
@@ -118,6 +118,8 @@ def _cross_validated(table: Table, plan: Plan, seed: int) -> float:
     """Return the alpha with the least loss on held-out folds, which keep clusters whole."""
     from surestep.linear_model._fitting.cross_validation import Paths
 
+    if not fits_in_memory(table, plan):
+        raise too_large(table, plan, "cross-validation")
     rows = table.rows
     places = draws(rows.clusters[0] if rows.clusters else rows.ids, seed, _FOLD_STREAM) * _FOLDS
     folds = [(places // 1 != k, places // 1 == k) for k in range(_FOLDS)]

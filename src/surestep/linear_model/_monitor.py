@@ -14,7 +14,7 @@ Fault = Literal["unproved", "rounded", "separated"]
 
 TIGHTEST_TOLERANCE = 1e-10
 # The relative rounding error of an objective.
-_ULPS = 1e-14
+ULPS = 1e-14
 # A column is named if it has this share of the worst one's blame.
 _NOTABLE = 1e-2
 
@@ -67,25 +67,30 @@ class Monitor:
     """
 
     def __init__(self, plan: Plan, fit: int, start: Predictor | None = None) -> None:
-        self.fit, self.max_iter, self.callback = fit, plan.max_iter, plan.callback
+        self.fit, self.max_iter = fit, plan.max_iter
         self.tol = max(plan.tol, TIGHTEST_TOLERANCE)
         self.model: Any = start
         self.dtype: np.dtype[Any] = np.dtype(np.float64)
         self.epochs = self.newton_steps = 0
+        self.history: list[Progress] = []
+        self._started = time.perf_counter()
+        self.restart(plan)
+
+    def restart(self, plan: Plan) -> None:
+        """Keep only the model and the work done, for another solver."""
+        self.callback = plan.callback
         self.bound = self.noise = self.lost = 0.0
         self.objective = np.inf  # What the estimator reports, once the fit has ended.
         self.best = _NO_CANDIDATE
-        self.history: list[Progress] = []
         # The share of the tolerance to aim for.
         self.aim = 1.0
         # What is wrong with the problem, if anything is, and the columns at fault, worst first.
         self.fault: Fault | None = None
         self.culprits: list[int] = []
-        self._started = time.perf_counter()
 
     def offer(self, candidate: Candidate) -> None:
         """Keep the candidate if it is the best. A tie in rounding goes to the later one."""
-        if candidate.objective <= self.best.objective * (1 + _ULPS):
+        if candidate.objective <= self.best.objective * (1 + ULPS):
             self.best = candidate
 
     def record(self, bound: float = 0.0) -> None:
@@ -130,7 +135,7 @@ class Monitor:
     @property
     def satisfied(self) -> bool:
         """Whether the gap is within the allowance, and not merely by rounding."""
-        return bool(self.best.objective * (1 + _ULPS) - self.bound <= self.allowance < np.inf)
+        return bool(self.best.objective * (1 + ULPS) - self.bound <= self.allowance < np.inf)
 
     @property
     def converged(self) -> bool:

@@ -81,6 +81,11 @@ class Plan(NamedTuple):
     def is_joint(self) -> bool:
         return isinstance(self.loss, Multinomial)
 
+    @property
+    def joint_outputs(self) -> int:
+        """How many predictions one fit makes for a row."""
+        return self.n_classes if self.is_joint else 1
+
     def times(self, alpha: float) -> "Plan":
         return self._replace(objectives=[each.times(alpha) for each in self.objectives])
 

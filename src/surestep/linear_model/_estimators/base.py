@@ -18,11 +18,11 @@ from surestep.linear_model._estimators import validation
 from surestep.linear_model._estimators.parameters import FLOATS, Callback, LinearParameters
 from surestep.linear_model._estimators.verdict import explain
 from surestep.linear_model._fitting.choice import fit_all
-from surestep.linear_model._fitting.table import Table
 from surestep.linear_model._monitor import Monitor
 from surestep.linear_model._plan import Plan, Predictor
 from surestep.linear_model._problem.posed import pose
 from surestep.linear_model._solvers.stream import Seen, Stream
+from surestep.linear_model._table import Table
 from surestep.linear_model._threads import each_fit
 
 Starts = Sequence[Predictor] | None
@@ -108,12 +108,12 @@ class LinearEstimator(LinearParameters):
             raise ValueError("Every row's weight is zero, so there is nothing to fit.")
         plan = self._plan(callback)
         table = Table.of(rows, plan, self._run(ranks))
+        self._seen = Seen.of(table.columns)  # This also refuses values that are not finite.
         monitors = self._estimate(
             rows, table, plan, self._models(plan) if self.warm_start else None
         )
         dtype = np.result_type(*{monitor.dtype for monitor in monitors})
         self._store(plan, [monitor.model for monitor in monitors], dtype)
-        self._seen = Seen.of(table.columns)
         self._streams = [
             Stream(monitor.model, self._seen.rows, monitor.best.typical_objective)
             for monitor in monitors

@@ -18,9 +18,9 @@ from surestep.linear_model._estimators.base import LinearEstimator, Starts
 from surestep.linear_model._estimators.classifier import LinearClassifier
 from surestep.linear_model._estimators.regressor import LinearRegressor
 from surestep.linear_model._fitting.cross_validation import Paths
-from surestep.linear_model._fitting.table import Table
 from surestep.linear_model._monitor import Monitor
 from surestep.linear_model._plan import Plan
+from surestep.linear_model._table import Table
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -17,10 +17,10 @@ from surestep._losses.protocol import Loss
 from surestep._passes import Rows
 from surestep.linear_model._estimators import validation
 from surestep.linear_model._estimators.base import LinearEstimator, Starts
-from surestep.linear_model._fitting.table import Table
 from surestep.linear_model._fitting.threshold import with_best_threshold
 from surestep.linear_model._monitor import Monitor
 from surestep.linear_model._plan import Plan
+from surestep.linear_model._table import Table
 
 _OWNERS = {"quantile": "quantile", "power": "tweedie", "theta": "negative_binomial"}
 

@@ -1,29 +1,86 @@
-"""Which solver gets a table."""
+"""Which solver gets a table: passes if they are faster or the only way, then the careful one."""
 
 from collections.abc import Sequence
 
-from surestep._core import InputError
-from surestep.linear_model._fitting.table import Table
+import numpy as np
+
+from surestep._core import InputError, Option
+from surestep.linear_model._few_passes.newton import fit_by_newton
 from surestep.linear_model._monitor import Monitor
 from surestep.linear_model._plan import Plan, Predictor
+from surestep.linear_model._table import Table
 from surestep.linear_model._threads import each_fit
+
+# Beyond this many unknowns, the careful solver is faster if the rows fit in memory.
+_QUICK_WIDTH = 64
+# So it is if a sieve would keep more than this share of the rows.
+_QUICK_SHARE = 0.2
 
 
 def fit_all(table: Table, plan: Plan, starts: Sequence[Predictor] | None = None) -> list[Monitor]:
     """Return the monitor of each fit, which holds its model."""
+    if not table.survey.n_rows:
+        raise InputError("There are no rows to fit.")
+    if plan.loss.log_link and plan.fit_intercept and not table.survey.has_nonzero_target:
+        raise InputError(f"Every target is 0, so the {plan.loss.name} loss has no optimum.")
+    fits = range(len(plan.objectives))
+    monitors = [Monitor(plan, fit, starts[fit] if starts else None) for fit in fits]
+    is_held = fits_in_memory(table, plan)
+    if table.is_narrow and not plan.paper and table.survey.sample.matrix.dtype == np.float64:
+        _fit_in_passes(table, plan, monitors, is_held)
+    if is_held:
+        _finish(table, plan, monitors)
+    elif any(each.status == "stalled" and np.isinf(each.gap) for each in monitors):
+        raise too_large(table, plan, "this fit")
+    return monitors
+
+
+def fits_in_memory(table: Table, plan: Plan) -> bool:
+    return bool(table.agreed(float(_needed(table, plan) <= table.run.memory)))
+
+
+def too_large(table: Table, plan: Plan, what: str) -> InputError:
+    size = f"{np.ceil(_needed(table, plan) / 1e8) / 10:g}GB"
+    return InputError(
+        f"{what} cannot be done in passes over {table.survey.n_rows:,} rows of {table.width - 1:,} "
+        "terms within the memory budget; pass ",
+        Option("memory", size),
+        " to hold them all",
+    )
+
+
+def _needed(table: Table, plan: Plan) -> float:
+    side_by_side = min(len(plan.objectives), table.threads)
+    return table.memory_needed(plan.joint_outputs * side_by_side)
+
+
+def _fit_in_passes(table: Table, plan: Plan, monitors: Sequence[Monitor], is_held: bool) -> None:
+    has_curvature = getattr(plan.loss, "softness", 1.0) > 0
+    is_quick = table.width * plan.joint_outputs <= _QUICK_WIDTH
+    is_quick &= bool(plan.objectives[0].scaled_penalty(np.ones(table.width - 1)).is_smooth().all())
+    if has_curvature and (is_quick or not is_held):
+        for monitor in monitors:
+            fit_by_newton(table, plan, monitor, is_held)
+    if plan.loss.has_kinks and np.isinf(monitors[0].best.objective):
+        from surestep.linear_model._few_passes.sieve import Sizes, fit_by_sieve
+
+        sizes = Sizes.of(table, plan)
+        if sizes and (sizes.share <= _QUICK_SHARE or not is_held):
+            fit_by_sieve(table, plan, monitors, sizes, fit_all)
+
+
+def _finish(table: Table, plan: Plan, monitors: Sequence[Monitor]) -> None:
+    is_left = [
+        not each.model or (each.status != "converged" and not each.exhausted) for each in monitors
+    ]
+    if not any(is_left):
+        return
     from surestep.linear_model._solvers.fitting import fit_carefully
 
-    if (
-        plan.loss.log_link
-        and plan.fit_intercept
-        and not table.chunks.summarize(lambda rows: int(rows.target.any()))
-    ):
-        raise InputError(f"Every target is 0, so the {plan.loss.name} loss has no optimum.")
-
-    def run(plan: Plan, fit: int) -> Monitor:
-        monitor = Monitor(plan, fit, starts[fit] if starts else None)
-        fit_carefully(table.rows, columns, plan, monitor)
-        return monitor
+    def run(plan: Plan, fit: int) -> None:
+        if is_left[fit]:
+            monitors[fit].restart(plan)
+            fit_carefully(table.rows, columns, plan, monitors[fit])
 
     columns = table.columns
-    return each_fit(run, plan, table.threads)
+    each_fit(run, plan, table.threads)

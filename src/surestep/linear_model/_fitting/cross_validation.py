@@ -8,11 +8,11 @@ import numpy as np
 
 from surestep._core import Array, InputError
 from surestep._passes import Rows, Run
-from surestep.linear_model._fitting.table import Table
 from surestep.linear_model._kernels.rowwise import each_row
 from surestep.linear_model._plan import Plan, Predictor
 from surestep.linear_model._problem.posed import pose
 from surestep.linear_model._solvers.path import alpha_range, path
+from surestep.linear_model._table import Table
 from surestep.linear_model._threads import each_fit
 
 

@@ -7,22 +7,16 @@ import numpy as np
 from surestep._compiler import kernel
 from surestep._core import Array
 from surestep._losses.protocol import Loss
-
-# So many rows' temporaries stay in the cache.
-_CHUNK = 8192
+from surestep.linear_model._null_model import in_cache
 
 
 def each_row(formula: str, loss: Loss, *arguments: Array) -> Array:
     """Return the values of the loss's method of this name."""
+    if loss.log_link:  # NumPy takes several exponentials at once, and a compiled loop only one.
+        with np.errstate(over="ignore", invalid="ignore"):
+            return in_cache(getattr(loss, formula), *arguments)
     result = np.empty(len(arguments[0]))
-    if not loss.log_link:
-        _LOOPS[formula](loss, *arguments, result)
-        return result
-    # NumPy takes several exponentials at once, and a compiled loop only one.
-    with np.errstate(over="ignore", invalid="ignore"):
-        for first in range(0, len(result), _CHUNK):
-            part = slice(first, first + _CHUNK)
-            result[part] = getattr(loss, formula)(*(each[part] for each in arguments))
+    _LOOPS[formula](loss, *arguments, result)
     return result
 
 

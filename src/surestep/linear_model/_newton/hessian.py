@@ -73,7 +73,15 @@ class Hessian:
     def basis(self, head: Array, extra: Array, scale: float = 1.0) -> Basis:
         """Return a basis for scale * hessian + diag(extra) on the head, yet to be completed."""
         weights, gram = scale * self.weights, scale * self._gram_of(head)
-        return Basis(self.design, weights, self.chosen, head, gram, extra[head])
+
+        def measure(directions: Array) -> tuple[Array, Array]:
+            whole = np.zeros((self.design.width, directions.shape[1]))
+            whole[head] = directions
+            images, products = self.design.gram_along(whole, weights, self.chosen)
+            return images[head], products
+
+        sizes = self.design.sizes_and_rounding(gram.diagonal(), head)
+        return Basis(gram, measure, self.design.ranks, extra[head], sizes)
 
     def factor(self, extra: Array, damping: Array, *, careful: bool, rough: int = 0) -> Solver:
         """Return a solver of the system. Damping makes up for a singular one.

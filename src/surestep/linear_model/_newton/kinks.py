@@ -11,12 +11,12 @@ from surestep._rules.arithmetic import TINY, at_most
 from surestep.linear_model._kernels import smoothing
 from surestep.linear_model._kernels.smoothing import KinkTable
 from surestep.linear_model._monitor import Candidate
-from surestep.linear_model._problem.null_model import lower_quantile, sample_of
+from surestep.linear_model._null_model import lower_quantile, sample_of
 from surestep.linear_model._problem.objective import ScaledProblem
 
 # The Newton system keeps at least this share of the rows, and this many for each column.
 _KEPT_SHARE, _KEPT_PER_COLUMN = 0.05, 50
-_LARGEST_CUTOFF = 0.03
+_LARGEST_CUTOFF, _CAUTION = 0.03, 0.1
 
 
 class Kinks:
@@ -40,9 +40,11 @@ class Kinks:
             len(self.table.position) if problem.ranks.index == 0 else self.copies * self.n_rows
         )
         self.duals, self.slopes, self.curvatures = np.zeros((3, len(self.table.position)))
-        self._cutoffs = np.zeros_like(self.duals)
+        self._cutoffs, self._largest_cutoff = np.zeros_like(self.duals), _LARGEST_CUTOFF
         if self.copies:
-            self._norms = np.tile(problem.design.row_measures[0] + TINY, self.copies)
+            self._norms = np.tile(
+                problem.design.row_measures[0] * problem.weights + TINY, self.copies
+            )
         middle, half_span = self.of_point(self.table.middle), self.of_point(self.table.half_span)
         self.slope_range = middle - half_span, middle + half_span
 
@@ -82,11 +84,13 @@ class Kinks:
             advance(slice(self._counted, None))
         return self._ranks.totals(*advance(slice(self._counted)))
 
-    def settle_far_rows(self, inputs: Array, level: float) -> None:
+    def settle_far_rows(self, inputs: Array, level: float, is_jammed: bool) -> None:
         """Let the rows far from their kinks drop out of the Newton system, if many others stay.
 
-        A long row's prediction is the least certain, so it must be the farthest.
+        A long row's prediction is the least certain, so it must be the farthest, as must a heavy
+        row. A jammed step may have had no row to hold some direction, so fewer drop out then.
         """
+        self._largest_cutoff *= _CAUTION if is_jammed else 1.0
         share = max(_KEPT_SHARE, _KEPT_PER_COLUMN * self.width / self._all_rows)
         if share > 0.5 or not self.copies:
             return
@@ -97,7 +101,7 @@ class Kinks:
         slack = (blur / (distances + blur)) ** 2 / 2
         sample = self._ranks.join(slack * sample_of(self._norms, count))
         cutoff = lower_quantile(sample, 1 - share / self.copies)
-        self._cutoffs[rows] = at_most(cutoff / self._norms, _LARGEST_CUTOFF)
+        self._cutoffs[rows] = at_most(cutoff / self._norms, self._largest_cutoff)
 
     def snap(self, point: Array, prox_step: float) -> Array:
         """Put on its kink each coordinate that a prox step of this size would hold there."""

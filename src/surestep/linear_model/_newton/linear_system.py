@@ -7,7 +7,7 @@ from surestep._rules.arithmetic import clamp
 from surestep.linear_model._newton.conjugate_gradients import Solver
 from surestep.linear_model._newton.hessian import Hessian
 from surestep.linear_model._newton.kinks import Kinks
-from surestep.linear_model._problem.null_model import ROUNDING
+from surestep.linear_model._null_model import ROUNDING
 from surestep.linear_model._problem.objective import ScaledProblem
 
 _MAX_REPAIRS = 16

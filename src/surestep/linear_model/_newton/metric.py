@@ -27,12 +27,13 @@ class Metric:
 
     def __init__(self, hessian: Hessian, extra: Array) -> None:
         self._hessian, self._extra, self._design = hessian, extra, hessian.design
-        self.basis = basis = hessian.basis(hessian.head(extra), extra).complete()
+        self.head = hessian.head(extra)
+        self.basis = basis = hessian.basis(self.head, extra).complete()
         self.nulls = np.zeros((len(extra), basis.nulls.shape[1]))
         self.independence = np.ones(len(extra))
-        self.nulls[basis.columns] = basis.nulls
-        self.independence[basis.columns] = basis.independence()
-        self._is_narrow = len(basis.columns) == len(extra)
+        self.nulls[self.head] = basis.nulls
+        self.independence[self.head] = basis.independence()
+        self._is_narrow = len(self.head) == len(extra)
 
     @cached_property
     def hidden(self) -> Array:

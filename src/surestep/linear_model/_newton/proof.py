@@ -4,13 +4,13 @@ import numpy as np
 
 from surestep._core import Array
 from surestep._losses.protocol import on_residuals
+from surestep.linear_model._basis import EPSILON
 from surestep.linear_model._monitor import Candidate
 from surestep.linear_model._newton.hessian import DIRECT_WIDTH, Hessian
 from surestep.linear_model._newton.linear_system import LinearSystem
 from surestep.linear_model._newton.metric import Metric
+from surestep.linear_model._null_model import ROUNDING
 from surestep.linear_model._problem.certificate import Residual, lower_bound
-from surestep.linear_model._problem.columns import EPSILON
-from surestep.linear_model._problem.null_model import ROUNDING
 from surestep.linear_model._problem.objective import ScaledProblem
 
 
@@ -73,7 +73,7 @@ class Prover:
         may see noise. Beside weak directions, though, such a null is more likely a weaker one.
         """
         basis, gradient, nulls = metric.basis, residual.gradient, metric.nulls
-        tolerated = basis.length(gradient[basis.columns]) + residual.spread * (not basis.is_weak)
+        tolerated = basis.length(gradient[metric.head]) + residual.spread * (not basis.is_weak)
         noise = tolerated * basis.noise(basis.nulls)
         noise += EPSILON * abs(gradient).sum() * np.linalg.norm(nulls, axis=0)
         real = abs(nulls[:, abs(gradient @ nulls) > noise])

@@ -78,7 +78,7 @@ class Newton:
         """
         kinks = self._kinks
         inputs = kinks.spread(self.predictions, self.point)
-        kinks.settle_far_rows(inputs, self.level)
+        kinks.settle_far_rows(inputs, self.level, self._length < _JAMMED)
         kinks.linearize(inputs, self.level)
         self._linearize_loss()
         damping = self._damping + _ROUNDING_DAMPING * self.problem.design.rounding

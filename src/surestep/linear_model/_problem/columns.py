@@ -6,12 +6,12 @@ import numpy as np
 from scipy import sparse
 
 from surestep._core import Array, Ranks
+from surestep.linear_model._basis import EPSILON
 from surestep.linear_model._kernels import products
 from surestep.linear_model._kernels.rows import RowView, view_rows
 
 # Centring after the fact loses (mean / deviation)^2 in precision. Past this ratio we do it first.
 _FAR_FROM_ZERO = 16.0
-EPSILON = np.finfo(np.float64).eps
 # A column that varies by no more than this many rounding errors is constant.
 _ULPS = 4
 # Cells above the first share of their column's size hide the rest, if that is below the second.

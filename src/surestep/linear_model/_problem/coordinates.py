@@ -9,9 +9,9 @@ from surestep._losses.protocol import on_residuals
 from surestep._rules.arithmetic import clamp
 from surestep.linear_model._kernels import exact
 from surestep.linear_model._kernels.shifted import Scaling
+from surestep.linear_model._null_model import NullModel
 from surestep.linear_model._plan import Objective, Predictor
 from surestep.linear_model._problem.design import Design, standardize
-from surestep.linear_model._problem.null_model import NullModel, fit_null_model
 from surestep.linear_model._problem.objective import ScaledProblem
 from surestep.linear_model._problem.posed import Problem
 
@@ -69,13 +69,13 @@ class Frame:
 def unscaled_frame(posed: Problem) -> Frame:
     """Return the problem just as the user posed it, with the null model at zero."""
     zeros = np.zeros_like(posed.columns.offsets)
-    null = fit_null_model(posed._replace(fit_intercept=False))
+    null = posed._replace(fit_intercept=False).null_model()
     return Frame(posed, Scaling(zeros, zeros + 1, float(posed.fit_intercept)), null)
 
 
 def scaled_frame(posed: Problem) -> Frame:
     """Return the problem in coordinates along which it curves alike."""
-    (columns, objective, targets, fit_intercept, _), null = posed, fit_null_model(posed)
+    (columns, objective, targets, fit_intercept, _), null = posed, posed.null_model()
     loss, moments = objective.loss, columns.moments
     if not on_residuals(loss):
         moments = columns.uncovered_moments(targets if loss.classifies else loss.escape(targets))

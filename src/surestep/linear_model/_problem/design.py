@@ -8,10 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from surestep._core import Array, Ranks
+from surestep.linear_model._basis import EPSILON
 from surestep.linear_model._kernels import exact, products
 from surestep.linear_model._kernels.rows import view_rows
 from surestep.linear_model._kernels.shifted import Scaling
-from surestep.linear_model._problem.columns import EPSILON, Columns, column_moments
+from surestep.linear_model._problem.columns import Columns, column_moments
 
 _GRAM_CHUNK_VALUES = 2**16
 # Predictions this many times smaller than their terms are summed again, exactly.

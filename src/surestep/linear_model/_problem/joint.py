@@ -12,11 +12,11 @@ from surestep._losses import LOSSES
 from surestep._losses.multinomial import Multinomial
 from surestep.linear_model._basis import RESOLVED
 from surestep.linear_model._monitor import Candidate
+from surestep.linear_model._null_model import NullModel
 from surestep.linear_model._penalty import Penalty
 from surestep.linear_model._plan import Predictor
 from surestep.linear_model._problem.coordinates import Frame, scaled_frame
 from surestep.linear_model._problem.joint_design import JointDesign
-from surestep.linear_model._problem.null_model import NullModel, fit_null_model
 from surestep.linear_model._problem.objective import ScaledProblem
 from surestep.linear_model._problem.posed import Problem
 
@@ -118,7 +118,7 @@ class JointFrame(Frame):
         scaling = first.problem.design.scaling
         self._frames = [
             first,
-            *(Frame(each, scaling, fit_null_model(each)) for each in problems[1:]),
+            *(Frame(each, scaling, each.null_model()) for each in problems[1:]),
         ]
         self.objective, self.level = posed.objective, 0.0
         self.problem = JointProblem(posed, [frame.problem for frame in self._frames])

@@ -9,9 +9,9 @@ from surestep._core import Array
 from surestep.linear_model._kernels.rowwise import each_row
 from surestep.linear_model._kernels.shifted import Terms
 from surestep.linear_model._monitor import Candidate
+from surestep.linear_model._null_model import NullModel, precision
 from surestep.linear_model._penalty import Penalty
 from surestep.linear_model._problem.design import Design
-from surestep.linear_model._problem.null_model import NullModel, precision
 from surestep.linear_model._problem.posed import Problem
 
 # A penalty with less than this share of the loss's curvature lets a point go a million times

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from surestep._core import Array
 from surestep._passes import Rows
+from surestep.linear_model._null_model import NullModel, Outcomes, fit_null_model
 from surestep.linear_model._plan import Objective, Plan
 from surestep.linear_model._problem.columns import Columns
 
@@ -16,6 +17,11 @@ class Problem(NamedTuple):
     targets: Array
     fit_intercept: bool
     baseline: Array
+
+    def null_model(self) -> NullModel:
+        columns = self.columns
+        rows = Outcomes(self.targets, self.baseline, columns.weights, columns.n_rows, columns.ranks)
+        return fit_null_model(self.objective.loss, rows, self.fit_intercept)
 
 
 def pose(rows: Rows, columns: Columns, plan: Plan, fit: int) -> Problem:

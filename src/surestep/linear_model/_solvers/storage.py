@@ -8,11 +8,7 @@ import numpy as np
 from surestep.linear_model._monitor import Candidate
 from surestep.linear_model._plan import Predictor
 from surestep.linear_model._problem.coordinates import Frame
-from surestep.linear_model._problem.null_model import precision
 
-# Any rounding is large beside an exact fit's errors. So a model counts as exact if its errors are
-# this share of the null model's, which leaves half of the digits to columns far from zero.
-_EXACT = 1e-8
 # Rounding that can move the objective by no more than this share is not looked into.
 _NEGLIGIBLE = 1e-12
 # A type may cost this share of the tolerance. The solver can make room for that much.
@@ -41,8 +37,7 @@ class Storage(NamedTuple):
             stored = self._store_as(dtype, frame, best)
             if stored.lost <= _AFFORDABLE * tolerance + null.noise:
                 break
-        is_exact = stored.objective <= precision(loss, _EXACT) * null.loss
-        return stored._replace(lost=0.0) if is_exact else stored
+        return stored._replace(lost=0.0) if null.is_exact(loss, stored.objective) else stored
 
     def _store_as(self, dtype: np.dtype[Any], frame: Frame, best: Candidate) -> Stored:
         problem, model = frame.problem, frame.to_predictor(best.point)

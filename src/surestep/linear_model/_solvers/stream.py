@@ -13,6 +13,7 @@ from surestep._core import Array
 from surestep._rules.arithmetic import at_most
 from surestep._rules.averaging import blend, recent_weight
 from surestep._rules.polyak import polyak_step
+from surestep.linear_model._null_model import outlier_cap
 from surestep.linear_model._plan import PaperSettings, Predictor
 from surestep.linear_model._problem.columns import Columns
 from surestep.linear_model._problem.coordinates import (
@@ -21,7 +22,6 @@ from surestep.linear_model._problem.coordinates import (
     unscaled_frame,
 )
 from surestep.linear_model._problem.design import standardize
-from surestep.linear_model._problem.null_model import fit_null_model, outlier_cap
 from surestep.linear_model._problem.objective import ScaledProblem
 from surestep.linear_model._problem.posed import Problem
 from surestep.linear_model._solvers.epochs import row_states, shuffle, visit
@@ -104,7 +104,7 @@ class Stream:
             self.last = self.mean = frame.to_predictor(self.paper_run.run_epoch(frame.problem, rng))
             return self.mean
 
-        null = fit_null_model(posed)
+        null = posed.null_model()
         variance = effective_variance(seen.variance, seen.nonzeros, seen.rows, objective, null)
         variance += (_RESOLUTION * seen.mean) ** 2
         scaling = standardize(seen.mean - columns.offsets, variance, fit_intercept)
