@@ -30,7 +30,7 @@ class Sums(NamedTuple):
     typical: float
     squared_slope: float
     gradient: Floats
-    hessian: Floats | None
+    hessian: Any
     clearance: float = 0.0
     """How far the losses lie above their tangents."""
     shift_gradient: Any = 0.0

@@ -55,7 +55,8 @@ def fit_by_newton(table: Table, plan: Plan, monitor: Monitor, is_held: bool) -> 
         if not walk.aim() or (is_held and walk.is_awkward):
             return None
         if walk.is_within(monitor.tol) and walk.is_endless:
-            return monitor.blame("separated", expansion.of_columns(walk.last_step))
+            monitor.blame("separated", expansion.of_columns(walk.last_step))
+            return
         if not walk.advance(walk.is_quadratic or walk.is_within(hope)):
             break
         monitor.best, monitor.model = walk.candidate, expansion.to_model(walk.point)
@@ -95,7 +96,7 @@ class _Walk:
 
     @property
     def is_awkward(self) -> bool:
-        return self.basis.is_weak or (self.basis.dependent & (self.expansion.factor > 0)).any()
+        return self.basis.is_weak or bool(self.basis.dependent[self.expansion.factor > 0].any())
 
     @property
     def is_endless(self) -> bool:
