@@ -50,6 +50,11 @@ def test_nothing_left_is_an_error():
         informative_rows(table([0, 0, 3], [0, 0, 1]), Task("poisson", 0, n_levels=(2,)))
 
 
+def test_the_empty_table_that_complete_separation_leaves_passes_through():
+    rows = table([1], [0]).map(lambda chunk: chunk.take(slice(0)))
+    assert informative_rows(rows, Task("log_loss", 0, n_levels=(2,))) == (rows, [])
+
+
 def separable(design, escapes):
     """A linear program takes as many rows as it can one unit or more along their escapes."""
     free, (size, width) = escapes != 0, design.shape

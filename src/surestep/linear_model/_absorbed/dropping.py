@@ -51,7 +51,7 @@ def informative_rows(rows: Chunks[Rows], task: Task) -> tuple[Chunks[Rows], list
         before, (count, sums) = count, rows.summarize(by_level)
         losses[why] += before - count
     notes = [f"{counted(lost, 'row')} {why}" for why, lost in losses.items()]
-    if not count:
+    if notes and not count:
         raise InputError(f"No row is left to fit without {' and '.join(notes)}.")
     kept = rows.map(lambda chunk: chunk.take(is_left(chunk))).kept() if losses else rows
     return kept, [f"Left out {note}." for note in notes]
