@@ -3,6 +3,7 @@ import polars as pl
 import pytest
 
 import surestep
+from surestep._statistics import Calibration, Interval, calibration
 
 
 def table(rows, seed, noise_columns=0, zeros=0.0):
@@ -45,7 +46,7 @@ def test_quantiles_keep_their_columns_and_never_cross():
 @pytest.mark.parametrize(
     ("quantile", "level", "message"),
     [
-        (0.5, 0.9, r"fit with quantile=\[0.05,0.95\]"),
+        (0.5, 0.9, "several quantiles.*quantile="),
         ([0.1, 0.9], 90, "between 0 and 1"),
         ([0.1, 0.9], 0.99, "up to the level 50/51"),
     ],
@@ -54,3 +55,46 @@ def test_an_interval_that_cannot_hold_is_refused(quantile, level, message):
     model = surestep.fit("y ~ x", table(50, 0), quantile=quantile)
     with pytest.raises(ValueError, match=message):
         model.predict_interval(table(5, 1), level)
+
+
+@pytest.mark.filterwarnings("ignore:.*(rows lie|no standard errors)")
+@pytest.mark.parametrize(("zeros", "quantile"), [(0.22, [0.1, 0.9]), (0.8, [0.25, 0.75])])
+def test_intervals_on_a_lump_nest_and_hold(zeros, quantile):
+    model = surestep.fit("y ~ x", table(3000, 0, zeros=zeros), quantile=quantile)
+    new = table(10_000, 1, zeros=zeros)
+    inner, middle, outer = (model.predict_interval(new, level) for level in (0.5, 0.8, 0.9))
+    assert held(outer, new) == pytest.approx(0.9, abs=0.015)
+    assert (
+        np.ptp(inner, axis=1).mean() <= np.ptp(middle, axis=1).mean() < np.ptp(outer, axis=1).mean()
+    )
+
+
+def test_the_level_holds_for_new_clusters():
+    def schools(rng, count):
+        school = np.arange(count * 10) // 10
+        own = rng.normal(size=(count, 13))[school] + np.outer(
+            rng.normal(size=count * 10) / 5, np.eye(13)[0]
+        )
+        return pl.DataFrame(own, ["y", *"abcdefghijkl"]).with_columns(school=school)
+
+    rng = np.random.default_rng(0)
+    new, formula = schools(rng, 1000), f"y ~ {' + '.join('abcdefghijkl')}"
+    models = (
+        surestep.fit(formula, schools(rng, 40), quantile=[0.2, 0.8], cluster="school")
+        for _ in range(4)
+    )
+    assert np.mean([held(each.predict_interval(new, 0.8), new) for each in models]) > 0.78
+
+
+@pytest.mark.parametrize("frequency", [None, "n"])
+def test_a_long_table_is_calibrated_on_a_sample_that_counts_frequencies(monkeypatch, frequency):
+    monkeypatch.setattr(calibration, "_MOST_ROWS", 3000)
+    old = table(6000, 0).with_columns(n=1 + 3 * (pl.col("y") > 3))
+    model = surestep.fit("y ~ x", old, quantile=[0.1, 0.9], frequency=frequency)
+    new = old[np.repeat(np.arange(6000), old["n"] if frequency else 1)]
+    assert held(model.predict_interval(new, 0.7), new) == pytest.approx(0.7, abs=0.025)
+
+
+def test_margins_move_a_band_by_its_padded_width():
+    stored = Calibration(0.1, 0.9, 1.0, ((-0.25, 0.0), (0.5, 1.0), (2.0, 2.0)))
+    assert Interval([stored], [0.9, 0.1], 0.5).around(np.array([[7.0, 4.0]])).tolist() == [[2, 11]]

@@ -21,8 +21,6 @@ _TIED = 1e-4
 _ROWS_TO_NEED_NO_SCALE = 10_000
 _SCALE_ROUNDS, _SETTLED = 4, 0.1
 _LEAST_SCALE, _TYPICAL = 0.2, 0.95
-# A row is on the fit if its residual is within these shares of these quantiles of their sizes.
-_ON_THE_FIT = {0.75: 1e-5, _TYPICAL: 1e-7}
 # A row that marks a window's edge must not fall in or out by its rounding.
 _SOFT_EDGE = 0.05
 
@@ -40,9 +38,11 @@ class Residuals:
 
     def __init__(self, space: Space, loss: PiecewiseQuadratic, predicted: ByRow) -> None:
         self.space, self.loss, self.predicted = space, loss, predicted
-        sizes = space.rows.map(lambda chunk: (np.abs(self.of(chunk)), chunk.weights))
-        marks = quantiles(sizes, list(_ON_THE_FIT))
-        self._cap, self._tolerance = marks[-1], max(marks * list(_ON_THE_FIT.values()))
+        sizes = space.rows.map(lambda chunk: (np.abs(self.of(chunk)), chunk.frequency))
+        drawn, usual, self._cap = quantiles(sizes, [space.parameters / space.count, 0.75, _TYPICAL])
+        # The rows that a quantile passes through are only as near to it as the solver has come.
+        nearest = 0 if loss.softness or loss.dead_zone else min(1.5 * drawn, 1e-3 * usual)
+        self._tolerance = max(nearest, 1e-5 * usual, 1e-7 * self._cap)
         if not self._cap:
             raise TiedError
         self._mean, self._coefficients = 1.0, np.zeros(space.rank)

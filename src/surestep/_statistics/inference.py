@@ -98,8 +98,6 @@ def check_options(errors: str | None, bootstrap: int, has_clusters: bool) -> Non
             " takes the rows for independent, so it does not go with ",
             Option("cluster"),
         )
-    if bootstrap == 1:
-        raise InputError("one resample has no spread; pass ", _BOOTSTRAP)
 
 
 def _is_joint(task: Task) -> bool:
@@ -273,7 +271,8 @@ class _Report:
             unit = "clusters" if clusters else "rows"
             self.warnings.append(
                 f"{counted(is_thin.sum(), 'term rests', 'terms rest')} on too few {unit} to have a "
-                f"standard error: {_by_interest(self.layout, is_thin)}."
+                f"standard error: {_by_interest(self.layout, is_thin)}. A rare category does that, "
+                "and a rare baseline does it to its whole factor; merge them with others."
             )
         if clusters and (self.errors == "HC1" or bootstrap):
             self.warnings += cautions.few_clusters(min(clusters))
