@@ -10,24 +10,12 @@ from surestep._passes import Matrix
 ROUNDING = 1e-13
 
 
-def dense(matrix: Matrix) -> Floats:
-    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
-
-
 def head(matrix: Matrix, count: int) -> Matrix:
     """Return the first rows as a view. A sparse slice would copy them."""
     if isinstance(matrix, np.ndarray):
         return matrix[:count]
     parts = matrix.data, matrix.indices, matrix.indptr[: count + 1]
     return sparse.csr_matrix(parts, (count, matrix.shape[1]))
-
-
-def scaled(weights: Floats, matrix: Matrix) -> Matrix:
-    """Return each row times its weight."""
-    if isinstance(matrix, np.ndarray):
-        return (matrix.T * weights).T
-    data = matrix.data * weights.repeat(np.diff(matrix.indptr))
-    return sparse.csr_matrix((data, matrix.indices, matrix.indptr), matrix.shape)
 
 
 def highest(first: Array, second: Array) -> Array:

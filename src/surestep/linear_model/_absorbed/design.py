@@ -8,7 +8,8 @@ from scipy import sparse
 
 from surestep._core import Array, Floats, InputError, Option
 from surestep._passes import Chunks, Matrix, Rows
-from surestep.linear_model._absorbed.algebra import ROUNDING, Cholesky, dense, scaled
+from surestep._passes.blocks import dense, scaled
+from surestep.linear_model._absorbed.algebra import ROUNDING, Cholesky
 from surestep.linear_model._absorbed.levels import Crossing, Factors, LevelSystem
 from surestep.linear_model._absorbed.within import Within
 
@@ -49,7 +50,7 @@ class Block(NamedTuple):
 
     def gram(self, factors: Factors, curvatures: Floats | float) -> Gram:
         weights = self.weights * curvatures
-        weighted = scaled(weights, self.columns)
+        weighted = scaled(self.columns, weights)
         crossing = factors.crossing(self.dummies, weights)
         return crossing, dense(self.dummies.T @ weighted), dense(self.columns.T @ weighted)
 

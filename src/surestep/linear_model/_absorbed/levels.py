@@ -9,14 +9,8 @@ from scipy import sparse
 
 from surestep._core import Floats
 from surestep._passes import Matrix, Rows
-from surestep.linear_model._absorbed.algebra import (
-    ROUNDING,
-    Cholesky,
-    dense,
-    head,
-    reciprocal,
-    scaled,
-)
+from surestep._passes.blocks import dense, scaled
+from surestep.linear_model._absorbed.algebra import ROUNDING, Cholesky, head, reciprocal
 
 _MOST_DENSE_CELLS = 1 << 21
 # Beyond this many levels outside the largest factor, iterating is quicker than factorizing.
@@ -102,7 +96,8 @@ class LevelSystem:
 
     def _means(self, sums: Matrix) -> Matrix:
         """Divide the rows by the weights of the largest factor's levels."""
-        return scaled(self._inverse[: self.factors.n_first], sums)
+        inverse = self._inverse[: self.factors.n_first]
+        return sums * inverse if sums.ndim == 1 else scaled(sums, inverse)
 
     def leverage_rule(self) -> Callable[[sparse.csr_matrix, Floats], Floats]:
         """Return what takes a chunk's dummies and weights to the diagonal of their hat matrix."""

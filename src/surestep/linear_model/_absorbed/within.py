@@ -7,7 +7,7 @@ import numpy as np
 
 from surestep._core import Floats
 from surestep._passes import Chunks, Rows
-from surestep.linear_model._absorbed.algebra import dense, scaled
+from surestep._passes.blocks import dense, scaled
 from surestep.linear_model._absorbed.levels import Crossing, Factors, LevelSystem
 
 # The factors absorb a term if they leave less than this share of its size.
@@ -51,11 +51,11 @@ class Within:
 
     def _by_level(self, chunk: Rows) -> tuple[Crossing, Floats]:
         dummies, weights = self.factors.dummies(chunk), self._weights(chunk)
-        sums = dense(dummies.T @ scaled(weights, chunk.matrix))
+        sums = dense(dummies.T @ scaled(chunk.matrix, weights))
         return self.factors.crossing(dummies, weights), sums
 
     def _left_over(self, chunk: Rows) -> tuple[Floats, Floats]:
         dummies = self.factors.dummies(chunk)
         residuals = dense(chunk.matrix) - dummies @ self.stacked
-        weighted = scaled(self._weights(chunk), residuals)
+        weighted = scaled(residuals, self._weights(chunk))
         return dummies.T @ weighted, residuals.T @ weighted
