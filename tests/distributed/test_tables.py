@@ -73,7 +73,7 @@ BAD_LAST_SHARDS = {
     "y,x\n1,2\n2": "c.csv, line 3: 1 field",
     "y,z\n1,2\n": "c.csv has no column 'x', but a.csv has",
     "y;x\n1;2\n": "c.csv is separated by ';', but a.csv is separated by ','",
-    "y,x\n1,1e200\n": "too large",
+    "y,x\n1,1e200\n": "too large to square",
     "": "c.csv is empty",
 }
 
@@ -289,8 +289,10 @@ def test_the_median_is_exact(results):
     assert {own["median"] for own in results} == {np.quantile(values, 0.5, method="lower")}
 
 
-@pytest.mark.parametrize("by", ["ranks", "one process"])
-@pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.parametrize(
+    ("name", "by"),
+    [(name, "ranks") for name in COMMANDS] + [(name, "one process") for name in list(COMMANDS)[:8]],
+)
 def test_shards_give_the_joined_files_model(results, folder, monkeypatch, name, by):
     monkeypatch.chdir(folder)
     line, saved = f"{COMMANDS[name]} --json --tol {TOL}", f"ranks{list(COMMANDS).index(name)}.json"

@@ -74,8 +74,9 @@ def prepare(
             raise InputError("the held-out rows have categories that no fitted row has")
         left_out = counted(unknown, "held-out row")
         notes.append(f"Did not score {left_out} with a category that no fitted row has.")
-    if not (is_finite := np.isfinite(moments.means)).all():
-        raise InputError(f"the values of {quoted(design.terms[is_finite.argmin()])} are too large")
+    if not (is_finite := np.isfinite(moments.squares)).all():
+        term = quoted(design.terms[is_finite.argmin()])
+        raise InputError(f"the values of {term} are too large to square")
     deviations = np.nan_to_num(np.sqrt(moments.squares / moments.observations))
     design = replace(design, means=(*moments.means.tolist(),), deviations=(*deviations.tolist(),))
     n_clusters = tuple(len(each.levels) for each in clusters)
