@@ -96,6 +96,11 @@ def test_parquet_comes_in_chunks_again_and_again(tmp_path, group, threads):
             list(chunks)
 
 
+def test_a_name_with_a_dot_is_no_path_into_a_record(read, tmp_path):
+    pl.DataFrame({"a": [{"c": 0}], "a.b": [1], "y": [2]}).write_parquet(path := tmp_path / "a")
+    assert read(path).values == {"a.b": [1], "y": [2]}
+
+
 def test_a_partitioned_folder_has_its_keys_as_columns(read, tmp_path):
     columns = {"y": [1, 2, 3], "year": [9, 9, 10], "region": ["NA", "a/b c", None]}
     pd.DataFrame(columns).to_parquet(tmp_path / "sales", partition_cols=["year", "region"])

@@ -184,7 +184,13 @@ class Parquet(_ArrowFile):
         with self._reader(wants) as (reader, names):
             first = next(reader.iter_batches(1, runs[0][:1], names, use_threads=False))
             declared = {want: self._column(first, want)[1] for want in wants}
-        return declared | {w: Declared(None) for w in wants if self._is_empty(w)}, pieces
+        leaves = {column.path: j for j, column in enumerate(self._metadata.schema)}
+        groups = [self._metadata.row_group(k) for k in self._groups]
+        for want in wants:  # The writer of a column without values had to guess its type.
+            j = leaves[self.outline.names[want.position]]
+            if all(getattr(g.column(j).statistics, "null_count", 0) == g.num_rows for g in groups):
+                declared[want] = Declared(None)
+        return declared, pieces
 
     @contextmanager
     def _reader(self, wants: Sequence[Want]) -> Iterator[tuple[Any, list[str]]]:
@@ -203,13 +209,6 @@ class Parquet(_ArrowFile):
             for k, rows in enumerate(slices):
                 self._file.check_unchanged()
                 yield self._batch(rows, wants, start + k * most)
-
-    def _is_empty(self, want: Want) -> bool:
-        """The writer of a column without values had to guess its type."""
-        paths = [column.path for column in self._metadata.schema]
-        j = paths.index(self.outline.names[want.position])
-        groups = map(self._metadata.row_group, self._groups)
-        return all(getattr(g.column(j).statistics, "null_count", 0) == g.num_rows for g in groups)
 
 
 class _Cursor:

@@ -67,8 +67,7 @@ class Workbook(Part):
             if self._archive:
                 self._archive.check_sheet(each.name)
             sheet = book.get_sheet_by_name(each.name)
-            rows = (row for row in _rows(sheet) if filled(row.cells))
-            if top := [row.spelled() for row in islice(rows, TOP_ROWS)]:
+            if top := [row.spelled() for row in islice(_rows(sheet), TOP_ROWS)]:
                 is_visible = each.visible == calamine.SheetVisibleEnum.Visible
                 merit = best_header(top, sought).found, is_visible
                 if not best or merit > best[0]:
@@ -92,8 +91,11 @@ class Workbook(Part):
                     "workbook in a spreadsheet program and save it"
                 )
         # A remark beside the table is in no column of it.
-        rows = [Row(k, cells[:width]) for k, cells in _rows(self._sheet) if k > start]
-        rows = [row if filled(row.cells) else Row(row.line, []) for row in rows]
+        inside = {k: cells[:width] for k, cells in _rows(self._sheet) if k > start}
+        lines = [k for k, cells in inside.items() if filled(cells)]
+        if width == 1 and lines:  # An empty row between two values is a gap.
+            lines = list(range(start + 1, lines[-1] + 1))
+        rows = [Row(k, inside.get(k, [])) for k in lines]
         return {}, Grid(self._layout, wants).finish(rows, _cells)
 
 
@@ -104,7 +106,8 @@ def _cells(cells: Sequence[Any], want: Want) -> Cells:
 
 
 def _rows(sheet: Any) -> Iterator[Row]:
-    return map(Row._make, enumerate(sheet.iter_rows() if sheet.start else (), 1))
+    rows = enumerate(sheet.iter_rows() if sheet.start else (), 1)
+    return (Row(k, cells) for k, cells in rows if cells.count("") < len(cells) and filled(cells))
 
 
 class _Archive:
