@@ -270,7 +270,7 @@ def test_awkward_fits_end_as_in_one_process(results):
     for own in results:
         for ours, alone in zip(own["awkward"], expected, strict=True):
             assert (ours.status_, ours.coef_.dtype) == (alone.status_, alone.coef_.dtype)
-            assert set(ours._at_fault) == set(alone._at_fault)
+            assert ours.message_.partition("separat")[2] == alone.message_.partition("separat")[2]
             assert ours.objective_ == pytest.approx(alone.objective_, rel=2e-4)
 
 
