@@ -44,7 +44,7 @@ def test_chunks_and_their_order_change_nothing(loss, is_rich):
     whole, bootstrap = Chunks.of([rows]), 3 * (loss == "hinge")
     pieces = np.split(rng.permutation(SIZE), [0, 1, *np.sort(rng.integers(2, SIZE, 3))])
     solution = solve(whole, task)
-    with Run(memory=2000, threads=1) as run:
+    with Run(memory=None if bootstrap else 2000, threads=1) as run:
         cut = Chunks.of([rows.take(each) for each in pieces], run)
         (one, said), (other, also_said) = (
             infer(each, solution, layout, None, bootstrap) for each in (whole, cut)

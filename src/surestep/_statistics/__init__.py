@@ -3,7 +3,7 @@
 from surestep._statistics.calibration import calibrate
 from surestep._statistics.estimate import Estimate, Wald
 from surestep._statistics.evaluation import Evaluation, evaluate
-from surestep._statistics.inference import check_options, infer
+from surestep._statistics.inference import infer
 from surestep._statistics.intervals import Calibration, Interval
 from surestep._statistics.record import INTERCEPT, Errors, Inference, Layout
 from surestep._statistics.responses import class_scores, log_chances, losses_of, responses
@@ -21,7 +21,6 @@ __all__ = [
     "Scores",
     "Wald",
     "calibrate",
-    "check_options",
     "class_scores",
     "evaluate",
     "infer",

@@ -1,36 +1,39 @@
-"""Reasons to doubt intervals. Each function gives a sentence, or nothing."""
+"""Reasons to doubt intervals."""
 
 import math
 
 import numpy as np
 
 from surestep._core import Floats, Message, Option, counted
-from surestep._passes import Rows
+from surestep._losses.protocol import Loss, on_residuals
+from surestep._passes.blocks import in_blocks
 from surestep._statistics.curvature import Fit
-from surestep._statistics.sums import frequencies, in_blocks
 
 _FEW_CLUSTERS, _MOST_TIED = 30, 0.05
-_SHORTEST_TAIL, _LONGEST_TAIL, _FAR = 15, 1_000, 5.0
+_SHORTEST_TAIL, _LONGEST_TAIL, _FAR = 15, 1_000, 25.0
+_DOMINANT, _FAR_BELOW_TWO = 1 / 3, 1.6
 
 
-def heavy_tail(fit: Fit, is_pearson: bool) -> list[str]:
-    """A tail index below 2 means an infinite variance. Hill's estimate must be clearly below."""
+def heavy_tail(fit: Fit, loss: Loss) -> list[str]:
+    """A tail index below 2 means an infinite variance. Hill's estimate is rough, so it must be
+    clearly below that, and further still unless one row holds much of the tail's variance."""
     length = min(math.ceil(1.5 * fit.space.length**0.5), _LONGEST_TAIL)
-    if length < _SHORTEST_TAIL:
+    is_mean = loss.log_link or (on_residuals(loss) and not loss.has_kinks)
+    if length < _SHORTEST_TAIL or not is_mean:
         return []
 
     def largest(*parts: Floats) -> Floats:
         sizes = np.concatenate(parts)
         return np.partition(sizes, -length - 1)[-length - 1 :] if len(sizes) > length else sizes
 
-    def summary(block: Rows) -> Floats:
-        squares = fit.slopes(block) ** 2 * block.row_weights / frequencies(block)
-        return largest(squares * block.row_weights / fit.weights(block) if is_pearson else squares)
-
-    sizes = np.sqrt(np.sort(in_blocks(fit.space.rows, summary, largest)))
-    if not 0 < _FAR * sizes[0] < sizes[-1]:
+    squares = np.sort(
+        in_blocks(fit.space.rows, lambda block: largest(fit.squares(block, loss.log_link)), largest)
+    )
+    if not 0 < _FAR * squares[0] < squares[-1]:
         return []
-    if (index := 1 / np.mean(np.log(sizes[1:] / sizes[0]))) * (1 + 1.64 / length**0.5) > 2:
+    index = 2 / np.mean(np.log(squares[1:] / squares[0]))
+    bar = 2 if squares[-1] > _DOMINANT * squares.sum() else _FAR_BELOW_TWO
+    if index * (1 + 1.64 / length**0.5) > bar:
         return []
     return [
         Message(
@@ -49,6 +52,15 @@ def ties(fit: Fit, name: str) -> list[str]:
         f"{fit.tied:.0%} of the rows lie exactly on the fit of {name}, so its standard errors, "
         "which assume a target without lumps, are rough."
     ]
+
+
+def thin_terms(count: int, names: str, clusters: tuple[int, ...]) -> str:
+    unit = "clusters" if clusters else "rows"
+    return (
+        f"{counted(count, 'term rests', 'terms rest')} on too few {unit} to have a standard error: "
+        f"{names}. A rare category does that, and a rare baseline does it to its whole factor; "
+        "merge them with others."
+    )
 
 
 def few_clusters(count: int) -> list[str]:

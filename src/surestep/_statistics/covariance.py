@@ -7,121 +7,187 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg, special
 
-from surestep._core import Floats
+from surestep._core import Floats, Message, Option, counted
 from surestep._losses.protocol import Loss, on_residuals
-from surestep._losses.quadratic import PiecewiseQuadratic
 from surestep._passes import Rows, draws
-from surestep._statistics import leverage
-from surestep._statistics.curvature import Fit, predictor, smooth
-from surestep._statistics.density import Residuals, level_of
-from surestep._statistics.record import Errors
+from surestep._passes.blocks import in_blocks
+from surestep._statistics import cautions, leverage
+from surestep._statistics.curvature import Fit, of_classes, of_smooth_loss, predictor
+from surestep._statistics.density import Residuals, TiedError, level_of
+from surestep._statistics.record import Errors, Layout
 from surestep._statistics.responses import losses_of
 from surestep._statistics.space import Space
-from surestep._statistics.sums import in_blocks
+from surestep._statistics.sums import frequencies
+from surestep.linear_model._absorbed import at_vertex
 from surestep.linear_model._fit import solve
 from surestep.linear_model._task import Solution
 
+_PINBALL = "quantile", "absolute_error"
 # These losses are likelihoods whose variance follows from their mean.
-_WITHOUT_DISPERSION = "log_loss", "poisson", "negative_binomial"
+_WITHOUT_DISPERSION = "log_loss", "multinomial", "poisson", "negative_binomial"
+# Separate fits with more estimates than this in all get no joint covariance.
+_MOST_JOINT = 2_000
+# The rows beyond a quantile must outnumber the terms by this many, and a term needs its own share.
+_SPARE_ROWS_BEYOND, _ROWS_BEYOND_FOR_A_TERM = 4, 0.5
 _FIRST_STREAM = 100
-_LEAST_ROWS_BEYOND_FOR_A_TERM = 0.5
+_FLAT = Message(
+    "too many rows lie on the fit, or too few near it, to tell how the loss curves; try ",
+    Option("bootstrap", 200),
+)
 
 
-class Covariance(NamedTuple):
-    """Of some fits' estimates at the space's `places`, end to end."""
+class Part(NamedTuple):
+    """The covariance of some fits' estimates at the space's `places`, end to end."""
 
+    fits: list[int]
     matrix: Floats
-    freedom: Floats
-    """A row for each fit. NaN where a term has no error."""
+    freedom: Floats | float
+    """For each fit and term. NaN where a term has no error."""
     clusters: tuple[int, ...] = ()
 
 
-def local_fit(space: Space, solution: Solution, k: int, errors: Errors | None) -> Fit:
-    loss, predicted = losses_of(solution.task)[k], predictor(solution, k)
-    if isinstance(loss, PiecewiseQuadratic) and loss.has_kinks:
-        residuals = Residuals(space, loss, predicted)
-        if errors == "classical" and is_pinball(loss) and not space.within:
-            return residuals.hendricks_koenker(solution)
-        return residuals.powell()
-
-    def targets(block: Rows) -> Floats:
-        second = k + (len(solution.estimates) == 1)
-        return np.where(block.target == second, 1.0, -1.0) if loss.classifies else block.target
-
-    def curvatures(block: Rows) -> Floats:
-        linear = predicted(block)
-        is_expected = errors == "classical" and loss.log_link
-        return loss.curvature(linear, np.exp(linear) if is_expected else targets(block))
-
-    def slopes(block: Rows) -> Floats:
-        return loss.slope(predicted(block), targets(block))
-
-    return smooth(space, slopes, None if loss.name == "squared_error" else curvatures)
+class Covariances(NamedTuple):
+    parts: list[Part]
+    reasons: dict[int, str]
+    """Why the other fits have none."""
+    doubts: list[str]
 
 
-def sandwich(
+def is_joint(solution: Solution) -> bool:
+    """Whether the fits are a multinomial model's classes, the first of which is held at 0."""
+    return solution.task.loss == "multinomial" and len(solution.estimates) > 1
+
+
+def by_sandwich(
+    space: Space, solution: Solution, layout: Layout, errors: Errors | None
+) -> Covariances:
+    wanted, reasons = _with_rows_enough(space, solution)
+    losses, fits, hessian = losses_of(solution.task), dict[int, Fit](), None
+    if solution.effects and solution.task.loss in _PINBALL:
+        solution = at_vertex(space.rows, solution)
+    if is_joint(solution):
+        fits, hessian = of_classes(space, solution)
+    for k in () if fits else wanted:
+        try:
+            fit = _local_fit(space, solution, k, errors)
+            np.linalg.cholesky(fit.hessian)
+            fits[k] = fit
+        except (TiedError, linalg.LinAlgError):
+            reasons[k] = _FLAT
+    parts, doubts = [], []
+    for group in _groups(list(fits), space, solution):
+        try:
+            own = [fits[k] for k in group], [losses[k] for k in group]
+            parts.append(Part(group, *_sandwich(*own, errors, layout.n_clusters, hessian)))
+        except linalg.LinAlgError:
+            reasons |= dict.fromkeys(group, _FLAT)
+    for k, fit in fits.items():
+        doubts += cautions.ties(fit, layout.fits[k]) + cautions.heavy_tail(fit, losses[k])
+    return Covariances(parts, reasons, doubts)
+
+
+def by_bootstrap(space: Space, solution: Solution, layout: Layout, resamples: int) -> Covariances:
+    """Rubin's Bayesian bootstrap, of rows or clusters. Unlike resampling, it loses no category."""
+    wanted, reasons = _with_rows_enough(space, solution)
+    # This gap leaves estimates about a tenth of a standard error from the optimum.
+    task = solution.task._replace(tol=min(1e-4, 1e-2 / space.count))
+
+    def reweighted(resample: int, chunk: Rows) -> Rows:
+        weights = chunk.row_weights
+        counts = 1.0 if chunk.clusters else frequencies(chunk)
+        for way, keys in enumerate(chunk.clusters or [chunk.ids]):
+            uniform = draws(keys, task.seed, _FIRST_STREAM + 2 * resample + way)
+            is_one = np.all(counts == 1)  # A sum of exponentials is a gamma, but slow to draw.
+            drawn = -np.log1p(-uniform) if is_one else special.gammaincinv(counts, uniform)
+            weights = weights * drawn / counts
+        return chunk._replace(weights=weights)
+
+    tables = (space.rows.map(partial(reweighted, k)) for k in range(resamples if wanted else 0))
+    found = np.array([solve(each, task, start=solution).estimates for each in tables])
+    clusters, parts = tuple(layout.n_clusters), []
+    freedom = _usual_freedom(space, losses_of(task)[0], clusters)
+    for group in _groups(wanted, space, solution):
+        matrix = np.cov(found[:, group][:, :, space.places].reshape(resamples, -1).T)
+        parts.append(Part(group, np.atleast_2d(matrix), freedom, clusters))
+    return Covariances(parts, reasons, [])
+
+
+def _with_rows_enough(space: Space, solution: Solution) -> tuple[list[int], dict[int, str]]:
+    reasons, losses = {}, losses_of(solution.task)
+    # An effect with no row beyond it is its rows' extreme, and no quantile of them.
+    least = max(_SPARE_ROWS_BEYOND + space.rank, 0.9 * space.absorbed.parameters)
+    for k, level in enumerate(map(level_of, losses) if solution.task.loss in _PINBALL else ()):
+        if (beyond := space.count * min(level, 1 - level)) < least:
+            needs = counted(space.parameters, "parameter")
+            reasons[k] = f"too few rows lie beyond the quantile: about {beyond:,.0f}, for {needs}"
+    return [k for k in range(is_joint(solution), len(losses)) if k not in reasons], reasons
+
+
+def _groups(fits: list[int], space: Space, solution: Solution) -> list[list[int]]:
+    are_together = is_joint(solution) or 0 < len(fits) * len(space.places) <= _MOST_JOINT
+    return [fits] if are_together else [[k] for k in fits]
+
+
+def _local_fit(space: Space, solution: Solution, k: int, errors: Errors | None) -> Fit:
+    loss: Any = losses_of(solution.task)[k]
+    if not loss.has_kinks:
+        return of_smooth_loss(space, solution, k, is_expected=errors == "classical")
+    residuals = Residuals(space, loss, predictor(solution, k))
+    if errors == "classical" and loss.name in _PINBALL and not space.within:
+        return residuals.hendricks_koenker(solution)
+    return residuals.powell()
+
+
+def _sandwich(
     fits: Sequence[Fit],
     losses: Sequence[Loss],
     errors: Errors | None,
     n_clusters: Sequence[int],
-    hessian: Floats | None = None,
-) -> Covariance:
+    hessian: Floats | None,
+) -> tuple[Floats, Floats | float, tuple[int, ...]]:
     """H^-1 (the scores' covariance) H^-1. Without a joint Hessian, the fits are separate."""
     space, loss = fits[0].space, losses[0]
-    usual = usual_freedom(space, loss) + np.zeros((len(fits), len(space.places)))
-    is_joint = hessian is not None
+    terms = space.rank if hessian is None else len(hessian)
     hessian = linalg.block_diag(*(fit.hessian for fit in fits)) if hessian is None else hessian
     inverse = linalg.cho_solve(linalg.cho_factor(hessian), np.eye(len(hessian)))
     influences = np.vstack([space.in_terms(each) for each in np.split(inverse, len(fits))])
+    if errors == "classical" and loss.name not in _PINBALL:
+        middle = hessian * np.repeat([_dispersion(fit, loss) for fit in fits], space.rank)
+        return influences @ middle @ influences.T, _usual_freedom(space, loss, ()), ()
 
-    if errors == "classical" and not is_pinball(loss):
-        dispersions = [1.0 if is_joint else _dispersion(fit, loss) for fit in fits]
-        middle = hessian * np.repeat(dispersions, space.rank)
-        return Covariance(influences @ middle @ influences.T, usual)
-
-    count, terms = space.count, space.rank * (len(fits) if is_joint else 1)
+    count, spent = space.count, terms * (errors == "HC1")
     if n_clusters:
         meat = leverage.of_clusters(fits, errors, n_clusters)
-        spent = space.absorbed.unnested + terms * (errors == "HC1")
-        factor = (count - 1) / (count - max(spent, 1))
-        usual[:] = max(min(meat.clusters) - 1, 1)
+        factor = (count - 1) / (count - max(spent + space.absorbed.unnested, 1))
     else:
-        is_plain = is_pinball(loss) and not (space.is_weighted or space.within)
+        is_plain = loss.name in _PINBALL and not (space.is_weighted or space.within)
         known = _slopes_covariance(losses) if is_plain and errors in (None, "classical") else None
         # As in fixest, absorbed factors cost every row alike.
         is_flat = errors == "HC1" or (errors != "HC3" and space.nuisance.has_absorbed)
-        meat = leverage.of_rows(fits, "HC1" if errors == "classical" else errors, known, is_flat)
-        spent = space.absorbed.parameters * is_flat + terms * (errors == "HC1")
-        factor = count / (count - spent)
+        meat = leverage.of_rows(fits, errors, known, is_flat)
+        factor = count / (count - spent - space.absorbed.parameters * is_flat)
     matrix = factor * influences @ meat.covariance @ influences.T
     if len(n_clusters) > 1 and (errors is None or matrix.diagonal().min() < 0):
         matrix = factor * influences @ _positive_part(meat.covariance, hessian) @ influences.T
-    if errors is None:
-        usual = np.array([_freedom(fit, meat, k) for k, fit in enumerate(fits)])
-    return Covariance(matrix, usual, meat.clusters)
+    if errors:
+        return matrix, _usual_freedom(space, loss, meat.clusters), meat.clusters
+    noise = meat.noise.copy()
+    for own, concentration, fit in zip(noise, meat.concentration, fits, strict=True):
+        if fit.kinks:  # A density is noise too, with a degree of freedom for each row it counts.
+            own += 1 / fit.kinks.in_window
+            own[fit.kinks.tail < _ROWS_BEYOND_FOR_A_TERM * concentration] = np.nan
+    return matrix, 1 / np.clip(noise, 1 / (count - space.parameters), 1), meat.clusters
 
 
-def is_pinball(loss: Loss) -> bool:
-    return loss.name in ("quantile", "absolute_error")
-
-
-def usual_freedom(space: Space, loss: Loss) -> float:
+def _usual_freedom(space: Space, loss: Loss, clusters: tuple[int, ...]) -> float:
+    if clusters:
+        return max(min(clusters) - 1, 1)
     return space.count - space.parameters if on_residuals(loss) else np.inf
-
-
-def _freedom(fit: Fit, meat: leverage.Meat, k: int) -> Floats:
-    """An estimated density is noise too, with a degree of freedom for each row in its window."""
-    space, noise = fit.space, meat.noise[k]
-    if kinks := fit.kinks:
-        is_thin = kinks.tail < _LEAST_ROWS_BEYOND_FOR_A_TERM * meat.concentration[k]
-        noise = np.where(is_thin, np.nan, noise + 1 / kinks.in_window)
-    return 1 / np.clip(noise, 1 / (space.count - space.parameters), 1)
 
 
 def _slopes_covariance(losses: Sequence[Any]) -> Floats:
     """A row lies below a quantile with a known chance."""
-    levels = np.array([level_of(loss) for loss in losses])
-    jump = losses[0].high - losses[0].low
+    levels, jump = np.array([level_of(loss) for loss in losses]), losses[0].high - losses[0].low
     return jump**2 * (np.minimum.outer(levels, levels) - np.outer(levels, levels))
 
 
@@ -129,18 +195,10 @@ def _dispersion(fit: Fit, loss: Loss) -> float:
     """Pearson's. Where the curvature is no likelihood's, its mean stands for every row's."""
     if loss.name in _WITHOUT_DISPERSION:
         return 1.0
-
-    def summary(block: Rows) -> float:
-        weights, squares = block.row_weights, fit.slopes(block) ** 2
-        if loss.log_link:
-            squares *= weights / fit.weights(block)
-        return float(weights @ squares)
-
-    squares, space = in_blocks(fit.space.rows, summary), fit.space
-    curvature = (
-        1.0 if loss.log_link else np.sum(fit.hessian * np.linalg.inv(space.gram)) / space.rank
-    )
-    return squares / curvature / (space.count - space.parameters)
+    space = fit.space
+    total = in_blocks(space.rows, lambda b: frequencies(b) @ fit.squares(b, loss.log_link))
+    curvature = 1 if loss.log_link else np.mean(np.linalg.solve(space.gram, fit.hessian).diagonal())
+    return total / curvature / (space.count - space.parameters)
 
 
 def _positive_part(meat: Floats, hessian: Floats) -> Floats:
@@ -148,28 +206,3 @@ def _positive_part(meat: Floats, hessian: Floats) -> Floats:
     sizes, axes = linalg.eigh(meat, hessian)
     axes = hessian @ axes
     return axes * np.maximum(sizes, 0) @ axes.T
-
-
-def resampled(space: Space, solution: Solution, resamples: int) -> Floats:
-    """Rubin's Bayesian bootstrap, of rows or clusters. Unlike resampling, it loses no category."""
-    # This gap leaves estimates about a tenth of a standard error from the optimum.
-    task = solution.task._replace(tol=min(1e-4, 1e-2 / space.count))
-
-    def reweighted(stream: int, chunk: Rows) -> Rows:
-        factors = np.ones(chunk.size)
-        for way, keys in enumerate(chunk.clusters):
-            factors *= -np.log1p(-draws(keys, task.seed, stream + way))
-        if not chunk.clusters:
-            uniform, counts = draws(chunk.ids, task.seed, stream), chunk.frequency
-            factors = (
-                -np.log1p(-uniform)
-                if counts is None
-                else special.gammaincinv(counts, uniform) / counts
-            )
-        return chunk._replace(weights=chunk.row_weights * factors)
-
-    streams = range(_FIRST_STREAM, _FIRST_STREAM + 2 * resamples, 2)
-    tables = (space.rows.map(partial(reweighted, stream)) for stream in streams)
-    return np.array(
-        [solve(each, task, start=solution).estimates[:, space.places] for each in tables]
-    )

@@ -10,8 +10,10 @@ from scipy import linalg
 from surestep._core import Floats
 from surestep._losses.multinomial import Multinomial
 from surestep._passes import Rows
+from surestep._passes.blocks import gram, in_blocks, scaled
+from surestep._statistics.responses import losses_of
 from surestep._statistics.space import Space
-from surestep._statistics.sums import ByRow, gram, in_blocks, scaled, side_by_side
+from surestep._statistics.sums import ByRow, frequencies, side_by_side
 from surestep.linear_model._task import Solution, linear_predictions
 
 
@@ -56,6 +58,31 @@ class Fit:
         whitened = self.whitener.T @ columns.T
         return self.weights(block) * np.einsum("ji,ji->i", whitened, whitened)
 
+    def squares(self, block: Rows, is_pearson: bool) -> Floats:
+        """Each observation's weighted squared slope, which Pearson divides by its curvature."""
+        squares = self.slopes(block) ** 2 * block.row_weights / frequencies(block)
+        return squares * block.row_weights / self.weights(block) if is_pearson else squares
+
+
+def of_smooth_loss(space: Space, solution: Solution, k: int, is_expected: bool) -> Fit:
+    """With `is_expected`, the Hessian is Fisher's information."""
+    loss, predicted = losses_of(solution.task)[k], predictor(solution, k)
+
+    def targets(block: Rows) -> Floats:
+        second = k + (len(solution.estimates) == 1)
+        return np.where(block.target == second, 1.0, -1.0) if loss.classifies else block.target
+
+    def curvatures(block: Rows) -> Floats:
+        linear = predicted(block)
+        return loss.curvature(
+            linear, np.exp(linear) if is_expected and loss.log_link else targets(block)
+        )
+
+    def slopes(block: Rows) -> Floats:
+        return loss.slope(predicted(block), targets(block))
+
+    return smooth(space, slopes, None if loss.name == "squared_error" else curvatures)
+
 
 def predictor(solution: Solution, k: int) -> ByRow:
     own = solution.estimates[k : k + 1], [each[:, k : k + 1] for each in solution.effects]
@@ -75,7 +102,7 @@ def smooth(space: Space, slopes: ByRow, curvatures: ByRow | None) -> Fit:
     return Fit(space, slopes, weights, hessian, hessian)
 
 
-def of_classes(space: Space, solution: Solution) -> tuple[list[Fit], Floats]:
+def of_classes(space: Space, solution: Solution) -> tuple[dict[int, Fit], Floats]:
     """A multinomial model's classes but the first, and the Hessian of them all."""
     width, count = space.rank, len(solution.estimates) - 1
 
@@ -99,7 +126,8 @@ def of_classes(space: Space, solution: Solution) -> tuple[list[Fit], Floats]:
 
     hessian = in_blocks(space.rows, hessian_of)
     own = np.einsum("kikj->kij", hessian.reshape(count, width, count, width))
-    fits = [
-        Fit(space, partial(slopes, k), partial(weights, k), own[k], own[k]) for k in range(count)
-    ]
+    fits = {
+        k + 1: Fit(space, partial(slopes, k), partial(weights, k), each, each)
+        for k, each in enumerate(own)
+    }
     return fits, hessian

@@ -9,17 +9,20 @@ from scipy import linalg, special
 from surestep._core import Floats
 from surestep._losses.quadratic import PiecewiseQuadratic
 from surestep._passes import Rows, quantiles
+from surestep._passes.blocks import gram, in_blocks
 from surestep._statistics.curvature import Fit, Kinks, predictor, smooth
 from surestep._statistics.space import Space
-from surestep._statistics.sums import ByRow, frequencies, gram, in_blocks
+from surestep._statistics.sums import ByRow, frequencies
 from surestep.linear_model._fit import solve
 from surestep.linear_model._task import Solution
 
+# A row's own part in the density counts half if the window holds this many rows like it.
 _ROWS_TO_TRUST = 10
+# A window takes at most this share of the rows on either side, and its skew is believed this far.
 _MOST_OF_A_TAIL, _MOST_SKEW = 0.5, 1.5
 _TIED = 1e-4
-_ROWS_TO_NEED_NO_SCALE = 10_000
-_SCALE_ROUNDS, _SETTLED = 4, 0.1
+# The scale is refitted until it settles, unless each term has so many rows that it hardly matters.
+_SCALE_ROUNDS, _SETTLED, _ROWS_TO_NEED_NO_SCALE = 4, 0.1, 10_000
 _LEAST_SCALE, _TYPICAL = 0.2, 0.95
 # A row that marks a window's edge must not fall in or out by its rounding.
 _SOFT_EDGE = 0.05
@@ -29,7 +32,7 @@ class TiedError(Exception):
     """So many residuals are equal that they have no density."""
 
 
-def level_of(loss: PiecewiseQuadratic) -> float:
+def level_of(loss: Any) -> float:
     return loss.low / (loss.low - loss.high)
 
 
@@ -62,11 +65,8 @@ class Residuals:
         # James and Stein's shrinkage, since a fit of many terms to equal scales is all noise.
         noise = self.space.rank * (square - mean**2) * total / self.space.worth
         coefficients *= max(1 - noise / max(explained @ coefficients, 1e-300), 0)
-        change, self._mean, self._coefficients = (
-            coefficients - self._coefficients,
-            mean,
-            coefficients,
-        )
+        change = coefficients - self._coefficients
+        self._mean, self._coefficients = mean, coefficients
         return np.sqrt(change @ gram @ change / total) / mean
 
     def of(self, block: Rows) -> Floats:
@@ -92,14 +92,12 @@ class Residuals:
         space, loss, level, gone = self.space, self.loss, level_of(self.loss), self._drawn * self.on
         reach = min(bandwidth(level, self.space.worth), _MOST_OF_A_TAIL * min(level, 1 - level))
         if loss.softness and self.on_parabola > 2 * reach:
-            return smooth(
-                self.space, self.slopes, lambda b: self._is_curved(self.of(b)) / loss.softness
-            )
+            return smooth(space, self.slopes, lambda b: self._is_curved(self.of(b)) / loss.softness)
         # Rows drawn onto the fit have left one side or the other, perhaps with none to spare.
         centre = self.below + self.on / 2
         sides = np.maximum(np.array([centre, 1 - centre]) - gone / 2, 0)
         reaches = np.minimum(reach, _MOST_OF_A_TAIL * sides / (1 - gone)) * [-1, 1]
-        shares = centre + reaches * (1 - gone) + np.array([-gone, gone]) / 2.001
+        shares = centre + reaches * (1 - gone) + np.array([-gone, gone]) / 2.001  # Not past them.
         standardized = self.space.rows.map(lambda c: (self.of(c) / self.scales(c), c.weights))
         low, high = quantiles(standardized, shares)
         if high - low < _TIED:
@@ -107,11 +105,8 @@ class Residuals:
         width = np.ptp(reaches) * (1 - gone)
 
         def summary(block: Rows) -> tuple[Any, ...]:
-            residuals, scales, columns = (
-                self.of(block),
-                self.scales(block),
-                fit.space.columns(block),
-            )
+            residuals, scales = self.of(block), self.scales(block)
+            columns = fit.space.columns(block)
             edge = _SOFT_EDGE * (high - low) * scales / (loss.high - loss.low) * (not loss.softness)
             upper, lower = (
                 loss.clipped_slope(end * scales, residuals, (loss.low + loss.high) / 2, edge)
@@ -126,13 +121,8 @@ class Residuals:
                 gram(columns[chosen := np.flatnonzero(each > 0)], each[chosen])
                 for each in (trust * rises / scales, (1 - trust) * weights / scales)
             )
-            return (
-                own,
-                others,
-                rises.sum(),
-                rises @ (rises / frequencies(block)),
-                [leverages.max(initial=0)],
-            )
+            squares = rises @ (rises / frequencies(block))
+            return own, others, rises.sum(), squares, [leverages.max(initial=0)]
 
         # Effects must be partialled out under weights like the densities.
         densities = (lambda block: 1 / self.scales(block)) if self.space.within else None

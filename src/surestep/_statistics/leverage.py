@@ -13,12 +13,13 @@ import numpy as np
 
 from surestep._core import Array, Floats
 from surestep._passes import Rows, draws
+from surestep._passes.blocks import gram, in_blocks, scaled
 from surestep._statistics.curvature import Fit
 from surestep._statistics.record import Errors
-from surestep._statistics.sums import frequencies, gram, in_blocks, scaled, side_by_side, tally
+from surestep._statistics.sums import frequencies, side_by_side, tally
 
 # The power of 1 - leverage that a squared score is divided by.
-_POWERS = {None: 1, "HC1": 0, "HC3": 2}
+_POWERS = {None: 1, "classical": 0, "HC1": 0, "HC3": 2}
 _EXACT_FIT, _MOST_FITTED_EXACTLY = 1e-7, 0.1
 # A row or a cluster with less leverage than this has no share of a term's variance worth knowing.
 _LIGHT_ROW, _LIGHT_CLUSTER, _FEW_CLUSTERS = 1e-4, 0.02, 200
@@ -62,7 +63,7 @@ def of_rows(fits: Sequence[Fit], errors: Errors | None, known: Floats | None, fl
         each_weight = block.row_weights / counts
         for fit, reach, sampled in zip(fits, reaches, is_sampled, strict=True):
             columns, leverages = fit.space.columns(block), np.zeros(block.size)
-            if _POWERS.get(errors):
+            if _POWERS[errors]:
                 leverages = fit.leverages(block, columns) / counts
             heavy = slice(None) if sampled else np.flatnonzero(leverages > _LIGHT_ROW)
             if not flat:
@@ -210,7 +211,11 @@ def _corrected(
     # Two clusters' corrected scores have a covariance of minus the product of their overlaps.
     overlaps = (axes @ (terms * (leverages * np.sqrt(corrections))[:, :, None])).transpose(2, 0, 1)
     between = np.array(
-        [np.sum(gram(each) ** 2) - np.sum(np.sum(each**2, 1) ** 2) for each in overlaps]
+        [
+            np.sum(gram(each if len(each) > len(each.T) else each.T) ** 2)
+            - np.sum(np.sum(each**2, 1) ** 2)
+            for each in overlaps
+        ]
     )
     noise = np.sum(shares**2, axis=0) + between
     noise[lost.sum(axis=0) > _MOST_FITTED_EXACTLY] = np.nan

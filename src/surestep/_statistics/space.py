@@ -1,35 +1,23 @@
-"""Well-conditioned columns with a design's span, and the moves that the design cannot see.
-
-A Gram matrix settles most designs in one pass. Products of raw columns, such as powers of a year,
-would lose every digit in it, so then QR makes the full columns orthonormal.
-"""
+"""Well-conditioned columns with a design's span, and the moves that the design cannot see."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
-from surestep._core import Array, Floats, Mask
+from surestep._core import Array, Floats
 from surestep._passes import Chunks, Matrix, Rows
+from surestep._passes.blocks import gram, in_blocks, scaled
 from surestep._statistics.estimate import uncancelled
 from surestep._statistics.factors import Nuisance
-from surestep._statistics.sums import (
-    ByRow,
-    dense,
-    frequencies,
-    gram,
-    in_blocks,
-    scaled,
-    side_by_side,
-)
+from surestep._statistics.sums import ByRow, frequencies, side_by_side
 from surestep.linear_model._absorbed import Freedom, Within, absorbed_freedom
+from surestep.linear_model._basis import EPSILON, Basis
 
-# A Gram matrix is trusted if the other columns leave each this share of its square.
-_RESOLVED = 1e-8
-# A column depends on others if less than this is left of its length, or of its squared length.
-_LEFT_BY_QR, _LEFT_BY_DEMEANING, _LEFT_BY_CHOLESKY = 1e-11, 1e-7, 1e-10
-_FULL = 0.3
+# Partialling factors out may leave errors of this share of what is left of a column.
+_DEMEANING_ERROR = 4e-8
 _RANDOM_MOVES = 2
 _NO_FACTORS = Freedom(0, 0)
 
@@ -76,10 +64,9 @@ class Space:
 
         products, count, length, total, squares = in_blocks(rows, summary)
         raw = replace(raw, count=count, length=length, total=total, worth=total**2 / squares)
-        raw = replace(raw, gram=products, nulls=products[:, :0])
-        lengths = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1.0))
-        kept, _ = _independent(products / np.outer(lengths, lengths), _RESOLVED)
-        return raw if kept.all() else raw._sorted_out(lengths)
+        if not np.isfinite(products).all():
+            raise OverflowError
+        return replace(raw, gram=products)._independent()
 
     @property
     def rank(self) -> int:
@@ -113,9 +100,7 @@ class Space:
             matrix = self.within.residuals(self.nuisance.absorbing(block))
         elif self.has_intercept:
             matrix = side_by_side([np.ones((block.size, 1)), matrix])
-        if self.combination is None:
-            return matrix
-        return matrix @ (self.combination if sparse.issparse(matrix) else dense(self.combination))
+        return matrix if self.combination is None else matrix @ self.combination
 
     def times(self, block: Rows, coefficients: Floats) -> Floats:
         """The basis times a vector, without making its columns."""
@@ -140,8 +125,10 @@ class Space:
 
     def drift(self, n_terms: int) -> Floats:
         """Random moves of the intercept, the terms and the absorbed levels that change no row."""
-        rng, (written, n_levels, _) = np.random.default_rng(0), self.nuisance
-        moves = np.zeros((1 + n_terms, _RANDOM_MOVES))
+        (written, n_levels, _), moves = self.nuisance, np.zeros((1 + n_terms, _RANDOM_MOVES))
+        if not (self.nulls.size or written):
+            return moves
+        rng = np.random.default_rng(0)
         moves[self.places] = own = self.nulls @ rng.normal(
             size=(self.nulls.shape[1], _RANDOM_MOVES)
         )
@@ -168,71 +155,29 @@ class Space:
     def _absorbing(self, chunk: Rows) -> Rows:
         return self.nuisance.absorbing(chunk)._replace(weights=self.weights(chunk))
 
-    def _sorted_out(self, lengths: Floats) -> Self:
-        """Until the end, the raw columns have unit length."""
-        used = in_blocks(self.rows, lambda block: _entries(self.columns(block)))
-        full, rest = (
-            np.flatnonzero((used > _FULL * self.length) == each) for each in (True, False)
-        )
+    def _independent(self) -> Self:
+        """Drop the columns that depend on others and, if the rest nearly do, combine them."""
 
-        def triangle(block: Rows) -> Any:
-            columns = dense(self.columns(block)[:, full]) / lengths[full]
-            return np.linalg.qr(scaled(columns, np.sqrt(block.row_weights)), mode="r")
+        def along(directions: Floats, block: Rows) -> tuple[Floats, Floats]:
+            moves = (columns := self.columns(block)) @ directions
+            amounts = scaled(moves, block.row_weights)
+            return columns.T @ amounts, moves.T @ amounts
 
-        stacked = in_blocks(self.rows, triangle, lambda *both: np.linalg.qr(np.vstack(both), "r"))
-        orthonormal, dependences = _orthonormal(
-            stacked, _LEFT_BY_DEMEANING if self.within else _LEFT_BY_QR
-        )
-        order = np.argsort(np.r_[full, rest])
-        units = sparse.block_diag([orthonormal, sparse.identity(len(rest))], "csr")[order]
-        draft = replace(self, combination=scaled(units, 1 / lengths))
-        products = in_blocks(self.rows, lambda block: gram(draft.columns(block), block.weights))
-        kept, nulls = _independent(products, _LEFT_BY_CHOLESKY)
-        nulls = np.hstack([np.pad(dependences, ((0, len(rest)), (0, 0)))[order], units @ nulls])
-        return replace(
-            self,
-            combination=draft.combination[:, kept],
-            gram=products[np.ix_(kept, kept)],
-            nulls=uncancelled(nulls, np.abs(nulls).max(axis=0)) / lengths[:, None],
-        )
+        def measure(directions: Floats) -> tuple[Floats, Floats]:
+            return in_blocks(self.rows, partial(along, directions))
+
+        norms = np.sqrt(self.gram.diagonal())
+        errors = norms * (_DEMEANING_ERROR if self.within else EPSILON)
+        basis = Basis(self.gram, measure, self.rows.run.ranks, 0.0, (norms, errors)).complete()
+        norms = np.where(norms > 0, norms, 1.0)[:, None]
+        parts = basis.nulls * norms
+        parts = uncancelled(parts / np.abs(parts).max(axis=0, initial=0), np.ones(1))
+        space, kept = replace(self, nulls=parts / norms), np.flatnonzero(~basis.dependent)
+        if basis.is_weak:
+            return replace(space, combination=basis.directions, gram=measure(basis.directions)[1])
+        chosen = sparse.identity(len(norms), format="csr")[:, kept] if parts.size else None
+        return replace(space, combination=chosen, gram=self.gram[np.ix_(kept, kept)])
 
 
 def _row_weights(chunk: Rows) -> Floats:
     return chunk.row_weights
-
-
-def _entries(matrix: Any) -> Array:
-    """How many numbers each column stores."""
-    is_sparse = sparse.issparse(matrix)
-    return matrix.getnnz(axis=0) if is_sparse else np.full(matrix.shape[1], len(matrix))
-
-
-def _orthonormal(stacked: Floats, least: float) -> tuple[Floats, Floats]:
-    """The combinations of the columns that are orthonormal, and those that give 0."""
-    if not (width := stacked.shape[1]):
-        return np.zeros((0, 0)), np.zeros((0, 0))
-    triangle, order = linalg.qr(stacked, mode="r", pivoting=True)
-    rank = int(np.sum(np.abs(triangle.diagonal()) > least))
-    combinations = np.zeros((width, rank))
-    combinations[order[:rank]] = np.linalg.inv(triangle[:rank, :rank])
-    return combinations, _null_vectors(triangle[:rank], order)
-
-
-def _independent(products: Floats, least: float) -> tuple[Mask, Floats]:
-    """As many independent columns as there are, and the combinations that give 0."""
-    kept = np.zeros(len(products), bool)
-    if not products.any():
-        return kept, np.eye(len(products))
-    factor, order, rank, _ = linalg.lapack.dpstrf(products, tol=least)
-    kept[order[:rank] - 1] = True
-    return kept, _null_vectors(factor[:rank], order - 1)
-
-
-def _null_vectors(upper: Floats, order: Array) -> Floats:
-    """From the rows of a pivoted triangular factor that are not 0."""
-    rank, width = upper.shape
-    nulls = np.zeros((width, width - rank))
-    nulls[order[rank:]] = np.eye(width - rank)
-    if 0 < rank < width:
-        nulls[order[:rank]] = -linalg.solve_triangular(upper[:, :rank], upper[:, rank:])
-    return nulls

@@ -1,55 +1,25 @@
-"""Sums over the rows: of products of columns, dense or sparse, and by keys such as clusters."""
+"""Sums over the rows by keys, such as clusters."""
 
 from collections.abc import Callable, Sequence
-from functools import reduce
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from surestep._core import Array, Floats
-from surestep._passes import Chunks, Matrix, Rows, add
+from surestep._passes import Chunks, Matrix, Rows
+from surestep._passes.blocks import dense, in_blocks
 
 ByRow = Callable[[Rows], Floats]
 Sums = tuple[Array, Floats]
 """Keys in order, and a row for each."""
 
-# Arrays of this size stay in the processor's cache. Sums by key shrink more in longer blocks.
-_CELLS_IN_A_BLOCK, _CELLS_TO_TALLY = 1 << 17, 1 << 20
-
-
-def in_blocks(
-    rows: Chunks[Rows],
-    summary: Callable[[Rows], Any],
-    merge: Callable[[Any, Any], Any] = add,
-    cells: int = _CELLS_IN_A_BLOCK,
-) -> Any:
-    """Make a pass whose summary may hold a few dense numbers for each row and term."""
-
-    def of_chunk(chunk: Rows) -> Any:
-        width = chunk.matrix.shape[1] + 1
-        if chunk.size <= (length := max(cells // width, 2048)):
-            return summary(chunk)
-        blocks = (chunk.take(slice(k, k + length)) for k in range(0, chunk.size, length))
-        return reduce(merge, map(summary, blocks))
-
-    return rows.summarize(of_chunk, merge)
+# Sums by key shrink more in longer blocks.
+_CELLS_TO_TALLY = 1 << 20
 
 
 def frequencies(chunk: Rows) -> Floats:
     return np.ones(chunk.size) if chunk.frequency is None else chunk.frequency
-
-
-def dense(matrix: Any) -> Floats:
-    return matrix.toarray() if sparse.issparse(matrix) else matrix
-
-
-def scaled(matrix: Any, factors: Floats) -> Matrix:
-    """Each row times its factor."""
-    if not sparse.issparse(matrix):
-        return matrix * factors[:, None]
-    data = matrix.data * np.repeat(factors, np.diff(matrix.indptr))
-    return sparse.csr_matrix((data, matrix.indices, matrix.indptr), matrix.shape)
 
 
 def side_by_side(matrices: Sequence[Any]) -> Matrix:
@@ -59,12 +29,6 @@ def side_by_side(matrices: Sequence[Any]) -> Matrix:
         return sparse.hstack([sparse.csr_matrix(each) for each in matrices], "csr")
     # A design is stored column by column, and so is copied fastest that way.
     return np.concatenate([each.T for each in matrices]).T
-
-
-def gram(matrix: Any, weights: Floats | None = None) -> Floats:
-    """Z' diag(weights) Z, for weights that are not negative."""
-    matrix = matrix if weights is None else scaled(matrix, np.sqrt(weights))
-    return dense(matrix.T @ matrix)
 
 
 def tally(rows: Chunks[Rows], keyed: Callable[[Rows], tuple[Array, Matrix]]) -> Sums:
