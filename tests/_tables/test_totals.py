@@ -62,6 +62,12 @@ def test_a_grade_named_average_is_data_even_where_it_happens_to_be_a_sum(read):
     assert len(read(text([*rows, ("Total", 3 * 29, 3 * 848)])).lines) == 11
 
 
+@pytest.mark.parametrize("grade", ["Average", "Max"])
+def test_a_grade_is_no_total_though_small_counts_add_up(read, grade):
+    rows = [("Good", 1, 1), ("Poor", 1, 1), (grade, 2, 2), ("Good", 3, 1), (grade, 1, 2)]
+    assert len(read(text(rows)).lines) == 5
+
+
 def test_a_doubling_series_is_data(read):
     rows = [("a", 2**k, 3 * 2**k) for k in range(15)]
     assert len(read(text(rows)).lines) == 15

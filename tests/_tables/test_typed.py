@@ -237,6 +237,11 @@ def test_a_bad_json_line_is_located(read, line):
         read(f'{{"y": 1}}\n{line}\n{{"y": 3}}\n')
 
 
+def test_json_lines_of_strings_alone_hold_numbers_too(read):
+    assert read('{"y": "1.5", "x": "2"}\n').values == {"y": [1.5], "x": [2]}
+    assert read('{"y": 1.5, "x": "2"}\n').values == {"y": [1.5], "x": ["2"]}
+
+
 def test_what_pandas_and_pyarrow_write(read):
     assert (table := read(FIXTURES / "pandas.parquet")).values == {
         "offset": [day(2024, 1, 1), None],  # 05:30 at +05:30.

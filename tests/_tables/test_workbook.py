@@ -83,6 +83,11 @@ def test_cells_are_what_they_say(read, change):
     }
 
 
+def test_digits_stored_as_text_are_codes_only_beside_true_numbers(read):
+    assert read(xlsx(data=[["y", "x"], [1.5, "2"]])).values == {"y": [1.5], "x": ["2"]}
+    assert read(xlsx(data=[["y", "x"], ["1.5", "2"]])).values == {"y": [1.5], "x": [2]}
+
+
 def test_a_formula_that_was_never_computed_is_no_gap(read):
     content = xlsx(data=[[None, "x", "y"], [None, 1, 2], [None, 2, "=B3*2"]])
     with pytest.raises(InputError, match="cell C3: its formula was never computed"):

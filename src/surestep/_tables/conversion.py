@@ -136,7 +136,7 @@ class _Conversion:
         request, tags = self.request, found.tags
         if request.role not in LABELS and not request.like:
             self._kind = kinds.kind_of(found, request.role)
-            reason = kinds.why_codes(request.name, tags, is_sheet=not request.separator)
+            reason = kinds.why_codes(request.name, tags, request.outline.has_typed_numbers)
             if reason and (self._kind, request.role) == ("number", "any"):
                 self._take_for_codes(reason)
         if self._kind == "category":

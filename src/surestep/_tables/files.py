@@ -152,9 +152,10 @@ def _reader(file: LocalFile, context: Context) -> Part:
             break
     if head and libsvm.is_row(head[-1]):
         return libsvm.Libsvm(file, context)
-    if head and re.match(r'\s*\{\s*"', head[-1]):
+    head += islice(rest, TOP_ROWS)
+    if any(re.match(r'\s*\{\s*"', line) for line in [line for line in head if line.strip()][:2]):
         return JsonLines(file.name, chain(head, rest), context)
-    return Delimited(file, [*head, *islice(rest, TOP_ROWS)], context)
+    return Delimited(file, head, context)
 
 
 class _InFolders(Part):

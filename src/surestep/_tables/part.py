@@ -116,6 +116,8 @@ class Outline:
     unreadable: dict[int, str] = field(default_factory=dict)
     """The type of each column of lists, records or bytes."""
     notes: list[str] = field(default_factory=list)
+    has_typed_numbers: bool = False
+    """If so, digits that it stores as text are meant as codes."""
     marks: frozenset[str] = frozenset()
     """The decimal marks that its first rows prove."""
 

@@ -99,7 +99,7 @@ class Source:
             name, role, field = self.column(use.name), use.role, context.fitted.get(use)
             if field and role != "text":
                 role = "labels" if field.kind == "category" else "numbers"
-            details = name == target, remedy or _remedy, context, first.separator
+            details = name == target, remedy or _remedy, context, first
             requests[use] = Request(name, role, field, *details)
         with context.run.ranks.together():
             conversions, notes = self._settle(requests, spelled=set())

@@ -36,10 +36,6 @@ class Stamp(NamedTuple):
     has_short_year: bool = False
 
 
-def is_date(cell: str) -> bool:
-    return _STAMP.fullmatch(cell) is not None
-
-
 def stamp(cell: str, last_year: int | None = None) -> Stamp | None:
     """None unless the cell has the shape of a date."""
     if _ISO.fullmatch(cell):

@@ -93,11 +93,11 @@ def kind_of(found: Survey, role: Role) -> Kind:
     return "number" if 0 < cells <= 2 * tags["bare"] or 2 * tags["number"] > cells else "category"
 
 
-def why_codes(name: str, tags: Counter[str], is_sheet: bool) -> str | None:
+def why_codes(name: str, tags: Counter[str], has_typed_numbers: bool) -> str | None:
     """The reason to take a column's digits for no quantity, as in the postcode 02134."""
     if tags["no code"] or not 0 < tags["bare"] == tags["number"]:
         return None
     # Two digits are more often a month or an hour.
     if tags["padded"] or (tags["padded to two"] and _CODE_NAME.fullmatch(name)):
         return "some start with 0"
-    return "its cells are stored as text" if is_sheet and not tags["typed"] else None
+    return "its cells are stored as text" if has_typed_numbers and not tags["typed"] else None

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from surestep._core import InputError, Message, Option, counted, listed, quoted
 from surestep._tables.cells import Cell, Value, stripped
 from surestep._tables.columns import Field, Kind, Role
-from surestep._tables.part import Context
+from surestep._tables.part import Context, Outline
 from surestep._tables.text import dates, labels, numbers
 from surestep._tables.text.kinds import Survey
 from surestep._tables.text.numbers import MISSING, PLACEHOLDERS
@@ -35,7 +35,7 @@ class Request(NamedTuple):
     is_target: bool
     remedy: Callable[[str, Role], str]
     context: Context
-    separator: str | None
+    outline: Outline
 
     @property
     def or_else(self) -> str:
@@ -50,7 +50,7 @@ def fits(held: str | None, kind: Kind) -> bool:
 class Categories:
     def __init__(self, request: Request, found: Survey) -> None:
         self._request, self.notes, spellings = request, list[str](), found.spellings or Counter()
-        is_sheet, stated = not request.separator, request.context.reading.letter_case
+        is_sheet, stated = not request.outline.separator, request.context.reading.letter_case
         # A sheet can leave a cell empty, so its NA is meant, as North America is.
         gaps = set(MISSING - {"NA"} if is_sheet else MISSING)
         if request.is_target:
@@ -169,7 +169,7 @@ class Quantities:
 
 def _decimal_mark(request: Request, tags: Counter[str], marks: Collection[str]) -> str | None:
     """None if the file leaves it open. `marks` are those that its other columns prove."""
-    habits, separator = request.context.habits, request.separator
+    habits, separator = request.context.habits, request.outline.separator
     if tags["point"] or tags["comma"] or not tags["either"]:
         return "comma" if tags["comma"] > tags["point"] else "point"
     if marks:

@@ -18,11 +18,11 @@ _SUM = (
     r"|(?:zwischen|gesamt)summe|(?:ins)?gesamt|gesamtergebnis|celkem|toplam|итого|всего"
 )
 _MEAN = r"average|mean|avg|mittelwert|durchschnitt|moyenne|promedio"
-_OTHER = r"count|anzahl|median|min(?:imum)?|max(?:imum)?|st(?:andar)?d?\.? ?dev\w*|std|variance"
+_OTHER = r"count|anzahl|median|min(?:imum)?|max(?:imum)?|st(?:andar)?d?\.? ?dev\w*|st?d|variance"
 _ALONE = rf"all|overall|[合总總小][计計]|합계|{_OTHER}"
 LABEL = re.compile(rf"(?i)^\W*(?:{_SUM}|{_MEAN})\b|\b(?:{_SUM})\W*$|^\W*(?:{_ALONE})\W*$")
 """A cell that may name a row of totals."""
-WORDS = rf"(?i){_SUM}|{_MEAN}|{_ALONE}"
+WORDS = rf"(?i){_SUM}|{_MEAN}|^\W*(?:{_ALONE})\W*$"
 """What such a cell must hold, for a quick first search."""
 
 _NO_SUM = re.compile(rf"(?i)\W*(?:{_MEAN}|{_OTHER})\b")
@@ -90,18 +90,22 @@ class Totals:
         skipped = np.zeros_like(above[0])
         starts = [skipped]  # Where a group of rows may begin: at the top, or below a total.
         for k, (line, row) in enumerate(zip(lines, rows, strict=True)):
-            # Among the many rows of a grade named Average, some would be a sum by chance.
-            if as_data[label := labels.get(line, "")] >= _MANY and line != end:
+            label, has_company = labels.get(line, ""), len(starts) > 1
+            is_below = end in labels and end - line <= 2 * (len(lines) - 1 - k)
+            is_lone, is_no_sum = is_below and uses[label] == 1, bool(_NO_SUM.match(label))
+            # Among the many rows of a grade named Average, some would add up by chance.
+            if (is_no_sum and not (is_lone or has_company)) or (
+                as_data[label] >= _MANY and line < end
+            ):
                 continue
             runs = [above[k] - skipped - start for start in (starts[0], *starts[-_MOST_GROUPS:])]
             if line == top:
                 runs = [above[-1] - _as_run(row[None])]  # Statistical offices put the total on top.
             is_outside = ((row < low) | (row > high))[~np.isnan(row)]
             if label:
-                is_below = end in labels and end - line <= 2 * (len(lines) - 1 - k)
-                is_odd = is_outside.any() or not len(is_outside) or bool(_NO_SUM.match(label))
-                is_lone = is_below and uses[label] == 1 and line - top >= _MANY
-                verdict = _judge(row, runs, is_below, len(starts) > 1, is_lone and is_odd)
+                is_odd = is_no_sum or is_outside.any() or not len(is_outside)
+                is_unlike = is_lone and is_odd and line - top >= _MANY
+                verdict = _judge(row, runs, is_below, has_company, is_unlike)
             else:
                 is_unlike = self._layout.is_stranger(last) and bool(is_outside.all())
                 verdict = _judge_unlabelled(row, runs[0], np.fmax(high, -low), is_unlike)

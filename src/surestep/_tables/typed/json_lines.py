@@ -1,4 +1,5 @@
-"""JSON Lines. Any line may bring a new key, so the whole file is parsed when it is opened."""
+"""JSON Lines, whose strings are read as a sheet's are. Any line may bring a new key, so the whole
+file is parsed when it is opened."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -11,7 +12,6 @@ import numpy as np
 from surestep._core import InputError
 from surestep._tables.cells import Cells, Value, encoded, from_objects
 from surestep._tables.part import Batch, Context, Declared, Outline, Part, Piece, Want, check_width
-from surestep._tables.text.dates import is_date
 
 _LINES_AT_ONCE = 20_000
 
@@ -21,7 +21,7 @@ class JsonLines(Part):
 
     def __init__(self, name: str, lines: Iterator[str], context: Context) -> None:
         self.outline, self._pieces = Outline(name, "JSON Lines", []), []
-        positions, self._kinds = dict[str, int](), dict[int, set[Any]]()
+        positions: dict[str, int] = {}
         numbered = ((k, line) for k, line in enumerate(lines, 1) if line.strip())
         while some := list(islice(numbered, min(_LINES_AT_ONCE, context.rows_per_batch(200)))):
             records, columns = [self._record(*each) for each in some], {}
@@ -29,11 +29,7 @@ class JsonLines(Part):
             check_width(name, len(keys.keys() | positions.keys()))
             for key in keys:
                 j = positions.setdefault(key, len(positions))
-                cells = self._cells(j, [record.get(key) for record in records])
-                # JSON has no type for a date, so strings that all spell one are interpreted.
-                is_dated = cells.kind == "category" and all(map(is_date, cells.levels or ()))
-                self._kinds.setdefault(j, set()).add("dated" if is_dated else cells.kind)
-                columns[Want(j, "any")] = cells
+                columns[Want(j, "any")] = self._cells(j, [record.get(key) for record in records])
             self._pieces.append(context.keep(Batch(columns, np.array([k for k, _ in some]))))
         self.outline.names = list(positions)
 
@@ -49,23 +45,18 @@ class JsonLines(Part):
 
     def _cells(self, position: int, values: list[Any]) -> Cells:
         types = set(map(type, values))
+        self.outline.has_typed_numbers |= bool(types & {int, float})
         if nested := types & {list, dict}:
             self.outline.unreadable[position] = nested.pop().__name__
             return Cells.gaps(len(values))
         if int in types and any(type(v) is int and abs(v) > 2**53 for v in values):
             return encoded("text", [Value("number", v) if type(v) is int else v for v in values])
-        return from_objects([None if v != v else v for v in values], "any")
+        return from_objects([None if v != v else v for v in values], "any", "text")
 
     def load(self, wants: Sequence[Want]) -> tuple[dict[Want, Declared], list[Piece]]:
-        declared = {}
-        for want in wants:
-            kinds = self._kinds[want.position] - {None} or {None}
-            if kinds == {"category", "dated"} or (len(kinds) == 1 and "dated" not in kinds):
-                declared[want] = Declared(min(kinds))
-
         def chosen(piece: Piece) -> Batch:
             columns, lines, _ = piece.make()
             gaps = Cells.gaps(piece.size)
             return Batch({w: columns.get(Want(w.position, "any"), gaps) for w in wants}, lines)
 
-        return declared, [Piece(partial(chosen, piece), piece.size) for piece in self._pieces]
+        return {}, [Piece(partial(chosen, piece), piece.size) for piece in self._pieces]

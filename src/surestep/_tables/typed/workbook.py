@@ -6,7 +6,7 @@ import zipfile
 import zlib
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 from xml.etree import ElementTree
 
@@ -49,6 +49,12 @@ class Workbook(Part):
             raise InputError(message) from error
         self._layout = Layout(name, None, find_header(f"{name}, row", top, context), top, context)
         self.outline = self._layout.outline
+        first = (
+            row.cells
+            for row in islice(_rows(self._sheet), TOP_ROWS)
+            if row.line > self._layout.start
+        )
+        self.outline.has_typed_numbers = any(type(cell) in (int, float) for cell in chain(*first))
         if len(book.sheet_names) > 1:
             self._layout.notes.insert(0, f"Read the sheet {quoted(self._sheet.name)}.")
 
