@@ -217,6 +217,16 @@ def test_effects_nested_in_clusters_cost_the_same_however_written(people, errors
     assert written.drop(index="x")["std_error"].isna().all()
 
 
+@pytest.mark.parametrize("effects", ["+ C(person)", "| person"])
+def test_one_person_who_moves_between_clusters_changes_little(people, effects):
+    data = people.assign(person=np.arange(800) // 2, site=np.arange(800) // 4)
+    moved = data.assign(site=[1, *data["site"][1:]])
+    stayed, moved = (
+        figures(surestep.fit(f"y ~ x {effects}", each, cluster="site")) for each in (data, moved)
+    )
+    assert moved["std_error"]["x"] == pytest.approx(stayed["std_error"]["x"], 0.02)
+
+
 def test_equal_slopes_on_engels_data_match_quantreg():
     data = sm.datasets.engel.load_pandas().data
     classical, default = (

@@ -95,6 +95,16 @@ def test_a_long_table_is_calibrated_on_a_sample_that_counts_frequencies(monkeypa
     assert held(model.predict_interval(new, 0.7), new) == pytest.approx(0.7, abs=0.025)
 
 
+@pytest.mark.parametrize("effects", ["+ C(person)", "| person"])
+def test_a_model_of_its_clusters_effects_is_calibrated_on_their_rows(effects):
+    person = np.arange(900) % 30
+    old, new = (
+        table(900, seed).with_columns(y=pl.col("y") + 9 * person, person=person) for seed in (0, 1)
+    )
+    model = surestep.fit(f"y ~ x {effects}", old, quantile=[0.2, 0.8], cluster="person")
+    assert held(model.predict_interval(new, 0.8), new) == pytest.approx(0.8, abs=0.05)
+
+
 def test_margins_move_a_band_by_its_padded_width():
     stored = Calibration(0.1, 0.9, 1.0, ((-0.25, 0.0), (0.5, 1.0), (2.0, 2.0)))
     assert Interval([stored], [0.9, 0.1], 0.5).around(np.array([[7.0, 4.0]])).tolist() == [[2, 11]]

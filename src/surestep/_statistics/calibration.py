@@ -7,11 +7,10 @@ import numpy as np
 
 from surestep._core import Array, Floats
 from surestep._passes import Chunks, Rows, draws
-from surestep._statistics.factors import nested, plain_factors
+from surestep._statistics.factors import has_nested
 from surestep._statistics.intervals import Calibration
 from surestep._statistics.record import Layout
 from surestep._statistics.sums import frequencies
-from surestep.linear_model._absorbed import absorbed_freedom
 from surestep.linear_model._fit import solve
 from surestep.linear_model._task import Solution
 
@@ -32,11 +31,10 @@ def calibrate(
     levels = sorted(solution.task.quantiles)
     if len(levels) < 2:
         return ()
-    way = _way_of_new_rows(rows, solution, layout)
+    # New rows come in new clusters, unless the model needs to know a cluster to predict it.
+    way = 0 if layout.n_clusters and not has_nested(rows, solution.task, layout) else None
     if held_out is None:
-        table = _cross_fitted(
-            rows, solution, None if way is None else (way, layout.n_clusters[way])
-        )
+        table = _cross_fitted(rows, solution, None if way is None else layout.n_clusters[0])
     else:
         count = held_out.summarize(lambda chunk: frequencies(chunk).sum())
         table = _sample(held_out, solution, way, count)
@@ -53,17 +51,6 @@ def calibrate(
         margins = _margins(below, above, worth)
         calibrations.append(Calibration(levels[k], levels[-1 - k], padding, margins))
     return tuple(calibrations)
-
-
-def _way_of_new_rows(rows: Chunks[Rows], solution: Solution, layout: Layout) -> int | None:
-    """New rows come in new clusters, unless the model needs to know a cluster to predict it."""
-    counts, n_levels = layout.n_clusters, solution.task.n_levels
-    if not counts or counts[0] < 2 or nested(rows, plain_factors(layout), counts[:1]):
-        return None
-    if n_levels:
-        freedom = absorbed_freedom(rows, n_levels, counts[:1])
-        return 0 if freedom.unnested == freedom.parameters else None
-    return 0
 
 
 def _worth(excesses: Floats, units: Floats) -> float:
@@ -97,17 +84,15 @@ def _margins(below: Floats, above: Floats, worth: float) -> tuple[tuple[float, f
     return tuple(reversed(margins))
 
 
-def _cross_fitted(
-    rows: Chunks[Rows], solution: Solution, clusters: tuple[int, int] | None
-) -> Floats:
+def _cross_fitted(rows: Chunks[Rows], solution: Solution, clusters: int | None) -> Floats:
     """Predictions by fits that did not see the row. A long table needs only its first folds."""
-    task, way = solution.task, None if clusters is None else clusters[0]
+    task, way = solution.task, None if clusters is None else 0
     length, count = rows.summarize(lambda chunk: (chunk.size, frequencies(chunk).sum()))
-    units = length if clusters is None else clusters[1]
+    units = clusters or length
     if units > _NO_OVERFITTING * (1 + task.n_terms + sum(task.n_levels)):
         return _sample(rows, solution, way, count)
     # Clusters may be few, so they are dealt out evenly.
-    dealt = np.argsort(draws(np.arange(units if clusters else 0), task.seed, _FOLD_STREAM)) % _FOLDS
+    dealt = np.argsort(draws(np.arange(clusters or 0), task.seed, _FOLD_STREAM)) % _FOLDS
 
     def part(fold: int, is_inside: bool, chunk: Rows) -> Rows:
         folds = (

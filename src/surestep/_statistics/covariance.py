@@ -14,6 +14,7 @@ from surestep._passes.blocks import in_blocks
 from surestep._statistics import cautions, leverage
 from surestep._statistics.curvature import Fit, of_classes, of_smooth_loss, predictor
 from surestep._statistics.density import Residuals, TiedError, level_of
+from surestep._statistics.factors import straddling
 from surestep._statistics.record import Errors, Layout
 from surestep._statistics.responses import losses_of
 from surestep._statistics.space import Space
@@ -158,7 +159,11 @@ def _sandwich(
     count, spent = space.count, terms * (errors == "HC1")
     if n_clusters:
         meat = leverage.of_clusters(fits, errors, n_clusters)
-        factor = (count - 1) / (count - max(spent + space.absorbed.unnested, 1))
+        absorbed, nuisance = space.absorbed.unnested, space.nuisance
+        if absorbed > 1 and errors != "HC1":  # fixest counts every level if one spans two clusters.
+            spanning = straddling(space.rows.map(nuisance.absorbing), nuisance.n_levels)
+            absorbed = min(absorbed, 1 + sum(spanning))
+        factor = (count - 1) / (count - max(spent + absorbed, 1))
     else:
         is_plain = loss.name in _PINBALL and not (space.is_weighted or space.within)
         known = _slopes_covariance(losses) if is_plain and errors in (None, "classical") else None

@@ -11,6 +11,7 @@ from surestep._statistics.record import Layout
 from surestep.linear_model._task import Task
 
 MOST_LEVELS = 1_000
+_FEW = 0.25
 
 
 class Factor(NamedTuple):
@@ -66,19 +67,31 @@ def plain_factors(layout: Layout) -> list[Factor]:
     return [Factor(span.name, start, span.width) for span, start in pairs if span.is_factor]
 
 
+def has_nested(rows: Chunks[Rows], task: Task, layout: Layout) -> bool:
+    absorbed = zip(straddling(rows, task.n_levels), task.n_levels, strict=True)
+    is_absorbed = any(count <= _FEW * levels for count, levels in absorbed)
+    return is_absorbed or bool(nested(rows, plain_factors(layout), layout.n_clusters))
+
+
 def nested(rows: Chunks[Rows], factors: list[Factor], n_clusters: Sequence[int]) -> list[Factor]:
-    """Those that have each level within one cluster, for some way of clustering."""
+    """Those that have nearly every level within one cluster."""
     # Held-out rows may have left some clusters empty, but not half.
-    ways = list(enumerate(n_clusters))
-    pairs = [(each, way) for each in factors for way, count in ways if 2 * each.width >= count - 2]
+    wide = [each for each in factors if any(2 * each.width >= count - 2 for count in n_clusters)]
+    coded = rows.map(lambda c: c._replace(absorbed=tuple(each.levels(c) for each in wide)))
+    counts = straddling(coded, [each.width + 1 for each in wide])
+    return [each for each, count in zip(wide, counts, strict=True) if count <= _FEW * each.width]
+
+
+def straddling(rows: Chunks[Rows], n_levels: Sequence[int]) -> list[int]:
+    """How many of each absorbed factor's levels span clusters, in the way that leaves fewest."""
 
     def extremes(chunk: Rows) -> list[Array]:
-        found = [np.full((2, each.width + 1), -np.inf) for each, _ in pairs]
-        for (highest, least), (factor, way) in zip(found, pairs, strict=True):
-            levels, clusters = factor.levels(chunk), chunk.clusters[way].astype(float)
-            np.maximum.at(highest, levels, clusters)
-            np.maximum.at(least, levels, -clusters)
+        found = [np.full((2, len(chunk.clusters), count), -np.inf) for count in n_levels]
+        for (highest, least), levels in zip(found, chunk.absorbed, strict=True):
+            for way, clusters in enumerate(each.astype(float) for each in chunk.clusters):
+                np.maximum.at(highest[way], levels, clusters)
+                np.maximum.at(least[way], levels, -clusters)
         return found
 
-    found = rows.summarize(extremes, lambda a, b: list(map(np.maximum, a, b))) if pairs else []
-    return [pair[0] for pair, each in zip(pairs, found, strict=True) if each.sum(axis=0).max() <= 0]
+    found = rows.summarize(extremes, lambda a, b: list(map(np.maximum, a, b))) if n_levels else []
+    return [int(np.sum(each.sum(axis=0) > 0, axis=1).min()) for each in found]
