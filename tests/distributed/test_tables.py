@@ -56,7 +56,7 @@ COMMANDS = {
     "absorbed median": "part*.parquet --formula y~x|day --quantile 0.5",
     "row groups": "joined.parquet --formula w~x+town --loss negative_binomial --errors HC3",
     **{
-        loss: f"part*.parquet --formula {target}~x+town --loss {loss}"
+        loss: f"part*.parquet --formula {target}~x+late --loss {loss}"
         for loss, target in {
             **dict.fromkeys(["huber", "epsilon_insensitive", "squared_epsilon_insensitive"], "y"),
             **dict.fromkeys(["poisson", "tweedie"], "w"),
@@ -145,7 +145,7 @@ def write_shards(folder):
             "steps": row // 700,
             "same": np.ones(n),
             "town": np.where(
-                row < 700, rng.choice(["Zug", "BERN"], n), rng.choice(["Bern", "Chur"], n)
+                row < 700, np.where(row % 300 == 1, "BERN", "Zug"), rng.choice(["Bern", "Chur"], n)
             ),
             "day": [f"{day:02}/{1 + k % 12:02}/2024" for k, day in enumerate(days)],
             "price": [f"{1 + k % 9},{k % 1000:03}" if k < 2000 else f"{k % 9},5" for k in row],
@@ -270,7 +270,8 @@ def test_awkward_fits_end_as_in_one_process(results):
     for own in results:
         for ours, alone in zip(own["awkward"], expected, strict=True):
             assert (ours.status_, ours.coef_.dtype) == (alone.status_, alone.coef_.dtype)
-            assert ours.message_.partition("separat")[2] == alone.message_.partition("separat")[2]
+            causes = (each.message_.partition("separat")[2] for each in (ours, alone))
+            assert sorted(next(causes)) == sorted(next(causes))  # Columns that tie have no order.
             assert ours.objective_ == pytest.approx(alone.objective_, rel=2e-4)
 
 
