@@ -38,21 +38,24 @@ def _exchange() -> Iterator[None]:
 
 
 class Ranks:
-    """A process group, or without one this process alone. All ranks must make the same calls."""
+    """A process group, or without one this process alone. All ranks must make the same calls.
 
-    def __init__(self, group: Any = None) -> None:
-        self.group = group
+    `device` is where this rank's model is, if it has one.
+    """
+
+    def __init__(self, group: Any = None, device: Any = None) -> None:
+        self.group, self.device = group, device
         self.index: int = 0 if group is None else group.rank()
         self.count: int = 1 if group is None else group.size()
         self._shared_error: Exception | None = None
 
     @classmethod
-    def of(cls, group: Any) -> Self:
+    def of(cls, group: Any, device: Any = None) -> Self:
         """Take None for the default group, if there is one, and False for this process alone."""
         if group is None:
             dist = sys.modules.get("torch.distributed")
             group = dist and dist.is_available() and dist.is_initialized() and dist.group.WORLD
-        return cls(group or None)
+        return cls(group or None, device)
 
     def sum(self, array: NDArray[Any]) -> NDArray[Any]:
         """Return the sum of the ranks' arrays, the same to the last bit on all."""
@@ -148,16 +151,35 @@ class Ranks:
         slots = self.sum(slots)
         if slots.any(axis=1).all():
             return [pickle.loads(slot.tobytes()) for slot in slots]
+        import torch
         import torch.distributed as dist
 
-        items = [None] * self.count
-        dist.all_gather_object(items, item, group=self.group)
-        return items
+        # `all_gather_object` would use the current GPU, which may be every rank's.
+        longest = self.sum(np.eye(self.count, dtype=np.int64)[self.index] * len(content)).max()
+        own = torch.frombuffer(bytearray(content.ljust(longest, b"\0")), dtype=torch.uint8)
+        own = own.to(self.device_for(own.device))
+        parts = [torch.empty_like(own) for _ in range(self.count)]
+        dist.all_gather(parts, own, group=self.group)
+        return [pickle.loads(part.numpy(force=True).tobytes()) for part in parts]
+
+    def device_for(self, source: Any) -> Any:
+        """Return the device on which the group can exchange a tensor that is now on `source`."""
+        import torch
+
+        # The backend's name does not tell: a GPU host's default is "undefined", and has no CPU.
+        served = [each.type for each in self.group._device_types]
+        for device in (source, torch.device("cpu"), self.device, self.group.bound_device_id):
+            if device is not None and device.type in served:
+                return device
+        module = torch.get_device_module(served[0])
+        if module.is_initialized():
+            return torch.device(served[0], module.current_device())
+        # Nothing has chosen a GPU. This is the guess that PyTorch's own barrier makes.
+        return torch.device(served[0], torch.distributed.get_rank() % max(module.device_count(), 1))
 
     def _summed(self, tensor: Any) -> Any:
         import torch.distributed as dist
 
-        if tensor.is_cpu and dist.get_backend(self.group) == "nccl":
-            tensor = tensor.cuda()
-        dist.all_reduce(tensor, group=self.group)
-        return tensor
+        sent = tensor.to(self.device_for(tensor.device))
+        dist.all_reduce(sent, group=self.group)
+        return sent.to(tensor.device)

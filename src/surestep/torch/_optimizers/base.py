@@ -214,7 +214,9 @@ class Optimizer(torch.optim.Optimizer):
 
     def _check_setup(self) -> None:
         if not self._sharding_checked:
-            ranks = Ranks.of(self._process_group)
+            params = (param for group in self.param_groups for param in group["params"])
+            device = next((param.device for param in params if not param.is_cpu), None)
+            ranks = Ranks.of(self._process_group, device)
             self._sharding_checked = check_sharding(self.param_groups, ranks)
         if not self._host_checked and (self._needs_loss or self._watches_weights):
             self._host_checked = True
