@@ -24,7 +24,7 @@ def final(surestep):
 def test_no_name_lists_the_experiments(surestep):
     names = [line.split()[0] for line in surestep("reproduce").out.splitlines()]
     assert names == [each.name for each in EXPERIMENTS]
-    assert select("all") == select("convex") != []
+    assert select("convex") + select("networks") == list(EXPERIMENTS)
     assert not Path("results").exists()
 
 

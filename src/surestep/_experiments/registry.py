@@ -45,10 +45,9 @@ EXPERIMENTS = (
         )
     ),
 )
-# "all" leaves out any group that needs more than the base install.
-GROUPS = {"all": "convex"} | {each.group: each.group for each in EXPERIMENTS}
+GROUPS = tuple(dict.fromkeys(each.group for each in EXPERIMENTS))
 
 
 def select(name: str) -> list[Experiment]:
     """The experiment or the group of this name. The list is empty if there is none."""
-    return [each for each in EXPERIMENTS if name == each.name or GROUPS.get(name) == each.group]
+    return [each for each in EXPERIMENTS if name in (each.name, each.group)]
