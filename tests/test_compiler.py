@@ -146,13 +146,8 @@ def test_without_compiling_the_results_are_the_same(interpreted):
 
 def test_a_kernels_fingerprint_covers_every_module_that_it_calls(interpreted):
     from surestep._compiler import covered_modules
-    from surestep._rules import updates
-    from surestep.torch._runtime import fused
 
     run_here("import surestep.linear_model")
     used = {tuple(pair) for pair in interpreted["used"]}
     assert {"surestep._losses.logistic", "surestep._rules.polyak"} <= {module for _, module in used}
-    # The fused loop never runs as Python. It calls `scramble`, and whatever the updates do.
-    helpers = [fused.scramble, *filter(callable, vars(updates).values())]
-    used |= {(fused.__name__, each.__module__) for each in helpers if "surestep" in each.__module__}
     assert [pair for pair in used if pair[1] not in covered_modules(pair[0])] == []

@@ -1,12 +1,13 @@
 """The backends, each of which the CPU can stand in for."""
 
+import functools
+import importlib
 import os
 
 import pytest
 import torch
 
-from surestep.torch._runtime import backends, joining
-from surestep.torch._runtime.scalars import TensorScalars
+from surestep.torch._runtime import backends, passes, portable
 
 # Triton reads this when it is imported, so test_backends.py starts another process with it.
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
@@ -37,21 +38,23 @@ def use(monkeypatch):
     def use(name):
         if reason := SKIPPED.get(name):
             pytest.skip(reason)
-        if name in ("foreach", "device"):
-            monkeypatch.setattr(backends, "addressable", lambda *tensors: False)
-            monkeypatch.setattr(joining, "_LARGEST", 30)
+        if name in ("portable", "device"):
+            monkeypatch.setattr(backends, "has_llvm", lambda: False)
+            monkeypatch.setattr(portable, "_CPU_BLOCK", 30)
         if name == "device":
-            # A GPU without Triton: foreach, with scalars that nothing may branch on.
-            monkeypatch.setattr(backends, "scalars_for", TensorScalars)
+            # A GPU without Triton: portable, with scalars that nothing may branch on.
+            monkeypatch.setattr(passes, "passes_for", lambda device: passes.TensorPasses)
         if name == "interpreted":
             monkeypatch.setattr(backends, "runs_triton", lambda device: True)
-            monkeypatch.setattr("surestep.torch._runtime.triton.bucket._BLOCK", 32)
+            kernels = importlib.import_module("surestep.torch._runtime.triton.backend")
+            monkeypatch.setattr(kernels, "_kernel", functools.cache(kernels._kernel.__wrapped__))
+            monkeypatch.setattr(kernels, "_BLOCK", 32)
             round_as_a_gpu_does(monkeypatch)
         return "cuda" if name == "cuda" else "cpu"
 
     return use
 
 
-@pytest.fixture(params=["compiled", "foreach", "device", "interpreted", "cuda"])
+@pytest.fixture(params=["compiled", "portable", "device", "interpreted", "cuda"])
 def device(request, use):
     return use(request.param)

@@ -18,8 +18,8 @@ from surestep import methods, minimize, prox
 from surestep import torch as st
 from surestep._rules import updates
 from surestep.torch._optimizers.base import Optimizer
-from surestep.torch._runtime import backends
-from surestep.torch._runtime.ledger import commit
+from surestep.torch._runtime.addressing import addressable
+from surestep.torch._runtime.statistics import commit
 
 SIZE, CALLS = 52, 4
 RNG = np.random.default_rng(0)
@@ -95,7 +95,7 @@ def eventful_run(make, device, rate):
 
 
 @pytest.mark.parametrize("make", [st.SureStep, st.IMASPSSafe])
-@pytest.mark.parametrize("backend", ["compiled", "foreach", "device", "interpreted", "cuda"])
+@pytest.mark.parametrize("backend", ["compiled", "portable", "device", "interpreted", "cuda"])
 def test_an_eventful_run_with_tensor_rates_ends_as_the_compiled_loops_does(make, backend, use):
     expected = eventful_run(make, "cpu", float)
     device = use(backend)
@@ -109,15 +109,15 @@ class Turning(Optimizer):
     def _label(self, group, param):
         return param.ndim == 2
 
-    def _advance(self, buckets, loss):
-        buckets.supply("lag", lambda cohort, param: param.grad.T if cohort.label else None)
-        _, lead, _ = buckets.run(lambda cohort: updates.MeasureLead() if cohort.label else None)
+    def _advance(self, passes, loss):
+        passes.supply("lag", True, lambda params: [param.grad.T for param in params])
+        _, lead = passes.run(lambda each: updates.MeasureLead() if each.label else None, terms=2)
         ok = commit(self._statistics, loss, {"step_size": lead})
         along_lag, along_g = updates.DescendAndAverage(0.0, 0.0, -0.5), updates.Descend(2.0, 0.0)
-        buckets.run(lambda cohort: along_lag if cohort.label else along_g, ok)
+        passes.run(lambda each: along_lag if each.label else along_g, ok)
 
 
-def test_cohorts_have_their_own_updates_which_may_read_a_direction(device):
+def test_labels_have_their_own_updates_which_may_read_a_direction(device):
     matrix, vector = torch.zeros(2, 2, device=device), torch.zeros(2, device=device)
     matrix.grad, vector.grad = torch.arange(4.0).view(2, 2).to(device), torch.ones_like(vector)
     (optimizer := Turning([matrix, vector], None, 1.0, 0.0)).step(loss=1.0)
@@ -142,7 +142,7 @@ class Largest(TorchDispatchMode):
 def test_without_triton_temporaries_are_bounded_even_for_one_huge_row(dtype):
     shapes = (2**31 // 500, 5), (2, 2**23 + 1), (7,)
     params = [torch.empty(shape, dtype=dtype, device="meta") for shape in shapes]
-    optimizer = st.SureStep(params)
+    optimizer = st.IMASPSSafe(params)
     for param in params:
         param.grad = torch.empty_like(param)
     optimizer.step(loss=1.0)
@@ -153,10 +153,10 @@ def test_without_triton_temporaries_are_bounded_even_for_one_huge_row(dtype):
 
 def test_a_buffer_in_another_layout_is_not_addressed():
     x = torch.zeros(2, 3, 4, 5).to(memory_format=torch.channels_last)
-    assert backends.addressable([x], [x.clone()], [x.clone()])
+    assert addressable(x, x.clone(), x.clone())
     for other in (x.contiguous(), x.double(), x[:1], x.to("meta")):
-        assert not backends.addressable([x], [other])
-        assert not backends.addressable([x], [x], [other])
+        assert not addressable(other, x)
+        assert not addressable(x, x, other)
 
 
 @pytest.mark.skipif("TRITON_INTERPRET" in os.environ, reason="this is the process that it starts")

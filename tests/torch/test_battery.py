@@ -11,7 +11,7 @@ from torch import nn
 
 from surestep import prox
 from surestep import torch as st
-from surestep.torch._runtime import fused
+from surestep.torch._runtime import llvm
 
 SHIFT = {"step": 0.05, "clip": 1.0, "shift_rate": 0.1, "prox": prox.L1(1e-3)}
 POLYAK = {
@@ -215,7 +215,7 @@ def test_sparse_gradients_and_odd_layouts_change_nothing(make):
 
 @every_optimizer
 def test_threads_do_not_change_a_large_step(make, monkeypatch):
-    monkeypatch.setattr(fused, "_VALUES_PER_THREAD", 1000)
+    monkeypatch.setattr(llvm, "_SEGMENTS_PER_THREAD", 1)
 
     def run(threads):
         monkeypatch.setattr(torch, "get_num_threads", lambda: threads)

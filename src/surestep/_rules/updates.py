@@ -2,9 +2,8 @@
 
 An update is a named tuple of coefficients. Its `apply` takes a value of the gradient g, of the
 parameter and of some buffers, by their names in the optimizer's state. It returns the new parameter
-and buffers, or none if it only measures, and then up to three terms for the backend to sum. It
-runs on floats in a compiled loop and on whole arrays. Its arithmetic has no literal numbers,
-which would promote single precision.
+and buffers, or none if it only measures, and then terms for the backend to sum. It runs on whole
+arrays, and on the symbols from which PyTorch's kernels are written, so it may not branch.
 """
 
 from collections.abc import Callable
@@ -207,7 +206,7 @@ class Gather(NamedTuple):
 
 def buffers_of(update: Update) -> tuple[str, ...]:
     code = update.apply.__code__
-    return code.co_varnames[3 : code.co_argcount]
+    return getattr(update, "buffers", code.co_varnames[3 : code.co_argcount])
 
 
 def map_coefficients(convert: Callable[[Value], Value], update: Update) -> Update:

@@ -10,7 +10,7 @@ from torch.nn.parallel import DistributedDataParallel
 from surestep._core import check_number
 from surestep._rules.clipping import Lengths, learned_clip, shift_update
 from surestep.torch._runtime import checkpoint
-from surestep.torch._runtime.precision import working_dtype
+from surestep.torch._runtime.state import working_dtype
 
 _FIGURES = ("steps", *Lengths._fields, "clipped")
 
@@ -46,7 +46,9 @@ class ShiftedClipping:
         self._scaler, self._clip, self._shift_rate = scaler, clip, shift_rate
         self._group = model.process_group
         self._names = {p: name for name, p in model.module.named_parameters() if p.requires_grad}
-        self._shifts = {p: p.new_zeros(p.numel(), dtype=working_dtype(p)) for p in self._names}
+        self._shifts = {
+            p: p.new_zeros(p.numel(), dtype=working_dtype(p.dtype)) for p in self._names
+        }
         self._figures = {p: shift.new_zeros(len(_FIGURES)) for p, shift in self._shifts.items()}
         model.register_comm_hook(self, ShiftedClipping._reduce)
 
@@ -87,7 +89,7 @@ class ShiftedClipping:
             loss_scale = torch.ones((), device=buffer.device)
             if self._scaler is not None:
                 loss_scale = self._scaler.scale(loss_scale)
-            gradient = buffer.to(working_dtype(buffer)) / loss_scale
+            gradient = buffer.to(working_dtype(buffer.dtype)) / loss_scale
             estimate = self._estimate(bucket.parameters(), gradient)
             buffer.copy_(estimate * (loss_scale / self._group.size()))
         work = dist.all_reduce(buffer, group=self._group, async_op=True)

@@ -3,6 +3,7 @@
 import copy
 import os
 import sys
+from unittest import mock
 
 import pytest
 import torch
@@ -18,6 +19,7 @@ from torch.nn.parallel import DistributedDataParallel as DDP
 
 from surestep import prox
 from surestep import torch as st
+from surestep.torch._optimizers import matrices
 
 dist.init_process_group("gloo")
 RANK = dist.get_rank()
@@ -43,7 +45,8 @@ def sharded(model):
 
 
 def batch_loss(model, k, rows):
-    x = torch.randn(16, 4, generator=torch.Generator().manual_seed(k)).double()[rows]
+    x = torch.randn(16, 4, generator=torch.Generator().manual_seed(k))[rows]
+    x = x.to(next(model.parameters()).dtype)
     return (model(x).squeeze(1) - x.sum(1)).square().mean()
 
 
@@ -105,6 +108,16 @@ def muon():
         assert_matches(trained(wrap, OWN), expected)
 
 
+def muon_shares_its_matrices():
+    for wrap in (DDP, sharded):
+        model = wrap(nn.Sequential(*(nn.Linear(4, 4, bias=False) for _ in range(4))))
+        optimizer = st.SureStep([{"params": model.parameters(), "direction": "muon"}])
+        model(torch.ones(4)).sum().backward()
+        with mock.patch.object(matrices, "direction", wraps=matrices.direction) as direction:
+            optimizer.step()
+        assert direction.call_count == 2
+
+
 def one_all_reduce():
     runs = [(model := DDP(network()), make(model.parameters())) for make in OPTIMIZERS]
     for each in runs:
@@ -155,7 +168,10 @@ def skipping_together():
 
 
 def distributed_checkpoint():
-    for wrap in (DDP, sharded):
+    def halved(model):
+        return sharded(model.bfloat16())
+
+    for wrap in (DDP, sharded, halved):
         for index, make in enumerate(OPTIMIZERS):
             path, models = f"{sys.argv[1]}/{wrap.__name__}{index}", [wrap(network()) for _ in "ab"]
             first, second = [(model, make(model.parameters())) for model in models]

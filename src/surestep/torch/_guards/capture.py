@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from surestep.torch._runtime.precision import EXACT, is_half
+from surestep.torch._runtime.state import buffers_for
 
 
 def check_capture(optimizer: torch.optim.Optimizer, buffers: Sequence[str], loss: Any) -> None:
@@ -32,7 +32,6 @@ def _fault(optimizer: torch.optim.Optimizer, buffers: Sequence[str], loss: Any) 
         for param in (param for param in group["params"] if param.grad is not None):
             if on_host(param) or param.grad.layout is not torch.strided:
                 return "the gradients must be dense, and on one device"
-            names = {*buffers, EXACT} if is_half(param) else {*buffers}
-            if names - optimizer.state.get(param, {}).keys():
+            if set(buffers_for(param, buffers)) - optimizer.state.get(param, {}).keys():
                 return "take one step with all the gradients before the capture"
     return None

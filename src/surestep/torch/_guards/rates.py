@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 
 from surestep._core.checks import LARGEST_LEFTOVER_RATE, warn_of_leftover_rate
-from surestep.torch._runtime.buckets import Group
+from surestep.torch._runtime.state import Group
 
 # A rate that has not risen for so many steps is no warm-up. A scheduler may rise once an epoch.
 _PATIENCE, _SCHEDULED_PATIENCE = 10, 300

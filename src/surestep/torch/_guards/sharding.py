@@ -1,13 +1,13 @@
 """Ways of splitting a model over ranks, under which sums or swapped weights would be wrong."""
 
 import math
+from typing import Any
 
 import torch
 import torch.distributed as dist
-from torch.distributed.tensor import DTensor
 
 from surestep._core import Ranks
-from surestep.torch._runtime.buckets import Group
+from surestep.torch._runtime.state import Group, is_distributed
 
 # Replicas' gradient norms agree to this, even where each rank computes its own copy.
 _AGREEMENT = 1e-4
@@ -29,8 +29,8 @@ def check_sharding(groups: list[Group], ranks: Ranks) -> bool:
         raise RuntimeError("process_group must include every rank that holds a parameter's shard.")
     if ranks.count == 1:
         return True
-    plain = [p.grad for p in params if p.grad is not None and not isinstance(p, DTensor)]
-    norm = math.hypot(*(float(grad.to_dense().double().norm()) for grad in plain))
+    plain = [p.grad for p in params if p.grad is not None and not is_distributed(p)]
+    norm = math.hypot(*(float(grad.to_dense().cpu().double().norm()) for grad in plain))
     shapes, norms = zip(*ranks.gather(([tuple(p.shape) for p in params], norm)), strict=True)
     if any(each != shapes[0] for each in shapes):
         raise RuntimeError(f"The ranks' optimizers have different parameters. {_REMEDY}")
@@ -38,12 +38,12 @@ def check_sharding(groups: list[Group], ranks: Ranks) -> bool:
         return False
     if max(norms) - min(norms) > _AGREEMENT * max(norms):
         raise RuntimeError(f"The ranks have different gradients. {_REMEDY}")
-    return max(norms) > 0 or all(isinstance(param, DTensor) for param in params)
+    return max(norms) > 0 or all(is_distributed(param) for param in params)
 
 
-def _holders(param: torch.Tensor) -> set[int]:
+def _holders(param: Any) -> set[int]:
     """Return the ranks that hold the other shards of this rank's copy."""
-    if not isinstance(param, DTensor):
+    if not is_distributed(param):
         return set()
     mesh = param.device_mesh
     split = (k for k, placement in enumerate(param.placements) if not placement.is_replicate())
@@ -53,7 +53,7 @@ def _holders(param: torch.Tensor) -> set[int]:
 
 def drop_gathered_weights(params: list[torch.Tensor]) -> None:
     """Make FSDP2 gather the shards anew. Its root keeps a copy after a forward pass."""
-    if not any(isinstance(param, DTensor) for param in params):
+    if not any(is_distributed(param) for param in params):
         return
     # A parameter does not lead to its module, so this is the one list of them.
     from torch.distributed._composable_state import _module_state_mapping

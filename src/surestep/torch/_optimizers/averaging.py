@@ -62,7 +62,7 @@ class AveragingOptimizer(Optimizer):
     def _switch(self, evaluating: bool) -> None:
         self._check_replays(evaluating)
         if evaluating == bool(self._statistics["evaluating"]):
-            if not self._edits.known:
+            if not self._edits.copies:
                 self._edits.remember(self.state)
             return
         self._edits.restart_any(self.state)

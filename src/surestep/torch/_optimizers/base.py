@@ -11,18 +11,18 @@ from surestep._core import Ranks, Value
 from surestep._rules.sure_step import MISSING_LOSS
 from surestep.torch._guards.alarms import Alarms
 from surestep.torch._guards.capture import check_capture
-from surestep.torch._guards.edits import restart_held
+from surestep.torch._guards.edits import is_stopped, restart_held, restart_stopped
 from surestep.torch._guards.hosts import warn_of_a_bare_trainer
 from surestep.torch._guards.rates import RateWatch
 from surestep.torch._guards.recorder import NO_LOSS, Recorder, one_number
 from surestep.torch._guards.sharding import check_sharding
-from surestep.torch._optimizers.groups import GROUP_OPTIONS, check_options, is_stopped
+from surestep.torch._optimizers.groups import GROUP_OPTIONS, check_options
 from surestep.torch._runtime import checkpoint
-from surestep.torch._runtime.buckets import Buckets, Group
+from surestep.torch._runtime.buckets import Needs
 from surestep.torch._runtime.graphs import capturing, uncompiled
-from surestep.torch._runtime.ledger import COMMON_STATISTICS, Ledger, opened
-from surestep.torch._runtime.sorting import Needs
-from surestep.torch._runtime.state import state_of
+from surestep.torch._runtime.passes import Passes
+from surestep.torch._runtime.state import Group, state_of
+from surestep.torch._runtime.statistics import COMMON_STATISTICS, Statistics
 
 Params = Iterable[torch.Tensor] | Iterable[Group] | Iterable[tuple[str, torch.Tensor]]
 # None is the default group, if there is one. False keeps the optimizer to its own process.
@@ -38,6 +38,8 @@ class Optimizer(torch.optim.Optimizer):
     # Values that an option may have here, though not in other methods.
     _special_values: ClassVar[Group] = {}
     _sharding_checked = _host_checked = _in_a_graph = False
+    # The last step's, which the next one uses again if it can.
+    _passes: Passes | None = None
 
     def __init__(
         self, params: Params, group: ProcessGroup, lr: float, weight_decay: float, **options: Any
@@ -59,7 +61,7 @@ class Optimizer(torch.optim.Optimizer):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        self._rates = RateWatch(None)
+        self._rates, self._passes = RateWatch(None), None
         self._recorder, self._alarms = Recorder(), Alarms()
 
     def add_param_group(self, param_group: Group) -> None:
@@ -155,20 +157,20 @@ class Optimizer(torch.optim.Optimizer):
         checkpoint.load(self, state_dict, super().load_state_dict)
 
     def _create_state(self) -> None:
-        # Not the exact weights, which a distributed checkpoint would then be required to have.
         for param in (param for group in self.param_groups for param in group["params"]):
             if param.grad is not None:
                 state_of(self, param, self._buffers)
 
-    def _advance(self, buckets: Buckets, loss: Value) -> None:
+    def _advance(self, passes: Passes, loss: Value) -> None:
         """Measure the gradient, `commit` the statistics, and move the weights.
 
-        The loss, the sums and the statistics are `buckets.scalars`, which nothing may branch on.
+        Nothing may branch on the loss, the sums or the statistics. Under Triton this is recorded,
+        and runs again only if an option changes: all other work must go through `passes`.
         """
         raise NotImplementedError
 
     def _label(self, group: Group, param: torch.Tensor) -> Hashable:
-        """Return the label of a parameter's cohort. Each step asks, before it creates the state."""
+        """Return the label of a parameter's bucket. Each step asks, before it creates the state."""
         return None
 
     def _moves_rows(self, group: Group, param: torch.Tensor) -> bool:
@@ -180,7 +182,7 @@ class Optimizer(torch.optim.Optimizer):
         return False
 
     @property
-    def _statistics(self) -> Ledger:
+    def _statistics(self) -> Statistics:
         return self.param_groups[0]["statistics"]
 
     def _option(self, name: str) -> Any:
@@ -202,15 +204,24 @@ class Optimizer(torch.optim.Optimizer):
         else:
             self._check_setup()
         self.train()
-        needs = Needs(self._buffers, self._watches_weights, self._label, self._moves_rows)
-        last_device = getattr(self._statistics["steps"], "device", torch.device("cpu"))
-        buckets = Buckets(self, needs, last_device)
-        restart_held(self.param_groups, self.state, buckets)
-        with opened(self._statistics, buckets.scalars):
-            loss = MISSING_LOSS if loss is None else one_number(loss)
-            self._advance(buckets, buckets.scalars.of(loss))
+        loss = MISSING_LOSS if loss is None else one_number(loss)
+        # A graph must own what it reads, and what it makes has no values until it is replayed.
+        passes, self._passes = None if captured else self._passes, None
+        if passes is None or not passes.current(self, self._buffers):
+            idle = getattr(self._statistics["steps"], "device", torch.device("cpu"))
+            passes = Passes.of(self, Needs(self._buffers, self._label, self._moves_rows), idle)
+        if self._buffers:
+            restart_held(self.param_groups, self.state)
+        names = self.defaults.keys() - {"lr"}
+        options = [group.get(name) for group in self.param_groups for name in names]
+        passes.step(self._restart_and_advance, self._statistics, loss, options)
         if not captured:
+            self._passes = passes
             self._alarms.check(self._statistics, muted=() if self._needs_loss else ("below_bound",))
+
+    def _restart_and_advance(self, passes: Passes, loss: Value) -> None:
+        restart_stopped(passes, self._buffers)
+        self._advance(passes, loss)
 
     def _check_setup(self) -> None:
         if not self._sharding_checked:
@@ -223,9 +234,9 @@ class Optimizer(torch.optim.Optimizer):
             warn_of_a_bare_trainer()
         self._rates.check(self.param_groups)
 
-    def _across_ranks(self, buckets: Buckets, *values: Value) -> list[Value]:
+    def _across_ranks(self, passes: Passes, *values: Value) -> list[Value]:
         """Return the scalars' means over ranks, in one all-reduce."""
-        ranks, scalars = Ranks.of(self._process_group), buckets.scalars
-        if ranks.count == 1:
+        if (ranks := Ranks.of(self._process_group)).count == 1:
             return list(values)
-        return list(map(scalars.of, ranks.mean_scalars(scalars.concrete(*values))))
+        mean = ranks.mean_scalars
+        return passes.call(lambda own: mean(own) if type(own) is list else mean([own])[0], *values)

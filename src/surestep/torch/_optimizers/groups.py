@@ -3,7 +3,8 @@
 from surestep._core import Value, check_number
 from surestep._core.checks import check_parameter
 from surestep._rules.updates import group_step
-from surestep.torch._runtime.buckets import Cohort, Group
+from surestep.torch._runtime.buckets import Bucket
+from surestep.torch._runtime.state import Group
 
 # Each group has its own value of these. The other options set the one step of all groups.
 GROUP_OPTIONS = {"lr", "weight_decay", "prox", "maximize"}
@@ -11,13 +12,8 @@ GROUP_OPTIONS = {"lr", "weight_decay", "prox", "maximize"}
 _FOREIGN_OPTIONS = ("maximize", "betas", "momentum", "eps")
 
 
-def cohort_step(cohort: Cohort, step: Value) -> tuple[Value, Value]:
-    return group_step(step, cohort.lr, cohort.group["weight_decay"])
-
-
-def is_stopped(group: Group) -> bool:
-    """Tell whether a group's lr is 0, as far as the host knows without waiting."""
-    return getattr(group["lr"], "is_cpu", True) and not group["lr"]
+def bucket_step(bucket: Bucket, step: Value) -> tuple[Value, Value]:
+    return group_step(step, bucket.lr, bucket.group["weight_decay"])
 
 
 def check_options(owner: str, group: Group, defaults: Group, special: Group) -> None:

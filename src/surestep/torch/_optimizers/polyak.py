@@ -13,9 +13,10 @@ from surestep._rules.arithmetic import at_least
 from surestep._rules.polyak import Averaging, Safeguard, Sized
 from surestep._rules.updates import group_weight
 from surestep.torch._optimizers.base import Optimizer, Params, ProcessGroup
-from surestep.torch._optimizers.groups import cohort_step
-from surestep.torch._runtime.buckets import Buckets, Group
-from surestep.torch._runtime.ledger import Ledger, commit
+from surestep.torch._optimizers.groups import bucket_step
+from surestep.torch._runtime.passes import Passes
+from surestep.torch._runtime.state import Group
+from surestep.torch._runtime.statistics import Statistics, commit
 
 # Norms this near are the same but for rounding.
 _SAME_NORM = 1e-5
@@ -31,18 +32,18 @@ class PolyakOptimizer(Optimizer):
     def _capped(self, step: Value) -> Value:
         return polyak.bounded(step, self._option("max_step"))
 
-    def _observations(self, buckets: Buckets, norm: Value) -> Ledger:
+    def _observations(self, passes: Passes, norm: Value) -> Statistics:
         """Return the statistics behind the warning of outside clipping.
 
         It shows as an edited gradient whose norm keeps meeting the same ceiling.
         """
         old = self._statistics
-        hit = (abs(norm - old["ceiling"]) < _SAME_NORM * norm) * buckets.edited
+        hit = (abs(norm - old["ceiling"]) < _SAME_NORM * norm) * passes.edited
         higher = norm > (1 + _SAME_NORM) * old["ceiling"]
         return {
             "gradient_norm": norm,
             "ceiling": at_least(old["ceiling"], norm),
-            "ceiling_hits": (old["ceiling_hits"] + hit * buckets.fitting) * (1 - 1 * higher),
+            "ceiling_hits": (old["ceiling_hits"] + hit * passes.fitting) * (1 - 1 * higher),
         }
 
 
@@ -57,16 +58,16 @@ class _Published(PolyakOptimizer):
         old, safeguard = self._statistics, self._option("safeguard")
         return polyak.safeguarded_step(excess, squared_norm, old["memory"], old["steps"], safeguard)
 
-    def _advance(self, buckets: Buckets, loss: Value) -> None:
+    def _advance(self, passes: Passes, loss: Value) -> None:
         old, averaged = self._statistics, bool(self._buffers)
         measure = updates.MeasureLead() if averaged else updates.MeasureGradient()
-        squared_norm, lead, _ = buckets.run(lambda _: measure)
-        loss, squared_norm, lead = self._across_ranks(buckets, loss, squared_norm, lead)
+        squared_norm, lead = passes.run(lambda _: measure, terms=2)
+        loss, squared_norm, lead = self._across_ranks(passes, loss, squared_norm, lead)
         bound, max_step = self._option("lower_bound"), self._option("max_step")
         step, limited, memory = polyak.network_step(
             self._size, loss, squared_norm, lead, bound, max_step
         )
-        changes = self._observations(buckets, squared_norm**0.5) | {
+        changes = self._observations(passes, squared_norm**0.5) | {
             "below_bound": old["below_bound"] + (loss < bound),
             "step_size": step,
             "clipped": old["clipped"] + limited,
@@ -74,11 +75,11 @@ class _Published(PolyakOptimizer):
         }
         ok = commit(old, loss + squared_norm + lead, changes)
         if not averaged:
-            buckets.run(lambda cohort: updates.Descend(*cohort_step(cohort, step)), ok)
+            passes.run(lambda bucket: updates.Descend(*bucket_step(bucket, step)), ok)
             return
         weight = polyak.averaging_weight(self._option("averaging"), old["steps"])
         move = updates.DescendAndAverage
-        buckets.run(lambda each: move(*cohort_step(each, step), group_weight(weight, each.lr)), ok)
+        passes.run(lambda each: move(*bucket_step(each, step), group_weight(weight, each.lr)), ok)
 
 
 class SPSSafe(_Published):

@@ -9,6 +9,7 @@ need no loss, but skip a step if they are given one that is not finite.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar
 
 import torch
@@ -16,22 +17,22 @@ import torch
 from surestep._core import Schedule, Value
 from surestep._core.checks import value_at
 from surestep._rules import updates
+from surestep._rules.arithmetic import where
 from surestep._rules.averaging import blend
 from surestep._rules.clipping import clip_factor, triangle_step, triangle_weight
 from surestep._rules.updates import Update
 from surestep.torch._optimizers.averaging import AveragingOptimizer
 from surestep.torch._optimizers.base import Optimizer, Params, ProcessGroup
-from surestep.torch._optimizers.groups import cohort_step
-from surestep.torch._runtime.buckets import Buckets, Cohort
-from surestep.torch._runtime.ledger import Ledger, commit
-from surestep.torch._runtime.precision import EXACT, is_half
+from surestep.torch._optimizers.groups import bucket_step
+from surestep.torch._runtime.buckets import Bucket
+from surestep.torch._runtime.passes import Passes
 from surestep.torch._runtime.proximal import apply_prox
-from surestep.torch._runtime.scalars import Scalars, select
-from surestep.torch._runtime.state import local
+from surestep.torch._runtime.state import EXACT, Group, is_half, local
+from surestep.torch._runtime.statistics import Statistics, commit
 
 
-def _measure(cohort: Cohort) -> Update:
-    return updates.MeasureDifference(sign=-1.0 if cohort.group["maximize"] else 1.0)
+def _measure(bucket: Bucket) -> Update:
+    return updates.MeasureDifference(sign=-1.0 if bucket.group["maximize"] else 1.0)
 
 
 class ProxClippedSGDShift(Optimizer):
@@ -68,55 +69,61 @@ class ProxClippedSGDShift(Optimizer):
             params, process_group, lr, weight_decay, **schedules, prox=prox, maximize=maximize
         )
 
-    def _advance(self, buckets: Buckets, loss: Value) -> None:
+    def _advance(self, passes: Passes, loss: Value) -> None:
         k = self._statistics["steps"]
-        step, sums = self._scheduled("step", k, buckets.scalars), buckets.run(_measure)
-        ok, descend = self._clip(buckets, loss, sums, k, step, {})
-        buckets.run(descend, ok)
-        self._apply_proxes(buckets, step, ok)
+        step, sums = self._scheduled("step", k, passes), passes.run(_measure, terms=2)
+        ok, descend = self._clip(passes, loss, sums, k, step, {})
+        passes.run(descend, ok)
+        self._apply_proxes(passes, step, ok)
 
-    def _scheduled(self, name: str, k: Value, scalars: Scalars) -> Value:
+    def _scheduled(self, name: str, k: Value, passes: Passes | None) -> Value:
         schedule = self._option(name)
         if not callable(schedule):
             return schedule
-        [k] = scalars.concrete(k)
-        return scalars.of(value_at(schedule, int(k) if isinstance(k, float) else k, name))
+
+        def value(counts: Any) -> list[Value]:
+            [k] = counts
+            return [value_at(schedule, int(k) if isinstance(k, float) else k, name)]
+
+        return (value([float(k)]) if passes is None else passes.call(value, k))[0]
 
     def _clip(
         self,
-        buckets: Buckets,
+        passes: Passes,
         loss: Value,
         sums: list[Value],
         k: Value,
         step: Value,
-        changes: Ledger,
-    ) -> tuple[Value, Callable[[Cohort], Update]]:
-        """Commit the step. Returns whether it is taken, and each cohort's update."""
-        loss, squared_difference, squared_norm = self._across_ranks(buckets, loss, *sums[:2])
-        factor = clip_factor(squared_difference**0.5, self._scheduled("clip", k, buckets.scalars))
-        rate = self._scheduled("shift_rate", k, buckets.scalars)
-        step, descend = buckets.scalars.of(step), updates.ShiftedDescend
+        changes: Statistics,
+    ) -> tuple[Value, Callable[[Bucket], Update]]:
+        """Commit the step. Returns whether it is taken, and each bucket's update."""
+        loss, squared_difference, squared_norm = self._across_ranks(passes, loss, *sums)
+        factor = clip_factor(squared_difference**0.5, self._scheduled("clip", k, passes))
+        rate = self._scheduled("shift_rate", k, passes)
+        step, descend = passes.scalar(step), updates.ShiftedDescend
         changes = changes | {
             "step_size": step,
             "gradient_norm": squared_norm**0.5,
             "clipped": self._statistics["clipped"] + (factor < 1),
         }
         ok = commit(self._statistics, loss + squared_difference + squared_norm, changes)
-        return ok, lambda each: descend(*cohort_step(each, step), _measure(each).sign, factor, rate)
+        return ok, lambda each: descend(*bucket_step(each, step), _measure(each).sign, factor, rate)
 
     def _apply_proxes(
-        self, buckets: Buckets, step: Value, ok: Value, buffer: str | None = None
+        self, passes: Passes, step: Value, ok: Value, buffer: str | None = None
     ) -> None:
-        for group, lr in zip(self.param_groups, buckets.rates, strict=True):
-            if group["prox"] is None or ok is False or (moves := lr != 0) is False:
-                continue
-            size, wanted = buckets.scalars.concrete(step * lr, ok & moves)
-            for param in (param for param in group["params"] if param.grad is not None):
-                name = buffer or (EXACT if is_half(param) else None)
-                point = param if name is None else self.state[param][name]
-                apply_prox(group["prox"], point, size, wanted)
-                if name == EXACT:
-                    local(param).copy_(select(wanted, local(point), local(param)))
+        for group, lr, moving in zip(self.param_groups, passes.rates, passes.moving, strict=True):
+            if group["prox"] is not None and ok is not False and moving is not False:
+                passes.call(partial(self._apply_prox, group, buffer), step * lr, ok & moving)
+
+    def _apply_prox(self, group: Group, buffer: str | None, values: Any) -> None:
+        step, wanted = values[0], values[1] != 0
+        for param in (param for param in group["params"] if param.grad is not None):
+            name = buffer or (EXACT if is_half(param) else None)
+            point = param if name is None else self.state[param][name]
+            apply_prox(group["prox"], point, step, wanted)
+            if name == EXACT:
+                local(param).copy_(where(wanted, local(point), local(param)))
 
 
 class ProxClippedSSTMShift(AveragingOptimizer, ProxClippedSGDShift):
@@ -131,27 +138,28 @@ class ProxClippedSSTMShift(AveragingOptimizer, ProxClippedSGDShift):
     _buffers = ("shift", "y", "z")
     _own_statistics = ("total",)
 
-    def _advance(self, buckets: Buckets, loss: Value) -> None:
+    def _advance(self, passes: Passes, loss: Value) -> None:
         k, total = self._statistics["steps"], self._statistics["total"]
-        step, weight = self._next_step(buckets.scalars)
-        sums = buckets.run(_measure)
-        buckets.restart_edited(self._edits.known)
-        ok, descend = self._clip(buckets, loss, sums, k, step, {"total": total + step})
-        buckets.run(lambda cohort: updates.DescendLeader(descend(cohort)), ok)
-        self._apply_proxes(buckets, step, ok, "z")
-        buckets.move(updates.SimilarTriangles(weight, self._next_step(buckets.scalars)[1]), ok)
-        buckets.remember(self._edits.known)
+        step, weight = self._next_step(passes)
+        passes.call(lambda _: self._edits.restart_any(self.state))
+        sums = passes.run(_measure, terms=2)
+        ok, descend = self._clip(passes, loss, sums, k, step, {"total": total + step})
+        passes.run(lambda bucket: updates.DescendLeader(descend(bucket)), ok)
+        self._apply_proxes(passes, step, ok, "z")
+        mix = updates.SimilarTriangles(weight, self._next_step(passes)[1])
+        passes.run(lambda _: mix, lambda bucket: ok & bucket.moving)
+        passes.call(lambda _: self._edits.remember(self.state))
 
-    def _next_step(self, scalars: Scalars) -> tuple[Value, Value]:
+    def _next_step(self, passes: Passes | None) -> tuple[Value, Value]:
         k = self._statistics["steps"]
-        size = triangle_step(self._scheduled("step", k, scalars), k)
+        size = triangle_step(self._scheduled("step", k, passes), k)
         return size, triangle_weight(size, self._statistics["total"])
 
     def _evaluation_weights(self, param: torch.Tensor) -> torch.Tensor:
         return self.state[param]["y"]
 
     def _training_weights(self, param: torch.Tensor) -> torch.Tensor:
-        return blend(self.state[param]["y"], self.state[param]["z"], self._next_step(Scalars())[1])
+        return blend(self.state[param]["y"], self.state[param]["z"], self._next_step(None)[1])
 
 
 class ProxClippedSEGShift(ProxClippedSGDShift):
@@ -164,10 +172,10 @@ class ProxClippedSEGShift(ProxClippedSGDShift):
 
     _buffers = ("shift", "second_shift", "anchor")
 
-    def _advance(self, buckets: Buckets, loss: Value) -> None:
+    def _advance(self, passes: Passes, loss: Value) -> None:
         k, second = self._statistics["steps"] // 2, self._statistics["steps"] % 2
-        step, halves = self._scheduled("step", k, buckets.scalars), (1 - second, second)
-        sums = buckets.run(lambda cohort: updates.MeasureHalf(_measure(cohort), *halves))
-        ok, descend = self._clip(buckets, loss, sums, k, step, {})
-        buckets.run(lambda cohort: updates.HalfStep(descend(cohort), *halves), ok)
-        self._apply_proxes(buckets, step, ok)
+        step, halves = self._scheduled("step", k, passes), (1 - second, second)
+        sums = passes.run(lambda bucket: updates.MeasureHalf(_measure(bucket), *halves), terms=2)
+        ok, descend = self._clip(passes, loss, sums, k, step, {})
+        passes.run(lambda bucket: updates.HalfStep(descend(bucket), *halves), ok)
+        self._apply_proxes(passes, step, ok)

@@ -5,22 +5,22 @@ from functools import cached_property
 from typing import Any, ClassVar, Literal
 
 import torch
-from torch.distributed.tensor import DTensor
 
 from surestep._core import Ranks, Value, check_choice
 from surestep._rules import muon
+from surestep._rules.arithmetic import where
 from surestep._rules.sure_step import Batch, Statistics, SureStepRule
 from surestep._rules.updates import MeasureSizes, ScheduleFree
 from surestep.torch._optimizers.averaging import AveragingOptimizer
 from surestep.torch._optimizers.base import Params, ProcessGroup
-from surestep.torch._optimizers.groups import cohort_step
-from surestep.torch._optimizers.matrices import hidden_matrices
+from surestep.torch._optimizers.groups import bucket_step
+from surestep.torch._optimizers.matrices import hidden_matrices, orthogonalized
 from surestep.torch._optimizers.polyak import PolyakOptimizer
-from surestep.torch._runtime.buckets import Buckets, Cohort, Group
+from surestep.torch._runtime.buckets import Bucket
 from surestep.torch._runtime.checkpoint import format_of
-from surestep.torch._runtime.ledger import commit
-from surestep.torch._runtime.precision import exact_value
-from surestep.torch._runtime.scalars import select
+from surestep.torch._runtime.passes import Passes
+from surestep.torch._runtime.state import Group, exact_value
+from surestep.torch._runtime.statistics import commit
 
 # torch.distributed.checkpoint refuses a save that lacks one of our keys. So format 2 has only the
 # keys of format 1, and keeps its two counts under names that it no longer needs.
@@ -134,40 +134,44 @@ class SureStep(AveragingOptimizer, PolyakOptimizer):
     def _label(self, group: Group, param: torch.Tensor) -> Hashable:
         return bool(self._matrices) and param in self._matrices
 
-    def _advance(self, buckets: Buckets, loss: Value) -> None:
+    def _advance(self, passes: Passes, loss: Value) -> None:
         old, options = self._statistics, (self._option("lower_bound"), bool(self._option("robust")))
-        sums = buckets.run(lambda cohort: MeasureSizes(cohort.lr != 0))
+        sums = passes.run(lambda bucket: MeasureSizes(bucket.moving), terms=3)
         # The other sums are the last step's: that saves a pass, and keeps this batch's noise out.
-        batch = Batch(*self._across_ranks(buckets, loss, *sums, *(old[name] for name in _SUMS)))
-        buckets.restart_edited(self._edits.known)
+        batch = Batch(*self._across_ranks(passes, loss, *sums, *(old[name] for name in _SUMS)))
+        passes.call(lambda _: self._edits.restart_any(self.state))
         means = Statistics(*(old[name] for name in _MEANS))
         plan = self._rule.plan(means, old["steps"], batch, *options)
         step = self._capped(plan.step)
-        changes = self._observations(buckets, plan.statistics.gradient_norm)
+        changes = self._observations(passes, plan.statistics.gradient_norm)
         changes |= dict(zip(_MEANS, plan.statistics, strict=True))
         changes |= {"step_size": step, "clipped": old["clipped"] + plan.outlier}
         ok = commit(old, batch.loss + batch.squared_norm, changes)
 
-        def move(cohort: Cohort) -> ScheduleFree:
-            return self._rule.move(plan, *cohort_step(cohort, step), cohort.lr != 0)
+        def move(bucket: Bucket) -> ScheduleFree:
+            return self._rule.move(plan, *bucket_step(bucket, step), bucket.moving)
 
         if self._matrices:
-            buckets.run(lambda cohort: muon.gather(move(cohort)) if cohort.label else None, ok)
-            buckets.supply("direction", self._orthogonalized)
-        sums = buckets.run(lambda cohort: move(cohort).follow if cohort.label else move(cohort), ok)
+            passes.run(lambda bucket: muon.gather(move(bucket)) if bucket.label else None, ok)
+            passes.supply("direction", True, self._orthogonalized)
+        sums = passes.run(
+            lambda bucket: move(bucket).follow if bucket.label else move(bucket), ok, 3
+        )
         for name, value in zip(_SUMS, sums, strict=True):
-            old[name] = select(ok, value, old[name])
-        buckets.remember(self._edits.known)
-        self._sums_are_local = buckets.sharded
+            old[name] = where(ok, value, old[name])
+        passes.call(lambda _: self._edits.remember(self._dense_states()))
+        self._sums_are_local = passes.sharded
 
-    def _orthogonalized(self, cohort: Cohort, param: torch.Tensor) -> torch.Tensor | None:
-        if not cohort.label:
-            return None
-        mean = self.state[param]["square"]
-        # Every rank orthogonalizes the whole of a sharded matrix, and keeps its own part.
-        whole = mean.full_tensor() if isinstance(mean, DTensor) else mean
-        direction = muon.direction(whole.flatten(1)).reshape(whole.shape)
-        return DTensor.from_local(direction, mean.device_mesh) if whole is not mean else direction
+    def _dense_states(self) -> dict[torch.Tensor, Any]:
+        """A table whose rows have moved must look edited, since its z has not followed them."""
+        sparse = {p for p in self.state if p.grad is not None and p.grad.is_sparse}
+        return {
+            p: s for p, s in self.state.items() if not (p in sparse and self._moves_rows({}, p))
+        }
+
+    def _orthogonalized(self, params: list[torch.Tensor]) -> list[torch.Tensor]:
+        means = [self.state[param]["square"] for param in params]
+        return orthogonalized(means, Ranks.of(self._process_group))
 
     def _evaluation_weights(self, param: torch.Tensor) -> torch.Tensor:
         return self._rule.x_from(exact_value(param, self.state[param]), self.state[param]["z"])

@@ -1,82 +1,43 @@
-"""Choosing the fastest backend that can safely run a parameter."""
+"""Choosing the fastest backend for a device. Each is imported only once it is needed."""
 
 import functools
-import importlib.util
 import warnings
-from itertools import chain
-from operator import attrgetter
+from importlib.util import find_spec
+from typing import Any
 
 import torch
 
-from surestep._compiler import COMPILES
-from surestep.torch._runtime.bucket import Bucket
-from surestep.torch._runtime.foreach import ForeachBucket
-from surestep.torch._runtime.fused import DTYPES, FusedBucket
-from surestep.torch._runtime.joining import Tensors
-from surestep.torch._runtime.precision import working_dtype
-from surestep.torch._runtime.scalars import Scalars, TensorScalars
-
-_PLAIN = {torch.nn.Parameter, torch.Tensor}
-_DTYPE, _DEVICE = attrgetter("dtype"), attrgetter("device")
 _TRITON_DTYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
-# The oldest that Triton supports.
-_CAPABILITY = (8, 0)
 
 
-def scalars_for(device: torch.device) -> Scalars:
-    if runs_triton(device):
-        from surestep.torch._runtime.triton.scalars import TracedScalars
-
-        return TracedScalars(device)
-    return Scalars() if device.type == "cpu" else TensorScalars(device)
-
-
-def compiled_bucket(device: torch.device, dtype: torch.dtype) -> type[Bucket]:
-    """Return the backend for tensors that are `addressable`."""
+def compiled_backend(device: torch.device, dtype: torch.dtype) -> Any:
+    """Return the backend for tensors that are `addressable`, or None if there is none."""
     if dtype in _TRITON_DTYPES and runs_triton(device):
-        from surestep.torch._runtime.triton.bucket import TritonBucket
+        from surestep.torch._runtime.triton.backend import TritonBackend
 
-        return TritonBucket
-    return FusedBucket if COMPILES and device.type == "cpu" and dtype in DTYPES else ForeachBucket
+        return TritonBackend
+    if device.type == "cpu" and has_llvm():
+        from surestep.torch._runtime.llvm import TYPES, LlvmBackend
 
-
-def addressable(x: Tensors, g: Tensors, *buffers: Tensors) -> bool:
-    """Tell whether all are plain, dense memory, laid out alike. Compiled loops check nothing."""
-    given, held = [*x, *g], list(chain.from_iterable(buffers))
-    every, copies = given + held, 2 + len(buffers)
-    return (
-        set(map(type, every)) <= _PLAIN
-        and set(map(_DTYPE, given)) == {x[0].dtype}
-        and set(map(_DTYPE, held)) <= {working_dtype(x[0])}
-        and set(map(_DEVICE, every)) == {x[0].device}
-        and not any(map(torch.Tensor.is_neg, g))
-        and (sizes := list(map(torch.Tensor.numel, every))) == sizes[: len(x)] * copies
-        and (
-            all(map(torch.Tensor.is_contiguous, every))
-            or all(map(_alike, zip(x, g, *buffers, strict=True)))
-        )
-    )
+        return LlvmBackend if dtype in TYPES else None
+    return None
 
 
-def _alike(tensors: Tensors) -> bool:
-    """Tell whether all are dense in one order. Strides differ freely on an axis of length 1."""
-    first = tensors[0]
-    last = torch.channels_last_3d if first.ndim == 5 else torch.channels_last
-    order = torch.contiguous_format if first.is_contiguous() else last
-    return all(t.shape == first.shape and t.is_contiguous(memory_format=order) for t in tensors)
+@functools.cache
+def has_llvm() -> bool:
+    return find_spec("llvmlite") is not None
 
 
 @functools.cache
 def runs_triton(device: torch.device) -> bool:
-    if device.type != "cuda" or torch.version.hip or importlib.util.find_spec("triton") is None:
-        return False
-    if torch.cuda.get_device_capability(device) < _CAPABILITY:
+    """A trial decides, not the GPU's make or age. PyTorch calls AMD's GPUs "cuda" too."""
+    if device.type != "cuda" or find_spec("triton") is None:
         return False
     try:
         from surestep.torch._runtime.triton.trial import try_kernels
 
         try_kernels(device)
-    # Triton may lack a C compiler, a folder for its cache, or a driver that is new enough.
+    # Triton may lack a C compiler, a folder for its cache, or a GPU or driver that is new enough.
     except Exception as error:
         message = f"Triton does not work on {device}, so steps will be slower: {error!r}"
         warnings.warn(message, RuntimeWarning, stacklevel=2)

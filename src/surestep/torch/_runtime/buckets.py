@@ -1,121 +1,140 @@
-"""The parameters that have gradients in one step, and an optimizer's passes over them."""
+"""Sorting the parameters that have gradients into buckets, each of which one kernel can run."""
 
-import functools
-import operator
-from collections.abc import Callable, Hashable
-from itertools import accumulate, pairwise
-from typing import NamedTuple
+import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor
 
 from surestep._core import Value
-from surestep._rules.updates import Update
 from surestep.torch._runtime import backends
-from surestep.torch._runtime.fingerprints import Known, changed
-from surestep.torch._runtime.precision import working_dtype
-from surestep.torch._runtime.sorting import Group as Group
-from surestep.torch._runtime.sorting import Needs, Sorted, own_part, sort
-from surestep.torch._runtime.tracing import MOST_TERMS, coefficients_of, formula_of
+from surestep.torch._runtime.addressing import Columns, addressable
+from surestep.torch._runtime.portable import PortableBackend, Scratch
+from surestep.torch._runtime.rows import Rows
+from surestep.torch._runtime.state import (
+    Group,
+    State,
+    buffers_for,
+    is_distributed,
+    local,
+    state_of,
+    working_dtype,
+)
+from surestep.torch._runtime.tracing import Shape, formula_of
 
 
-class Cohort(NamedTuple):
-    """Those parameters of a group to which the optimizer gave one label. They share an update."""
+class Needs(NamedTuple):
+    """What an optimizer asks of its buckets."""
 
-    group: Group
-    # The group's, as a float, or as a scalar on the device.
+    buffers: Sequence[str]
+    # Parameters of one group share an update if they have the same label.
+    label: Callable[[Group, Tensor], Hashable]
+    # Whether a sparse gradient moves only its `Rows`. Otherwise it is made dense.
+    moves_rows: Callable[[Group, Tensor], bool]
+
+
+class Bucket:
+    """Parameters of one group, label, type and device. It has `columns` only during a step."""
+
+    backend: Any
+    # The group's, as the step's kind of scalar. `moving` is whether `lr` is not 0.
     lr: Value
-    label: Hashable
+    moving: Value
+
+    def __init__(self, group: Group, label: Hashable, params: list[Tensor], shards: int) -> None:
+        self.group, self.label, self.params = group, label, params
+        # Into how many parts each is split over the ranks, or 0 if they are not DTensors.
+        self.shards = shards
+        self.columns: Columns = {}
+        self.rows: Rows | None = None
+
+    def gather(self, states: Mapping[Tensor, State], buffers: Sequence[str]) -> Columns:
+        """Return this rank's parts of the gradients ("g"), the parameters ("x") and the buffers."""
+        params, names = self.params, buffers_for(self.params[0], buffers)
+        columns: dict[str, Any] = {"g": [param.grad for param in params], "x": params}
+        if names:
+            own = list(map(states.__getitem__, params))
+            columns |= {name: [state[name] for state in own] for name in names}
+        if self.shards or columns["g"][0].layout is not torch.strided:
+            return {name: list(map(_own_part, each, params)) for name, each in columns.items()}
+        return columns
+
+    def add(self, name: str, values: Sequence[Tensor]) -> None:
+        """Let this step's updates read a tensor for each parameter, as a buffer of this name."""
+        self.columns[name] = list(
+            map(_laid_out, map(_own_part, values, self.params), self.columns["x"])
+        )
+        self.backend.add(name, self.columns[name])
+
+    def run(self, shape: Shape, values: Any) -> Sequence[Value]:
+        """Run an update, and return its sums. `values` has `ok` and then the coefficients."""
+        sums = self.backend.run(shape, values, self.columns)
+        self.after(shape)
+        return sums
+
+    def after(self, shape: Shape) -> None:
+        writes = formula_of(shape, self.backend.dtype).writes
+        if "x" in writes:
+            torch.autograd.graph.increment_version(self.columns["x"])
+        if writes and self.rows is not None:
+            self.rows.put_back()
 
 
-class Buckets:
-    """Creates the state that is missing. Sums come as `scalars`, and so may coefficients."""
-
-    def __init__(self, optimizer: torch.optim.Optimizer, needs: Needs, idle: torch.device) -> None:
-        """The scalars go on the first device other than the CPU; with no gradients, on `idle`."""
-        groups = optimizer.param_groups
-        parts = [
-            (k, part) for k, each in enumerate(groups) for part in sort(optimizer, each, needs)
-        ]
-        firsts = [part.bucket.params[0] for _, part in parts]
-        devices = [param.device for param in firsts] or [idle]
-        device = next((each for each in devices if each.type != "cpu"), devices[0])
-        self.scalars = backends.scalars_for(device)
-        self.rates = [self._rate(group["lr"]) for group in groups]
-        self.sharded = any(part.shards for _, part in parts)
-        # Whether something has changed a gradient since the backward pass.
-        self.edited = any(part.bucket.columns["g"][0]._version for _, part in parts)
-        self._parts = [(Cohort(groups[k], self.rates[k], part.label), part) for k, part in parts]
-
-    @property
-    def fitting(self) -> Value:
-        """Whether any group's lr is not 0."""
-        return functools.reduce(operator.or_, (lr != 0 for lr in self.rates))
-
-    def run(self, update_of: Callable[[Cohort], Update | None], ok: Value = True) -> list[Value]:
-        """Run each cohort's update, if it has one. Unless `ok`, no tensor changes.
-
-        Returns three sums, whose means over ranks are the model's. Those without a term are 0.
-        """
-        return self._run([(part, update_of(cohort), ok) for cohort, part in self._parts])
-
-    def move(self, update: Update, ok: Value) -> None:
-        """Run an update that no step scales, on the groups whose lr is not 0."""
-        self._run([(part, update, ok & (cohort.lr != 0)) for cohort, part in self._parts])
-
-    def supply(
-        self, name: str, value_of: Callable[[Cohort, torch.Tensor], torch.Tensor | None]
-    ) -> None:
-        """Let this step's updates read a tensor for each parameter, as a buffer of this name.
-
-        It has the parameter's shape and sharding. All of a cohort may have None instead.
-        """
-        for cohort, (bucket, *_) in self._parts:
-            values = [value_of(cohort, param) for param in bucket.params]
-            if any(value is not None for value in values):
-                parts = map(own_part, values, bucket.params)
-                bucket.add(name, list(map(_laid_out, parts, bucket.columns["x"])))
-
-    def restart_edited(self, known: Known) -> None:
-        """Restart the parameters whose fingerprints in the last pass were not the known ones."""
-        for _, (bucket, *_, rows) in self._parts:
-            if rows is None:
-                bucket.restart(bucket.exchange(known))
-            elif rows.table not in known:
-                changed(known, rows.table, rows.table)
-
-    def remember(self, known: Known) -> None:
-        """Store the fingerprints that the last pass left."""
-        for _, part in self._parts:
-            if part.rows is None:
-                part.bucket.remember(known)
-
-    def restart(self, group: Group, wanted: torch.Tensor) -> None:
-        """Restart a group's parameters, if a scalar on the device says so."""
-        for cohort, (bucket, *_) in self._parts:
-            if cohort.group is group:
-                bucket.restart(wanted.expand(len(bucket.params)))
-
-    def _run(self, passes: list[tuple[Sorted, Update | None, Value]]) -> list[Value]:
-        wanted = [each for each in passes if each[1] is not None and each[2] is not False]
-        # All buckets' coefficients are computed at once: under Triton, by one kernel.
-        lists = [[ok, *coefficients_of(update)] for _, update, ok in wanted]
-        values = self.scalars.pack([value for each in lists for value in each]) if lists else []
-        spans, totals = pairwise(accumulate(map(len, lists), initial=0)), [0.0] * MOST_TERMS
-        for (part, update, _), (start, stop) in zip(wanted, spans, strict=True):
-            for k, total in enumerate(part.bucket.run(update, values[start:stop])):
-                totals[k] = totals[k] + max(part.shards, 1) * self.scalars.of(total)
-            if part.rows is not None and formula_of(update).writes:
-                part.rows.put_back()
-        return list(map(self.scalars.of, totals))
-
-    def _rate(self, lr: Value) -> Value:
-        return self.scalars.of(lr) if isinstance(lr, torch.Tensor) else float(lr)
+def sort(optimizer: torch.optim.Optimizer, needs: Needs) -> Iterator[Bucket]:
+    """Yield buckets that are ready for a step, after creating the state that they lack."""
+    scratch: Scratch = {}
+    for group in optimizer.param_groups:
+        kinds: dict[Any, list[Tensor]] = defaultdict(list)
+        for param in (param for param in group["params"] if param.grad is not None):
+            label, shards, layout = needs.label(group, param), _shards(param), param.grad.layout
+            state = state_of(optimizer, param, needs.buffers)
+            if layout is torch.sparse_coo and not shards and needs.moves_rows(group, param):
+                bucket = Bucket(group, label, [param], shards)
+                names = buffers_for(param, needs.buffers)
+                bucket.rows = Rows(param, {name: state[name] for name in names})
+                bucket.columns = {name: [each] for name, each in bucket.rows.dense.items()}
+                yield from _with_backends(bucket, scratch)
+            else:
+                kinds[label, shards, layout, param.dtype, param.device].append(param)
+        for (label, shards, *_), params in kinds.items():
+            bucket = Bucket(group, label, params, shards)
+            bucket.columns = bucket.gather(optimizer.state, needs.buffers)
+            yield from _with_backends(bucket, scratch)
 
 
-def _laid_out(value: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
+def _with_backends(whole: Bucket, scratch: Scratch) -> Iterator[Bucket]:
+    """Yield the part that a compiled backend can run, and the rest."""
+    compiled = backends.compiled_backend(whole.columns["x"][0].device, whole.params[0].dtype)
+    places = defaultdict(list)
+    for k, tensors in enumerate(zip(*whole.columns.values(), strict=True)):
+        places[compiled is not None and addressable(*tensors)].append(k)
+    for fast, own in places.items():
+        part = Bucket(whole.group, whole.label, [whole.params[k] for k in own], whole.shards)
+        part.columns = {name: [each[k] for k in own] for name, each in whole.columns.items()}
+        part.backend = compiled(part.columns) if fast else PortableBackend(part.columns, scratch)
+        part.backend.accepts(part.columns)
+        part.rows = whole.rows
+        yield part
+
+
+def _shards(param: Any) -> int:
+    if not is_distributed(param):
+        return 0
+    sizes = zip(param.device_mesh.shape, param.placements, strict=True)
+    return math.prod(size for size, placement in sizes if not placement.is_replicate())
+
+
+def _own_part(tensor: Any, param: Any) -> Tensor:
+    """Return, dense, the values that go with this rank's part of the parameter."""
+    if is_distributed(param) and tensor.placements != param.placements:
+        tensor = tensor.redistribute(placements=param.placements)
+    return local(tensor).to_dense()
+
+
+def _laid_out(value: Tensor, x: Tensor) -> Tensor:
     """Return the value as a buffer of x would hold it."""
-    if value.shape != x.shape:
-        raise ValueError(f"Shape {tuple(value.shape)} does not fit {tuple(x.shape)}.")
-    if backends.addressable([x], [x], [value]) and not value.is_neg():
+    if addressable(x, x, value):
         return value
-    return torch.empty_like(x, dtype=working_dtype(x)).copy_(value)
+    return torch.empty_like(x, dtype=working_dtype(x.dtype)).copy_(value)

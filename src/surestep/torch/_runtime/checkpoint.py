@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from surestep.torch._runtime.precision import working_dtype
+from surestep.torch._runtime.state import working_dtype
 
 # The formats that have changed since their first version.
 _VERSIONS = {"SureStep": 2}
@@ -69,7 +69,7 @@ def load(
     # That rounded the state to the parameters' precision, and may share memory with the checkpoint.
     for param, buffers in saved.items():
         for name, buffer in buffers.items():
-            fresh = torch.empty_like(param, dtype=working_dtype(param))
+            fresh = torch.empty_like(param, dtype=working_dtype(param.dtype))
             optimizer.state[param][name] = fresh.copy_(buffer.detach())
 
 

@@ -4,8 +4,7 @@ from typing import Any
 
 import torch
 
-from surestep.torch._runtime.precision import EXACT, exact_value
-from surestep.torch._runtime.state import State
+from surestep.torch._runtime.state import EXACT, State, exact_value
 
 
 class Rows:
@@ -20,7 +19,7 @@ class Rows:
         self.table, self._at = table, tuple(grad.indices())
         self._whole = {"x": table} | {name: each for name, each in state.items() if name != "z"}
         rows = {name: each[self._at].contiguous() for name, each in self._whole.items()}
-        self.dense: dict[str, torch.Tensor] = {"x": rows["x"], "g": grad.values()} | rows
+        self.dense: dict[str, torch.Tensor] = {"g": grad.values()} | rows
         if "z" in state:
             self.dense["z"] = exact_value(rows["x"], rows).to(state["z"].dtype, copy=True)
 

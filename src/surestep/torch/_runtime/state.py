@@ -1,47 +1,70 @@
-"""A parameter's buffers: how they start, and how they start again."""
+"""A parameter's buffers: their precision, how they start, and how they start again."""
 
+import sys
 from collections.abc import Sequence
+from typing import Any
 
 import torch
-from torch.distributed.tensor import DTensor
 
 from surestep._core import Value
 from surestep._rules.updates import POINTS
-from surestep.torch._runtime.joining import blocks
-from surestep.torch._runtime.precision import EXACT, working_dtype
 
+Group = dict[str, Any]
 State = dict[str, torch.Tensor]
+# Small steps would round away in half precision, so this buffer has such a parameter in float32.
+EXACT = "exact"
 # A restart sets these to the parameter, and those to zero. `eval` adds "training".
 COPIES, LAGS = (*POINTS, "training"), ("lag",)
 
 
-def local(tensor: torch.Tensor) -> torch.Tensor:
+def working_dtype(dtype: torch.dtype) -> torch.dtype:
+    """Return the type of a parameter's state and arithmetic: at least single precision."""
+    return torch.float32 if dtype.itemsize < 4 else dtype
+
+
+def is_half(param: torch.Tensor) -> bool:
+    return param.element_size() < 4
+
+
+def reconciled(shown: torch.Tensor, exact: torch.Tensor) -> torch.Tensor:
+    """Return the exact values, but the parameter's own wherever something else has changed it."""
+    return torch.where(exact.to(shown.dtype) == shown, exact, shown)
+
+
+def exact_value(param: torch.Tensor, state: State) -> torch.Tensor:
+    return reconciled(param, state[EXACT]) if EXACT in state and is_half(param) else param
+
+
+def is_distributed(tensor: torch.Tensor) -> bool:
+    """Tell whether it is a DTensor. That class is slow to import, so its users do that."""
+    module = sys.modules.get("torch.distributed.tensor")
+    return module is not None and isinstance(tensor, module.DTensor)
+
+
+def local(tensor: Any) -> torch.Tensor:
     """Return this rank's part."""
-    return tensor.to_local() if isinstance(tensor, DTensor) else tensor
+    return tensor.to_local() if is_distributed(tensor) else tensor
+
+
+def buffers_for(param: torch.Tensor, names: Sequence[str]) -> Sequence[str]:
+    return (*names, EXACT) if is_half(param) else names
 
 
 def state_of(optimizer: torch.optim.Optimizer, param: torch.Tensor, names: Sequence[str]) -> State:
     """Return the parameter's state, after creating the buffers that it lacks."""
+    names = buffers_for(param, names)
     state = optimizer.state[param] if names else {}
     for name in names:
         if name not in state:
-            state[name] = torch.zeros_like(param, dtype=working_dtype(param))
+            state[name] = torch.zeros_like(param, dtype=working_dtype(param.dtype))
             if name in (*POINTS, EXACT):
                 state[name].copy_(param)
     return state
 
 
 def restart(param: torch.Tensor, state: State, wanted: Value = True) -> None:
-    """Make the state forget where the parameter has been. `wanted` may be on the device."""
-    if wanted is False:
-        return
+    """Make the state forget where the parameter has been. `wanted` may be a mask of its values."""
     for name in state.keys() & {*COPIES, *LAGS}:
         old = local(state[name])
-        new = local(param) if name in COPIES else old.new_zeros(()).expand_as(old)
-        if wanted is True:
-            old.copy_(new)
-            continue
-        # Whole, a half-precision parameter would be converted into a temporary of its own size.
-        for block in blocks([old]):
-            [to], [source] = block.pieces([old]), block.pieces([new])
-            torch.where(wanted.to(old.device, torch.bool), source.to(to), to, out=to)
+        new = local(param) if name in COPIES else old.new_zeros(())
+        old.copy_(new if wanted is True else torch.where(wanted, new, old))

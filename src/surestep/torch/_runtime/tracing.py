@@ -1,165 +1,171 @@
-"""Running a rule on symbols, which write down what is done to them as lines of Triton.
-
-So a kernel has no formula of its own. Nothing here needs Triton to be installed.
-"""
+"""Running a rule on symbols, which remember what is done to them. So no kernel has a formula."""
 
 import functools
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from itertools import count
+from typing import Any, Literal, NamedTuple
 
 import torch
 
 from surestep._core import Value
-from surestep._rules.updates import Update, buffers_of, map_coefficients
+from surestep._rules.updates import Update, buffers_of
+from surestep.torch._runtime.state import EXACT, working_dtype
 
-# An expression with a {} for each operand, and then the lines that those are.
-Line = tuple[Any, ...]
-NUMBER, INPUT = "number", "input"
-# The compiled loops have a place for so many of an update's buffers, and of its terms.
-MOST_BUFFERS, MOST_TERMS = 4, 3
+Kind = Literal["float", "bits", "truth"]
+COMPARISONS, _BITWISE = ("<", "<=", ">", ">=", "==", "!="), ("&", "|", "^", ">>")
 
 
-class Tape:
-    """Numbers and inputs are kept apart from the lines, which can then serve other values."""
-
-    def __init__(self) -> None:
-        self.lines: list[Line] = []
-        self.numbers: list[float] = []
-        self.inputs: list[Any] = []
-
-    def record(self, expression: str, *operands: Value) -> "Symbol":
-        line = (expression, *[self.line_of(operand) for operand in operands])
-        self.lines.append(line)
-        return Symbol(self, len(self.lines) - 1)
-
-    def input(self, source: Any) -> "Symbol":
-        self.inputs.append(source)
-        return self.record(INPUT)
-
-    def line_of(self, value: Value) -> int:
-        if type(value) is Symbol:
-            if value.tape is not self:
-                raise RuntimeError("A traced value has outlived its step.")
-            return value.line
-        if isinstance(value, torch.Tensor):
-            return self.input(value).line
-        self.numbers.append(float(value))
-        self.lines.append((NUMBER,))
-        return len(self.lines) - 1
+def _operator(sign: str, reflected: bool = False) -> Any:
+    return lambda *operands: _applied(sign, *(operands[::-1] if reflected else operands))
 
 
-def _operator(expression: str) -> Any:
-    return lambda *operands: operands[0].tape.record(expression, *operands)
+def _both_ways(sign: str) -> tuple[Any, Any]:
+    return _operator(sign), _operator(sign, reflected=True)
 
 
 class Symbol:
-    """A float of the kernel's type, KIND. A truth value is 0 or 1."""
+    """A float of this `dtype`, its bits, or a truth value. An input or a number has a `source`."""
 
-    __slots__ = ("line", "tape")
+    __slots__ = ("dtype", "kind", "operands", "operation", "source")
+    __hash__ = object.__hash__
     # Makes NumPy's numbers leave an operation to the methods below.
     __array_ufunc__ = None
 
-    def __init__(self, tape: Tape, line: int) -> None:
-        self.tape, self.line = tape, line
+    def __init__(
+        self, operation: str, kind: Kind, dtype: torch.dtype, *operands: Any, source: Any = None
+    ) -> None:
+        self.operation, self.kind, self.dtype = operation, kind, dtype
+        self.operands, self.source = operands, source
 
-    __add__ = __radd__ = _operator("{0} + {1}")
-    __sub__, __rsub__ = _operator("{0} - {1}"), _operator("{1} - {0}")
-    __mul__ = __rmul__ = __and__ = __rand__ = _operator("{0} * {1}")
-    __truediv__, __rtruediv__ = _operator("{0} / {1}"), _operator("{1} / {0}")
-    __floordiv__ = _operator("tl.floor({0} / {1})")
-    __mod__ = _operator("{0} - {1} * tl.floor({0} / {1})")
-    __rpow__ = _operator("power({1}, {0})")
-    __neg__, __abs__ = _operator("-{0}"), _operator("tl.abs({0})")
-    __lt__, __le__ = _operator("({0} < {1}).to(KIND)"), _operator("({0} <= {1}).to(KIND)")
-    __gt__, __ge__ = _operator("({0} > {1}).to(KIND)"), _operator("({0} >= {1}).to(KIND)")
-    __eq__, __ne__ = _operator("({0} == {1}).to(KIND)"), _operator("({0} != {1}).to(KIND)")
-    __or__ = __ror__ = _operator("tl.maximum({0}, {1})")
-    __invert__ = _operator("1 - {0}")
-    select = _operator("tl.where({0} != 0, {1}, {2})")
+    (__add__, __radd__), (__sub__, __rsub__) = _both_ways("+"), _both_ways("-")
+    (__mul__, __rmul__), (__truediv__, __rtruediv__) = _both_ways("*"), _both_ways("/")
+    (__and__, __rand__), (__or__, __ror__) = _both_ways("&"), _both_ways("|")
+    __xor__, __rshift__ = _operator("^"), _operator(">>")
+    __lt__, __le__, __gt__, __ge__, __eq__, __ne__ = map(_operator, COMPARISONS)
+    __neg__, __abs__ = _operator("negate"), _operator("abs")
+    __rpow__ = _operator("power", reflected=True)
 
     def __pow__(self, exponent: Value) -> "Symbol":
-        if not isinstance(exponent, Symbol | torch.Tensor) and exponent in (0.5, 2):
-            return self * self if exponent == 2 else self.tape.record("tl.sqrt({0})", self)
-        return self.tape.record("power({0}, {1})", self, exponent)
+        if not isinstance(exponent, Symbol) and exponent in (0.5, 2):
+            return self * self if exponent == 2 else _applied("sqrt", self)
+        return _applied("power", self, exponent)
 
-    def clip(self, min: Value = None, max: Value = None) -> "Symbol":
-        # Unlike tl.maximum, these keep a NaN, as a float or a tensor does.
-        if max is None:
-            return self.tape.record("tl.where({0} < {1}, {1}, {0})", self, min)
-        below = self if min is None else self.clip(min=min)
-        return self.tape.record("tl.where({0} > {1}, {1}, {0})", below, max)
+    def __floordiv__(self, divisor: Value) -> "Symbol":
+        return _applied("floor", self / divisor)
+
+    def __mod__(self, divisor: Value) -> "Symbol":
+        return self - divisor * (self // divisor)
+
+    def __invert__(self) -> "Symbol":
+        return self == 0
 
     def __bool__(self) -> bool:
         raise TypeError("A rule may not branch on a value that is on the device.")
 
+    def clip(self, min: Value = None, max: Value = None) -> "Symbol":
+        """Keeps a NaN, as a float or a tensor does."""
+        above = self if min is None else _where(self < min, min, self)
+        return above if max is None else _where(above > max, max, above)
 
-def needed(lines: Sequence[Line], results: Iterable[int]) -> set[int]:
-    """Return the lines that the results depend on."""
-    live = set(results)
-    for k in reversed(range(len(lines))):
-        if k in live:
-            live.update(lines[k][1:])
-    return live
+    def view(self, dtype: torch.dtype) -> "Symbol":
+        return Symbol("view", "float" if dtype.is_floating_point else "bits", self.dtype, self)
 
-
-def statements(
-    lines: Sequence[Line], results: Iterable[int], numbers: Iterator[str], inputs: Iterator[str]
-) -> Iterator[str]:
-    """Yield Triton that sets v0, v1, ..., given an expression for each number and each input."""
-    live, leaves = needed(lines, results), {NUMBER: numbers, INPUT: inputs}
-    for k, (expression, *operands) in enumerate(lines):
-        names = (f"v{operand}" for operand in operands)
-        text = expression.format(*names) if operands else next(leaves[expression])
-        if k in live:
-            yield f"v{k} = {text}"
+    @classmethod
+    def __torch_function__(
+        cls, function: Any, _types: Any, arguments: Any, _options: Any = None
+    ) -> Any:
+        return _where(*arguments) if function is torch.where else NotImplemented
 
 
-def coefficients_of(update: Update) -> list[Value]:
-    found: list[Value] = []
-    map_coefficients(found.append, update)
-    return found
+def input_from(source: Any, dtype: torch.dtype = torch.float64) -> Symbol:
+    return Symbol("input", "float", dtype, source=source)
 
 
-def with_coefficients(update: Update, values: Iterable[Value]) -> Update:
-    """Undo `coefficients_of`."""
-    remaining = iter(values)
-    return map_coefficients(lambda _: next(remaining), update)
+def as_symbol(value: Value, dtype: torch.dtype = torch.float64, kind: Kind = "float") -> Symbol:
+    if not isinstance(value, Symbol):
+        if kind == "bits":
+            return Symbol("number", kind, dtype, source=value)
+        value = Symbol("number", "float", dtype, source=float(value))
+    if value.kind == kind:
+        return value
+    return value != 0 if kind == "truth" else _where(value, 1.0, 0.0)
+
+
+def _applied(operation: str, *operands: Value) -> Symbol:
+    like = next(each for each in operands if isinstance(each, Symbol))
+    kind: Kind = "float"
+    if operation in _BITWISE:
+        kind = "bits" if like.kind == "bits" else "truth"
+    symbols = (as_symbol(each, like.dtype, kind) for each in operands)
+    return Symbol(operation, "truth" if operation in COMPARISONS else kind, like.dtype, *symbols)
+
+
+def _where(condition: Symbol, *choices: Value) -> Symbol:
+    dtype = condition.dtype
+    symbols = (as_symbol(each, dtype) for each in choices)
+    return Symbol("where", "float", dtype, as_symbol(condition, dtype, "truth"), *symbols)
+
+
+def in_order(results: Iterable[Symbol]) -> list[Symbol]:
+    """Return all that the results need, each after its operands."""
+    found: dict[Symbol, None] = {}
+
+    def visit(symbol: Symbol) -> None:
+        if symbol not in found:
+            for operand in symbol.operands:
+                visit(operand)
+            found[symbol] = None
+
+    for result in results:
+        visit(result)
+    return list(found)
 
 
 class Formula(NamedTuple):
-    """An update's trace. Its inputs are g, x, the buffers and then the coefficients."""
+    """What an update does to one value. An input is a column's name or a coefficient's index."""
 
-    tape: Tape
-    # Of "g", "x" and the buffers' names: those that it needs, and the line of each that it changes.
-    reads: frozenset[str]
-    writes: dict[str, int]
-    terms: tuple[int, ...]
-
-
-def formula_of(update: Update) -> Formula:
-    return _traced(_shape(update))
+    symbols: list[Symbol]
+    reads: list[str]
+    writes: dict[str, Symbol]
+    terms: list[Symbol]
 
 
-def _shape(update: Update) -> tuple[Any, ...]:
-    """Return the update's type and its parts' shapes. Named tuples compare only by their values."""
-    return type(update), *(_shape(part) if isinstance(part, tuple) else None for part in update)
+# An update's type, and the same for each update within it. A coefficient is None.
+Shape = tuple[Any, ...]
 
 
-def _symbolic(shape: tuple[Any, ...] | None, tape: Tape) -> Update:
-    if shape is None:
-        return tape.input(None)
-    return shape[0](*(_symbolic(part, tape) for part in shape[1:]))
+def taken_apart(update: Update, coefficients: list[Value]) -> Shape:
+    """Return the update's shape, and append its coefficients to the list."""
+    shape: list[Any] = [type(update)]
+    for part in update:
+        if isinstance(part, tuple):
+            shape.append(taken_apart(part, coefficients))
+        else:
+            shape.append(None)
+            coefficients.append(part)
+    return tuple(shape)
+
+
+def put_together(shape: Shape, coefficients: Iterable[Value]) -> Update:
+    rest = iter(coefficients)
+    return shape[0](*(put_together(part, rest) if part else next(rest) for part in shape[1:]))
 
 
 @functools.cache
-def _traced(shape: tuple[Any, ...]) -> Formula:
-    tape = Tape()
-    old = {name: tape.input(name) for name in ("g", "x", *buffers_of(shape[0]))}
-    new, terms = _symbolic(shape, tape).apply(*old.values())
-    if len(old) > 2 + MOST_BUFFERS or len(terms) > MOST_TERMS:
-        raise TypeError(f"An update may have {MOST_BUFFERS} buffers and {MOST_TERMS} terms.")
+def formula_of(shape: Shape, stored: torch.dtype) -> Formula:
+    """Trace an update for parameters of this type. Coefficients count from 1, after `ok`."""
+    dtype = working_dtype(stored)
+    old = {name: input_from(name, dtype) for name in ("g", "x", *buffers_of(shape[0]))}
+    if stored != dtype:
+        exact = input_from(EXACT, dtype)
+        old["x"] = _where(_applied("round", exact) == old["x"], exact, old["x"])
+    update = put_together(shape, (input_from(k, dtype) for k in count(1)))
+    new, terms = update.apply(*old.values())
     pairs = zip(list(old)[1:], new, strict=False)
-    writes = {name: tape.line_of(value) for name, value in pairs if value is not old[name]}
-    lines = tuple(map(tape.line_of, terms))
-    live = needed(tape.lines, (*writes.values(), *lines))
-    return Formula(tape, frozenset(name for name in old if old[name].line in live), writes, lines)
+    writes = {name: as_symbol(value, dtype) for name, value in pairs if value is not old[name]}
+    if stored != dtype and "x" in writes:
+        writes[EXACT] = writes["x"]
+    terms = [as_symbol(term, dtype) for term in terms]
+    symbols = in_order([*writes.values(), *terms])
+    reads = [each.source for each in symbols if isinstance(each.source, str)]
+    return Formula(symbols, reads, writes, terms)

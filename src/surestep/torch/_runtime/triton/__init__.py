@@ -1,1 +1,1 @@
-"""The backend for NVIDIA's GPUs. Only this package imports Triton, and only once it is needed."""
+"""The backend for GPUs. Only this package imports Triton, and only once it is needed."""
