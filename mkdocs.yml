@@ -23,6 +23,7 @@ nav:
       - methods.md
       - oracle-defaults.md
       - theory.md
+  - distributed-training.md
   - distributed.md
   - The papers:
       - papers.md

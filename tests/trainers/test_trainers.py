@@ -21,7 +21,7 @@ from . import runs
 from .runs import BATCH, BOUNDED, assert_same, flat, reference, weights_in
 
 TRAINERS = [runs.in_accelerate, runs.in_lightning, runs.in_hugging_face]
-EXAMPLES = sorted((Path(__file__).parents[3] / "examples").glob("with_*.py"))
+EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("with_*.py"))
 
 
 @pytest.mark.parametrize(("scaled", "overflow"), [(False, None), (True, None), (True, 2)])

@@ -2,7 +2,7 @@
 
 Each time is the median of calls that take turns. The results need Debian's dataset-fashion-mnist.
 
-Usage: python benchmarks/optax_step.py [times | results]
+Usage: python benchmarks/steps/optax_step.py [times | results]
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
 Each figure is the median of three runs. The baseline is fused AdamW, or SparseAdam for the table.
 
-Usage: python benchmarks/torch_step_time.py [--device cuda] [MODEL ...]
+Usage: python benchmarks/steps/torch_step_time.py [--device cuda] [MODEL ...]
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """The communication hook beside other ways to clip, with unlike ranks and one heavy-tailed rank.
 
-Usage: torchrun --standalone --nproc-per-node 4 benchmarks/distributed_clipping.py
+Usage: torchrun --standalone --nproc-per-node 4 benchmarks/steps/distributed_clipping.py
 
 Rank i has the loss |x - c_i|^2 / 2 in 10 dimensions, so the solution is the mean of the c_i. Rank 0
 has 1.5-stable gradient noise, and the others Gaussian. Each seed is one parameter tensor.
