@@ -154,14 +154,20 @@ def test_sure_step_works_under_optaxs_wrappers():
     assert abs(masked["kernel"] - START["kernel"]).min() > 1e-4
 
 
-def test_a_chain_that_goes_on_after_the_average_warns(recwarn):
+def named_chain(*links):
+    """Its names sort in another order than the links run in."""
+    return optax.named_chain(*zip("zyx", links, strict=False))
+
+
+@pytest.mark.parametrize("chain", [optax.chain, named_chain])
+def test_only_a_chain_that_goes_on_after_the_average_warns(chain, recwarn):
     tx, freeze = so.sure_step(), optax.freeze(True)
     for good in [(freeze, tx), (optax.masked(tx, True), freeze), (so.sps_safe(), freeze)]:
-        so.eval_params(optax.chain(*good).init(X), X)
+        so.eval_params(chain(*good).init(X), X)
     assert not recwarn
-    for bad in [(tx, freeze), (freeze, optax.chain(optax.chain(freeze, tx), freeze))]:
+    for bad in [(tx, freeze), (freeze, chain(chain(freeze, tx), freeze))]:
         with pytest.warns(RuntimeWarning, match="optimizer last"):
-            so.eval_params(optax.chain(*bad).init(X), X)
+            so.eval_params(chain(*bad).init(X), X)
 
 
 def test_a_rate_that_is_left_over_from_adam_warns(recwarn):

@@ -4,8 +4,10 @@ import math
 import os
 import subprocess
 import sys
+import weakref
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -17,8 +19,10 @@ from torch.utils._pytree import tree_leaves
 from surestep import methods, minimize, prox
 from surestep import torch as st
 from surestep._rules import updates
+from surestep._rules.arithmetic import stamp
 from surestep.torch._optimizers.base import Optimizer
 from surestep.torch._runtime.addressing import addressable
+from surestep.torch._runtime.passes import TensorPasses
 from surestep.torch._runtime.statistics import commit
 
 SIZE, CALLS = 52, 4
@@ -149,6 +153,128 @@ def test_without_triton_temporaries_are_bounded_even_for_one_huge_row(dtype):
     with Largest() as watch:
         optimizer.step(loss=1.0)
     assert 2**21 < watch.size <= 2**22 + 1
+
+
+class Count(TorchDispatchMode):
+    operations = 0
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        self.operations += 1
+        return function(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize("make", [st.IMASPSSafe, st.SPSSafe])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_without_triton_more_tensors_take_no_more_operations(make, dtype):
+    def operations(tensors):
+        params = [torch.empty(8, 9, dtype=dtype, device="meta") for _ in range(tensors)]
+        optimizer = make([param.requires_grad_() for param in params])
+        for _ in range(2):
+            for param in params:
+                param.grad = torch.empty_like(param)
+            with Count() as count:
+                optimizer.step(loss=1.0)
+        return count.operations
+
+    assert operations(2) == operations(50) < 500
+
+
+class AppleGpu(TorchDispatchMode):
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **kwargs or {})
+        assert torch.float64 not in (getattr(each, "dtype", None) for each in tree_leaves(result))
+        return result
+
+
+@pytest.mark.parametrize(
+    "penalty",
+    [prox.L1(0.1), prox.L1([0.1, 0.2]), prox.L2Ball(), prox.Simplex(), prox.GroupLasso(1)],
+)
+def test_no_prox_makes_a_double_where_a_gpu_has_none(penalty, use, monkeypatch):
+    def stepped():
+        x = torch.tensor([3.0, 1.0], requires_grad=True)
+        x.grad = torch.ones(2)
+        st.ProxClippedSGDShift([x], 0.5, 1.0, 0.1, prox=penalty).step()
+        return x
+
+    expected = stepped()
+    use("device")
+    monkeypatch.setattr(TensorPasses, "dtype", torch.float32)
+    with AppleGpu():
+        found = stepped()
+    torch.testing.assert_close(found, expected)
+
+
+def replace_memory(x, optimizer):
+    x.data = x.data.clone()
+
+
+def change_the_type(x, optimizer):
+    x.data = x.data.double()
+    optimizer.state[x]["lag"] = optimizer.state[x]["lag"].double()
+
+
+def transpose(x, optimizer):
+    x.data = x.data.T
+
+
+def offload_the_state(x, optimizer):
+    optimizer.state[x]["lag"] = optimizer.state[x]["lag"] + 1
+
+
+def clear_the_state(x, optimizer):
+    optimizer.state.clear()
+
+
+@pytest.mark.parametrize(
+    "change", [replace_memory, change_the_type, transpose, offload_the_state, clear_the_state]
+)
+def test_buckets_that_are_kept_notice_what_has_changed_between_steps(change, device):
+    def run(kept):
+        x = torch.arange(4.0, device=device).view(2, 2).requires_grad_()
+        optimizer = st.IMASPSSafe([x])
+        for k in range(3):
+            x.grad = x.detach().sin()
+            optimizer.step(loss=5.0)
+            if k == 0:
+                change(x, optimizer)
+            if not kept:
+                optimizer._passes = None
+        return x, optimizer.state[x]
+
+    torch.testing.assert_close(run(kept=True), run(kept=False))
+
+
+def test_between_steps_it_holds_no_gradient_and_no_old_buffer(device):
+    x = torch.ones(3, device=device, requires_grad=True)
+    optimizer, x.grad = st.IMASPSSafe([x]), torch.ones_like(x)
+    optimizer.step(loss=1.0)
+    held = weakref.ref(x.grad), weakref.ref(optimizer.state[x].pop("lag"))
+    optimizer.zero_grad()
+    assert [each() for each in held] == [None, None]
+
+
+class Stamp(NamedTuple):
+    def apply(self, g, x):
+        return (stamp(stamp(x, g, 0) * 2, g, 1),), ()
+
+
+class Stamping(Optimizer):
+    def _advance(self, passes, loss):
+        passes.run(lambda _: Stamp())
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_stamp_has_numpys_bits(dtype, device):
+    g, start = RNG.normal(size=(2, 37)).astype(dtype)
+    start[0] = 0
+    x = torch.tensor(start, device=device)
+    x.grad = torch.tensor(g, device=device)
+    Stamping([x], None, 1.0, 0.0).step(loss=1.0)
+    [expected], _ = Stamp().apply(g, start)
+    assert x.tolist() == expected.tolist() == pytest.approx(2 * start, rel=1e-4, abs=0)
+    assert (stamp(expected, g, 1) == expected).all()
+    assert (stamp(expected, -g, 1) != expected)[1:].all()
 
 
 def test_a_buffer_in_another_layout_is_not_addressed():

@@ -6,8 +6,10 @@ from functools import partial
 
 import pytest
 import torch
+import torch.distributed as dist
 import transformers
 from safetensors.torch import load_file
+from torch.distributed.tensor import distribute_tensor
 
 from surestep.torch import SPSSafe, SureStep
 
@@ -160,3 +162,22 @@ def test_it_weighs_micro_batches_by_their_tokens(job):
 
     # The model computes its loss in single precision.
     assert_same(train(4), train(1), rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.skipif(
+    not hasattr(transformers.Trainer, "_mixed_mesh_grad_norm"), reason="it clips through accelerate"
+)
+@pytest.mark.parametrize(("optimizer", "norm"), [(SPSSafe, 5), (torch.optim.SGD, 1)])
+def test_on_mixed_meshes_too_it_clips_only_for_other_optimizers(job, optimizer, norm):
+    trainer = runs.hugging_face_trainer(replace(job, optimizer=optimizer))
+    dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+    try:
+        split = distribute_tensor(torch.tensor([3.0]), dist.init_device_mesh("cpu", (1,)))
+        model = torch.nn.ParameterList([split, torch.tensor([4.0])])
+        for param in model:
+            param.grad = param.detach().clone()
+        assert trainer._has_mixed_mesh_grads(model)
+        assert trainer._clip_grad_norm(model).item() == 5
+    finally:
+        dist.destroy_process_group()
+    assert model[1].grad.item() == pytest.approx(0.8 * norm)

@@ -3,11 +3,13 @@ from dataclasses import replace
 
 import pytest
 import torch
+from accelerate import Accelerator
 from sklearn.base import clone
 from skorch import NeuralNetRegressor
 from skorch.callbacks import Checkpoint, EarlyStopping, EpochScoring
 from skorch.dataset import Dataset
 from skorch.helper import predefined_split
+from skorch.hf import AccelerateMixin
 
 from surestep.torch import SPSSafe, SureStep
 from surestep.torch.skorch import SureStepCallback
@@ -42,6 +44,18 @@ def test_a_clone_predicts_and_saves_as_a_plain_loop_does(job, optimizer):
     wanted = layers(reference(job))
     assert_same(net.predict(x), wanted(x).detach().numpy())
     assert_same(torch.load(job.folder / "params.pt"), wanted.state_dict())
+
+
+class Accelerated(AccelerateMixin, NeuralNetRegressor):
+    pass
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("optimizer", [BOUNDED, SPSSafe])
+def test_under_accelerate_it_gets_the_loss_and_ends_at_the_average(job, optimizer):
+    job = replace(job, optimizer=optimizer)
+    net = regressor(job, kind=Accelerated, accelerator=Accelerator(cpu=True)).fit(*table(job))
+    assert_same(flat(pickle.loads(pickle.dumps(net)).module_), reference(job))
 
 
 def test_forgetting_the_callback_warns(job):

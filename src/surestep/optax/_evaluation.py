@@ -1,6 +1,7 @@
 """The weights that an optimizer recommends."""
 
 import warnings
+from collections import OrderedDict
 from collections.abc import Callable
 
 import jax
@@ -54,11 +55,12 @@ def eval_params(state: Tree, params: Tree) -> Tree:
 
 def _is_followed(state: Tree) -> bool:
     """Tell whether a chain goes on after an optimizer that averages. Masks may keep them apart."""
-    for chain in _outermost(state, lambda node: type(node) is tuple):
-        early = _outermost(chain[:-1], lambda node: isinstance(node, State | optax.MaskedState))
+    for chain in _outermost(state, lambda node: type(node) in (tuple, OrderedDict)):
+        links = list(chain.values() if isinstance(chain, OrderedDict) else chain)
+        early = _outermost(links[:-1], lambda node: isinstance(node, State | optax.MaskedState))
         if any(_RECOMMENDED.keys() & getattr(each, "format", ()) for each in early):
             return True
-        if _is_followed(list(chain)):
+        if _is_followed(links):
             return True
     return False
 

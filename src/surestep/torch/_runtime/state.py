@@ -67,4 +67,7 @@ def restart(param: torch.Tensor, state: State, wanted: Value = True) -> None:
     for name in state.keys() & {*COPIES, *LAGS}:
         old = local(state[name])
         new = local(param) if name in COPIES else old.new_zeros(())
-        old.copy_(new if wanted is True else torch.where(wanted, new, old))
+        if wanted is True:
+            old.copy_(new)
+        else:
+            torch.where(wanted, new.detach(), old, out=old)

@@ -10,7 +10,6 @@ from typing import Any
 
 import torch
 from accelerate import Accelerator
-from accelerate.optimizer import AcceleratedOptimizer
 
 from surestep.torch._optimizers.base import Optimizer
 from surestep.torch._trainers.optimizers import averaged, clipping_harms, ours
@@ -78,13 +77,7 @@ def prepared(accelerator: Accelerator) -> list[Optimizer]:
     """Return the accelerator's surestep optimizer, unwrapped, in a list that may be empty."""
     # Nothing public lists them, and `prepare` may have come before `adapt`.
     optimizers = accelerator._optimizers
-    found = ours(map(unwrapped, optimizers))
+    found = ours(optimizers)
     if found and len(optimizers) > 1:
         raise ValueError(_SEVERAL)
     return found
-
-
-def unwrapped(optimizer: Any) -> Any:
-    while isinstance(optimizer, AcceleratedOptimizer):
-        optimizer = optimizer.optimizer
-    return optimizer

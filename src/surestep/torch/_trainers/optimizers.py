@@ -8,9 +8,16 @@ from surestep.torch._optimizers.base import Optimizer
 from surestep.torch._optimizers.polyak import PolyakOptimizer
 
 
+def unwrapped(optimizer: Any) -> Any:
+    """Return what accelerate has wrapped, perhaps several times."""
+    while type(optimizer).__module__.startswith("accelerate.") and hasattr(optimizer, "optimizer"):
+        optimizer = optimizer.optimizer
+    return optimizer
+
+
 def ours(optimizers: Iterable[Any]) -> list[Optimizer]:
-    """Return the surestep optimizers, and tell them that an adapter serves them."""
-    found = [optimizer for optimizer in optimizers if isinstance(optimizer, Optimizer)]
+    """Return the surestep optimizers, unwrapped, and tell them that an adapter serves them."""
+    found = [each for each in map(unwrapped, optimizers) if isinstance(each, Optimizer)]
     for optimizer in found:
         optimizer._host_checked = True
     return found

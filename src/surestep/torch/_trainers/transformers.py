@@ -1,5 +1,6 @@
 """The adapter for the Hugging Face Trainer, which backpropagates and clips through accelerate."""
 
+import math
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +11,7 @@ from surestep.torch._optimizers.base import Optimizer
 from surestep.torch._optimizers.matrices import name_parameters
 from surestep.torch._optimizers.sure_step import SureStep
 from surestep.torch._trainers import accelerate
+from surestep.torch._trainers.optimizers import clipping_harms, unwrapped
 from surestep.torch._trainers.patching import replaced, wrap
 
 
@@ -33,7 +35,7 @@ def adapt(trainer: Trainer) -> None:
     def create_optimizer(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         with replaced(trainer.args, weight_decay=_weight_decay(trainer)):
             optimizer = original(*args, **kwargs)
-        if isinstance(own := accelerate.unwrapped(optimizer), SureStep):
+        if isinstance(own := unwrapped(optimizer), SureStep):
             # The Trainer passes no names, which tell embeddings from hidden matrices.
             name_parameters(own.param_groups, trainer.model)
         return optimizer
@@ -42,6 +44,17 @@ def adapt(trainer: Trainer) -> None:
     def create_scheduler(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         with replaced(trainer.args, lr_scheduler_type=_schedule(trainer)):
             return original(*args, **kwargs)
+
+    # On meshes that mix sharding with tensor parallelism, newer releases clip without accelerate.
+    if hasattr(trainer, "_clip_grad_norm"):
+
+        @wrap(trainer, "_clip_grad_norm")
+        def clip(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+            harms = clipping_harms(unwrapped(trainer.optimizer))
+            with replaced(
+                trainer.args, max_grad_norm=math.inf if harms else trainer.args.max_grad_norm
+            ):
+                return original(*args, **kwargs)
 
     @wrap(trainer, "save_model")
     def save_model(original: Callable[..., None], *args: Any, **kwargs: Any) -> None:
@@ -69,7 +82,7 @@ def _weight_decay(trainer: Trainer) -> float:
 def _schedule(trainer: Trainer) -> SchedulerType | str:
     """SureStep's averaging does a decay's work, so the default decay would only slow it."""
     wanted = trainer.args.lr_scheduler_type
-    averages = isinstance(accelerate.unwrapped(trainer.optimizer), SureStep)
+    averages = isinstance(unwrapped(trainer.optimizer), SureStep)
     return SchedulerType.CONSTANT_WITH_WARMUP if averages and wanted == "linear" else wanted
 
 
