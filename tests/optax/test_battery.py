@@ -201,6 +201,23 @@ def test_sharded_weights_keep_their_shards_and_change_nothing(mode):
         assert leaf.sharding.is_equivalent_to(sharding, 2)
 
 
+@pytest.mark.parametrize("mode", ["Auto", "Explicit", "Manual"])
+def test_a_large_leaf_has_the_sums_of_a_flat_one(mode):
+    tx, x = so.sure_step(), np.random.default_rng(0).normal(size=(4, 128, 130)).astype("float32")
+
+    def run(x):
+        return tx.update(jnp.sin(x), tx.update(jnp.cos(x), tx.init(x), x)[1], x)[1].statistics
+
+    kind = jax.sharding.AxisType.Auto if mode == "Auto" else jax.sharding.AxisType.Explicit
+    expected, spec = jax.jit(run)(x.ravel()), PartitionSpec(None if mode == "Manual" else "model")
+    with jax.set_mesh(mesh := jax.make_mesh((4,), ("model",), (kind,))):
+        if mode == "Manual":
+            run = jax.shard_map(run, out_specs=PartitionSpec())
+        found = jax.jit(run)(jax.device_put(x, NamedSharding(mesh, spec)))
+    for name, value in expected.items():
+        assert float(found[name]) == pytest.approx(float(value), rel=1e-3, abs=1e-4), name
+
+
 @every_optimizer
 def test_each_leaf_has_its_own_lr_and_decay(make):
     def first_move(**options):

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -11,6 +12,10 @@ from surestep._core import Value
 from surestep._rules.updates import POINTS, Update, buffers_of, group_step, map_coefficients
 from surestep.optax._precision import rounded_move, working_dtype
 from surestep.optax._trees import Path
+
+# With more rows, the loop is not vectorized.
+_FOLD = 4
+_LARGE = 2**14
 
 
 @dataclass
@@ -34,7 +39,21 @@ class Leaf:
         update = map_coefficients(lambda value: jnp.asarray(value, dtype), update)
         new, terms = update.apply(*(self.values[name] for name in names))
         self.values.update(zip(names[1:], new, strict=False))
-        return [term.sum(dtype=dtype) for term in terms]
+        return _sums([term.astype(dtype) for term in terms])
+
+
+def _sums(terms: list[Array]) -> list[Array]:
+    """On a CPU, XLA stores each term whole before it sums it, unless one loop adds a few rows."""
+    if len(terms) > 1 and jax.default_backend() == "cpu" and _folds(terms[0]):
+        rows = [term.reshape(-1, _FOLD, *term.shape[1:]) for term in terms]
+        zeros = [jnp.zeros((), term.dtype) for term in terms]
+        terms = jax.lax.reduce(rows, zeros, lambda a, b: list(map(jnp.add, a, b)), [1])
+    return [term.sum() for term in terms]
+
+
+def _folds(term: Array) -> bool:
+    split = any(jax.typeof(term).sharding.spec)
+    return term.ndim > 1 and term.size >= _LARGE and len(term) % _FOLD == 0 and not split
 
 
 def run(leaves: list[Leaf], update_of: Callable[[Leaf], Update]) -> list[Array]:
