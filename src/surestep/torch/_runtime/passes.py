@@ -16,7 +16,7 @@ from surestep._rules.updates import Update
 from surestep.torch._runtime import backends
 from surestep.torch._runtime.buckets import Bucket, Needs, sort
 from surestep.torch._runtime.state import Group
-from surestep.torch._runtime.statistics import Statistics
+from surestep.torch._runtime.statistics import Statistics, running
 from surestep.torch._runtime.tracing import Shape, taken_apart
 
 # A bucket, the shape of its update, and `ok` followed by the coefficients.
@@ -30,6 +30,8 @@ class Passes:
     # For each group: its lr, and whether that is not 0.
     rates: list[Value]
     moving: list[Value]
+    # Turns a number or a sum into this kind of scalar.
+    scalar: Any = float
 
     def __init__(self, groups: list[Group], buckets: list[Bucket], device: torch.device) -> None:
         self.groups, self.buckets, self.device = list(groups), buckets, device
@@ -62,10 +64,9 @@ class Passes:
         """Take a step. If it fails, the statistics stay. `options` are all else that it reads."""
         # Whether something has changed a gradient since the backward pass.
         self.edited = any(bucket.columns["g"][0]._version for bucket in self.buckets)
+        given = [loss, *(group["lr"] for group in self.groups)]
         try:
-            self._step(
-                advance, statistics, [loss, *(group["lr"] for group in self.groups)], options
-            )
+            self._step(advance, statistics, given, options)
         finally:
             for bucket in self.buckets:
                 bucket.columns = {}
@@ -89,9 +90,9 @@ class Passes:
             if values[0] is not False and (update := update_of(bucket)) is not None:
                 tasks.append((bucket, taken_apart(update, values), values))
         totals = [self.scalar(0.0)] * terms
-        for (bucket, *_), sums in zip(tasks, self._run(tasks), strict=True):
+        for shards, sums in self._run(tasks):
             for k, each in enumerate(sums[:terms]):
-                totals[k] = totals[k] + max(bucket.shards, 1) * self.scalar(each)
+                totals[k] = totals[k] + max(shards, 1) * self.scalar(each)
         return totals
 
     def call(self, function: Callable[[Any], Any], *values: Value) -> list[Value]:
@@ -113,13 +114,10 @@ class Passes:
 
         self.call(add)
 
-    scalar: Callable[[Value], Value] = float
-
     def _step(self, advance: Advance, statistics: Statistics, given: list[Value], _: Any) -> None:
-        names = [name for name in statistics if name != "evaluating"]
-        old = {name: self.scalar(statistics[name]) for name in names}
+        old = {name: self.scalar(statistics[name]) for name in running(statistics)}
         new = self._advanced(advance, statistics, old, list(map(self.scalar, given)))
-        statistics.update(zip(names, map(float, new), strict=True))
+        statistics.update(zip(old, map(float, new), strict=True))
 
     def _advanced(
         self, advance: Advance, statistics: Statistics, old: Statistics, given: list[Value]
@@ -143,8 +141,9 @@ class Passes:
     def _packed(self, values: Sequence[Value]) -> Any:
         return list(map(float, values))
 
-    def _run(self, tasks: list[Task]) -> list[Sequence[Value]]:
-        return [bucket.run(shape, self._packed(values)) for bucket, shape, values in tasks]
+    def _run(self, tasks: list[Task]) -> list[tuple[int, Sequence[Value]]]:
+        """Return sums, each with the count of shards of the buckets that it covers."""
+        return [(b.shards, b.run(shape, self._packed(values))) for b, shape, values in tasks]
 
 
 class TensorPasses(Passes):
@@ -154,17 +153,17 @@ class TensorPasses(Passes):
     def dtype(self) -> torch.dtype:
         return torch.float32 if self.device.type == "mps" else torch.float64
 
-    def scalar(self, value: Value) -> Value:
+    def _tensor(self, value: Value) -> Tensor:
         # A copy from the host would wait for the device, which filling does not.
         if isinstance(value, Tensor) and (not value.is_cpu or self.device.type == "cpu"):
             return (value.reshape(()) if value.ndim else value).to(self.device, self.dtype)
         return torch.full((), float(value), device=self.device, dtype=self.dtype)
 
+    scalar = _tensor
+
     def _homes(self, statistics: Statistics) -> Statistics:
-        """Move to the device all statistics but the mode, which only the host reads and sets."""
-        homes = {
-            n: TensorPasses.scalar(self, v) for n, v in statistics.items() if n != "evaluating"
-        }
+        """Move the statistics to the device, and return them."""
+        homes = {name: self._tensor(statistics[name]) for name in running(statistics)}
         statistics.update(homes)
         return homes
 
@@ -174,7 +173,7 @@ class TensorPasses(Passes):
         torch._foreach_copy_(list(homes.values()), self._packed(new).unbind())
 
     def _packed(self, values: Sequence[Value]) -> Any:
-        return torch.stack([TensorPasses.scalar(self, each) for each in values]) if values else []
+        return torch.stack([self._tensor(each) for each in values]) if values else []
 
 
 def passes_for(device: torch.device) -> type[Passes]:

@@ -12,6 +12,11 @@ COMMON_STATISTICS = (
 Statistics = dict[str, Value]
 
 
+def running(statistics: Statistics) -> list[str]:
+    """Return the names that a step may change: all but the mode, which only the host sets."""
+    return [name for name in statistics if name != "evaluating"]
+
+
 def commit(old: Statistics, total: Value, changes: Statistics) -> Value:
     """Store the changes if `total` is finite, and count the step. Returns whether it is."""
     ok = abs(total) < math.inf

@@ -109,15 +109,12 @@ def _where(condition: Symbol, *choices: Value) -> Symbol:
 def in_order(results: Iterable[Symbol]) -> list[Symbol]:
     """Return all that the results need, each after its operands."""
     found: dict[Symbol, None] = {}
-
-    def visit(symbol: Symbol) -> None:
-        if symbol not in found:
-            for operand in symbol.operands:
-                visit(operand)
-            found[symbol] = None
-
-    for result in results:
-        visit(result)
+    waiting = list(results)[::-1]
+    while waiting:
+        if missing := [each for each in waiting[-1].operands if each not in found]:
+            waiting += missing
+        else:
+            found[waiting.pop()] = None
     return list(found)
 
 

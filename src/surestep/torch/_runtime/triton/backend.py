@@ -24,18 +24,18 @@ class TritonBackend(Addressed):
         self._table = functools.lru_cache(maxsize=8)(functools.partial(upload, self.device))
 
     def run(self, shape: Shape, values: Any, columns: Columns) -> Sequence[Tensor]:
-        self.launch(shape, values.to(self.device), sums := self.new_sums(shape))
+        self.launch(shape, values.to(self.device), sums := self.new_sums(shape, self.segment_count))
         return sums.sum(1).unbind()
 
-    def new_sums(self, shape: Shape) -> Tensor:
+    def new_sums(self, shape: Shape, segments: int) -> Tensor:
         """Each program has its own place: atomic sums of floats would differ between replicas."""
         terms = len(formula_of(shape, self.dtype).terms)
-        return torch.zeros(terms, self.segment_count, dtype=torch.float64, device=self.device)
+        return torch.zeros(terms, segments, dtype=torch.float64, device=self.device)
 
     def launch(self, shape: Shape, values: Tensor, sums: Tensor) -> None:
         arguments = self._segments, self._table(self.addresses), len(self.sizes), values, sums
         kernel = _kernel(shape, self.dtype, self.names)
-        launch(kernel, self.device, self.segment_count, *arguments, warps=_WARPS)
+        launch(kernel, self.device, self.segment_count, *arguments, sums.stride(0), warps=_WARPS)
 
 
 @functools.cache
@@ -55,7 +55,7 @@ def _kernel(shape: Shape, stored: torch.dtype, names: tuple[str, ...]) -> Any:
     ]
     for k in range(len(formula.terms)):
         total = f"(tl.sum(whole_sum{k}) + tl.sum(rest_sum{k})).to(tl.float64)"
-        work.append(f"tl.store(sums + {k} * tl.num_programs(0) + tl.program_id(0), {total})")
+        work.append(f"tl.store(sums + {k} * stride + tl.program_id(0), {total})")
     body = [
         f"STORED: tl.constexpr = {str(stored).replace('torch', 'tl')}",
         f"FLOAT: tl.constexpr = {str(dtype).replace('torch', 'tl')}",
@@ -66,7 +66,7 @@ def _kernel(shape: Shape, stored: torch.dtype, names: tuple[str, ...]) -> Any:
         "if tl.load(values) != 0:",
         *(f"    {line}" for line in work),
     ]
-    return define("update", ["segments", "addresses", "tensors", "values", "sums"], body)
+    return define("update", ["segments", "addresses", "tensors", "values", "sums", "stride"], body)
 
 
 def _sweep(formula: Formula, used: list[str], p: str) -> Iterator[str]:

@@ -5,9 +5,10 @@ of the passes before it. So a step of two passes is four launches.
 """
 
 from array import array
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import accumulate, chain, pairwise
+from itertools import chain
 from typing import Any
 
 import torch
@@ -16,7 +17,7 @@ from torch import Tensor
 from surestep._core import Value
 from surestep.torch._runtime.buckets import Bucket
 from surestep.torch._runtime.passes import Advance, Task, TensorPasses
-from surestep.torch._runtime.statistics import Statistics
+from surestep.torch._runtime.statistics import Statistics, running
 from surestep.torch._runtime.tracing import Shape, Symbol, as_symbol, in_order, input_from
 from surestep.torch._runtime.triton.backend import TritonBackend
 from surestep.torch._runtime.triton.launching import define, launch, statements, upload
@@ -71,22 +72,24 @@ class RecordedPasses(TensorPasses):
         action()
         self._actions.append(action)
 
-    def _run(self, tasks: list[Task]) -> list[Sequence[Value]]:
+    def _run(self, tasks: list[Task]) -> list[tuple[int, Sequence[Value]]]:
         lists = [values for *_, values in tasks]
-        vector = self._computed(list(chain.from_iterable(lists)))
-        spans = pairwise(accumulate(map(len, lists), initial=0))
-        return [
-            self._pass(bucket, shape, vector[start:stop])
-            for (bucket, shape, _), (start, stop) in zip(tasks, spans, strict=True)
-        ]
-
-    def _pass(self, bucket: Bucket, shape: Shape, values: Tensor) -> Sequence[Value]:
-        if not isinstance(bucket.backend, TritonBackend) or bucket.backend.device != self.device:
-            return self.call(lambda _: bucket.run(shape, values))
-        sums = bucket.backend.new_sums(shape)
-        self._record(partial(bucket.backend.launch, shape, values, sums))
-        self._record(partial(bucket.after, shape))
-        return list(map(input_from, sums))
+        vectors = self._computed(list(chain.from_iterable(lists))).split(list(map(len, lists)))
+        found, own = [], defaultdict(list)
+        for (bucket, shape, _), values in zip(tasks, vectors, strict=False):
+            if isinstance(bucket.backend, TritonBackend) and bucket.backend.device == self.device:
+                own[bucket.shards, shape].append((bucket, values))
+            else:
+                found.append((bucket.shards, self.call(partial(_run_apart, bucket, shape, values))))
+        # Buckets share one table of sums, or many groups would make the next kernel long.
+        for (shards, shape), pairs in own.items():
+            counts = [bucket.backend.segment_count for bucket, _ in pairs]
+            sums = pairs[0][0].backend.new_sums(shape, sum(counts))
+            for (bucket, values), part in zip(pairs, sums.split(counts, 1), strict=True):
+                self._record(partial(bucket.backend.launch, shape, values, part))
+                self._record(partial(bucket.after, shape))
+            found.append((shards, list(map(input_from, sums))))
+        return found
 
     def _computed(self, values: Sequence[Value]) -> Tensor:
         """Return a vector that will have these values at this point of each step."""
@@ -139,5 +142,9 @@ def _bits(number: float) -> int:
     return array("q", array("d", [number]).tobytes())[0]
 
 
+def _run_apart(bucket: Bucket, shape: Shape, values: Tensor, _: Any) -> Sequence[Value]:
+    return bucket.run(shape, values)
+
+
 def _identities(statistics: Statistics) -> list[int]:
-    return [id(value) for name, value in statistics.items() if name != "evaluating"]
+    return [id(statistics[name]) for name in running(statistics)]
