@@ -25,6 +25,7 @@ nav:
       - methods.md
       - oracle-defaults.md
       - theory.md
+  - distributed-training.md
   - distributed.md
   - The papers:
       - papers.md

@@ -154,14 +154,20 @@ def test_sure_step_works_under_optaxs_wrappers():
     assert abs(masked["kernel"] - START["kernel"]).min() > 1e-4
 
 
-def test_a_chain_that_goes_on_after_the_average_warns(recwarn):
+def named_chain(*links):
+    """Its names sort in another order than the links run in."""
+    return optax.named_chain(*zip("zyx", links, strict=False))
+
+
+@pytest.mark.parametrize("chain", [optax.chain, named_chain])
+def test_only_a_chain_that_goes_on_after_the_average_warns(chain, recwarn):
     tx, freeze = so.sure_step(), optax.freeze(True)
     for good in [(freeze, tx), (optax.masked(tx, True), freeze), (so.sps_safe(), freeze)]:
-        so.eval_params(optax.chain(*good).init(X), X)
+        so.eval_params(chain(*good).init(X), X)
     assert not recwarn
-    for bad in [(tx, freeze), (freeze, optax.chain(optax.chain(freeze, tx), freeze))]:
+    for bad in [(tx, freeze), (freeze, chain(chain(freeze, tx), freeze))]:
         with pytest.warns(RuntimeWarning, match="optimizer last"):
-            so.eval_params(optax.chain(*bad).init(X), X)
+            so.eval_params(chain(*bad).init(X), X)
 
 
 def test_a_rate_that_is_left_over_from_adam_warns(recwarn):
@@ -193,6 +199,23 @@ def test_sharded_weights_keep_their_shards_and_change_nothing(mode):
     assert_same(found, expected)
     for leaf in jax.tree.leaves([found[0], found[1].inner_state.buffers]):
         assert leaf.sharding.is_equivalent_to(sharding, 2)
+
+
+@pytest.mark.parametrize("mode", ["Auto", "Explicit", "Manual"])
+def test_a_large_leaf_has_the_sums_of_a_flat_one(mode):
+    tx, x = so.sure_step(), np.random.default_rng(0).normal(size=(4, 128, 130)).astype("float32")
+
+    def run(x):
+        return tx.update(jnp.sin(x), tx.update(jnp.cos(x), tx.init(x), x)[1], x)[1].statistics
+
+    kind = jax.sharding.AxisType.Auto if mode == "Auto" else jax.sharding.AxisType.Explicit
+    expected, spec = jax.jit(run)(x.ravel()), PartitionSpec(None if mode == "Manual" else "model")
+    with jax.set_mesh(mesh := jax.make_mesh((4,), ("model",), (kind,))):
+        if mode == "Manual":
+            run = jax.shard_map(run, out_specs=PartitionSpec())
+        found = jax.jit(run)(jax.device_put(x, NamedSharding(mesh, spec)))
+    for name, value in expected.items():
+        assert float(found[name]) == pytest.approx(float(value), rel=1e-3, abs=1e-4), name
 
 
 @every_optimizer
