@@ -3,31 +3,31 @@ site_dir: build/site
 strict: true
 theme: readthedocs
 nav:
-  - Which method: which-method.md
-  - Tables:
+  - Guides:
       - worked-example.md
+      - pytorch.md
+      - which-method.md
+  - Tables:
       - formulas.md
       - uncertainty.md
       - effects.md
       - absorbed.md
-      - linear-models.md
-      - command-line.md
       - tables.md
+      - distributed.md
+      - command-line.md
       - model-file.md
+      - linear-models.md
       - linear-benchmarks.md
   - Networks:
-      - pytorch.md
-      - devices.md
       - trainers.md
+      - devices.md
+      - distributed-training.md
       - jax.md
       - network-benchmarks.md
-  - Oracles:
+  - Research:
       - methods.md
       - oracle-defaults.md
       - theory.md
-  - distributed-training.md
-  - distributed.md
-  - The papers:
       - papers.md
       - paper-networks.md
   - reference.md

@@ -7,7 +7,7 @@ def test_import_loads_no_heavy_library():
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )
-    heavy = {"scipy", "sklearn", "numba", "torch", "jax", "matplotlib", "polars", "rich"}
+    heavy = {"scipy", "sklearn", "numba", "torch", "jax", "matplotlib", "pandas", "pyarrow", "rich"}
     assert "surestep" in loaded.stdout.split()
     assert not heavy & set(loaded.stdout.split())
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from surestep._model.api import compare, fit, load
     from surestep._model.model import Model
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "History",
     "Model",
