@@ -163,6 +163,18 @@ def test_malformed_files_are_refused(read, content, message):
     assert re.search(message, for_command(caught.value.message))
 
 
+def test_two_stray_quotes_do_not_swallow_the_rows_between(read):
+    content = 'y\tx\tt\n1\t2\t"\n3\t4\tok\n5\t6\t"\n'
+    with pytest.raises(InputError, match="line 2: a quote joins 3 lines"):
+        read(content)
+    assert read(content, doubtful_rows="keep")["y"] == [1]
+
+
+def test_an_endless_line_is_refused_before_it_is_read(read):
+    with pytest.raises(InputError, match="a line past the limit of 16,777,216"):
+        read(gzip.compress(b"y\n" + b"1" * 17_000_000, 1))
+
+
 def test_an_absent_file_is_named(read, tmp_path):
     with pytest.raises(InputError, match=r"wages--final\.csv: No such file"):
         read(tmp_path / "wages--final.csv")
@@ -262,7 +274,7 @@ def test_a_file_with_no_header(read, separator):
 
 def test_the_next_file_with_no_header_may_lack_only_the_target(read):
     habits = read("1,2,3\n", names=["y", "a", "b"], target="y").source.habits
-    assert habits == Habits(names=("y", "a", "b"), target="y")
+    assert habits == Habits(names=("y", "a", "b"), target="y", exact_labels=True)
     for content in ("1,2,3\n", "2,3\n", "b,a\n3,2\n"):
         assert read(content, ["a", "b"], habits=habits).values == {"a": [2], "b": [3]}
     with pytest.raises(InputError, match="4 columns with no header, but the model was fitted to 3"):

@@ -113,6 +113,14 @@ def test_a_partitioned_folder_has_its_keys_as_columns(read, tmp_path):
         )
 
 
+def test_a_key_that_pandas_stored_as_labels_stays_so_and_a_pattern_keeps_it(read, tmp_path):
+    pd.DataFrame({"y": [1, 2], "state": ["11", "36"]}).to_parquet(
+        tmp_path / "a", partition_cols=["state"]
+    )
+    for data in (tmp_path / "a", tmp_path / "a" / "**" / "*.parquet"):
+        assert read(data).values == {"y": [1, 2], "state": ["11", "36"]}
+
+
 def test_several_files_are_the_joined_file(read, save, tmp_path):
     paths = [save("y,x\n1,1.500\n", "b.csv"), save("Title\nX,y\n0.5,2\n", "a.csv"), save("y,x\n")]
     assert (table := read(paths)).values == {"y": [1, 2], "x": [1.5, 0.5]}

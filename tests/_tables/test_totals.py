@@ -106,6 +106,8 @@ MANY = [("ab"[k % 2], 1 + k * 7 % 10, 3 + k * 11 % 29) for k in range(200)]
         [("Lukumäärä", 200, 200)],
         [("a", 200, 200)],
         [("Median", 5, 16)],
+        [("N", 199, 198)],
+        [("SD", 2.9, 8.4), ("N", 200, 200)],
         [("Min", 1, 3), ("Max", 10, 31)],
         [("Std. dev.", 2.9, 8.4)],
         [("Total", 700, 8500)],
@@ -117,6 +119,12 @@ def test_a_last_row_unlike_the_rest_is_asked_about(read, below):
         read(content := text(MANY + below))
     assert len(read(content, doubtful_rows="skip").lines) == 200
     assert len(read(content, doubtful_rows="keep").lines) == 200 + len(below)
+
+
+def test_a_total_on_top_needs_no_label(read):
+    total = ("United States", *(sum(row[j] for row in MANY) for j in (1, 2)))
+    assert read(text([total, *MANY])).lines[0] == 3
+    assert read(text([("Texas", 90, 700), *MANY, ("N", 1, 3), ("N", 1, 3)])).notes == []
 
 
 def test_the_largest_row_of_a_sorted_skewed_table_is_data(read):

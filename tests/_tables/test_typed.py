@@ -294,6 +294,23 @@ def test_a_marker_matches_in_floats_that_round_it(read, dtype, code):
     assert read(frame, missing=[str(code)])["x"] == [None, 1.5]
 
 
+def test_short_floats_are_the_decimals_that_were_meant(read):
+    meant = [0.1, -1234.567, 0, None, 3e-9]
+    assert read(pd.DataFrame({"x": np.array(meant, np.float32)}))["x"] == meant
+
+
+def test_a_named_range_of_rows_is_an_index_too(read, tmp_path):
+    frame = pd.DataFrame({"y": [1, 2, 3]}, pd.RangeIndex(2000, 2015, 5, name="year"))
+    frame.to_parquet(path := tmp_path / "a", row_group_size=2)
+    assert read(path, ["year"], run=Run(chunk_rows=2))["year"] == [2000, 2005, 2010]
+
+
+def test_a_frame_matches_loosely_the_labels_that_were_read_loosely(read):
+    new = pd.DataFrame({"y": ["zug", "Zug "]})
+    assert read(new, like=read("y\nZug\n"))["y"] == ["Zug", "Zug"]
+    assert read(pd.DataFrame({"y": pd.Categorical([1, "1"])}))["y"] == ["1", "1"]
+
+
 def test_a_marker_matches_a_typed_date(read):
     frame = pl.DataFrame({"x": [dt.date(9999, 12, 31), dt.date(2024, 1, 31)]})
     assert read(frame, missing=["12/31/9999"])["x"] == [None, day(2024, 1, 31)]

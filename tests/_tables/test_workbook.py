@@ -83,6 +83,21 @@ def test_cells_are_what_they_say(read, change):
     }
 
 
+@pytest.mark.parametrize("epoch", [openpyxl.Workbook().epoch, CALENDAR_MAC_1904])
+def test_a_clock_past_midnight_is_a_duration(read, epoch):
+    def as_clocks(book):
+        book.epoch = epoch
+        for [cell] in book["data"]["A2:A4"]:
+            cell.number_format = "h:mm"
+
+    assert read(xlsx(as_clocks, data=[["y"], [1.5], [0.5], [1]]))["y"] == [36, 12, 24]
+
+
+def test_a_truth_among_numbers_is_located(read):
+    with pytest.raises(InputError, match="row 3, column 'y': 'true' is not a number"):
+        read(xlsx(data=[["y"], [2], [True], [3]]))
+
+
 def test_digits_stored_as_text_are_codes_only_beside_true_numbers(read):
     assert read(xlsx(data=[["y", "x"], [1.5, "2"]])).values == {"y": [1.5], "x": ["2"]}
     assert read(xlsx(data=[["y", "x"], ["1.5", "2"]])).values == {"y": [1.5], "x": [2]}

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from surestep._core import Array
+from surestep._core import Array, Floats
 from surestep._tables.columns import GAP, Kind, Role
 
 Held = Kind | Literal["text"] | None
@@ -117,6 +117,23 @@ def from_numpy(values: Array) -> Cells:
         is_endless = (np.abs(days) > _LAST_DAY) | (np.abs(values.view(np.int64)) > 2**63 - 3)
         return Cells("date", np.where(is_endless, np.nan, days))
     return Cells("boolean" if values.dtype.kind == "b" else "number", values)
+
+
+def widened(values: Array) -> Floats:
+    """Short floats that hold short decimals become those: 0.1, and not 0.10000000149."""
+    if values.dtype != np.float32:
+        return values.astype(float, copy=False)
+
+    def shortened(some: Array) -> Floats:
+        scale = 10 ** np.clip(
+            6 - np.floor(np.log10(np.abs(some).clip(1e-30, 1e30), dtype=float)), 0, 22
+        )
+        return np.round(some * scale) / scale
+
+    glance = values[:64]
+    if not np.array_equal(shortened(glance).astype(np.float32), glance, equal_nan=True):
+        return values.astype(float)
+    return np.where((short := shortened(values)).astype(np.float32) == values, short, values)
 
 
 def from_objects(cells: Sequence[Any], role: Role, strings: Held = "category") -> Cells:

@@ -7,7 +7,7 @@ import numpy as np
 
 from surestep._core import Array, Floats, InputError, Mask, Message, Option, listed, quoted
 from surestep._passes import Chunks
-from surestep._tables.cells import LABELS, Cells, Held, label, stripped
+from surestep._tables.cells import LABELS, Cells, Held, label, stripped, widened
 from surestep._tables.columns import GAP, Column, Field, Frame, Kind, Use
 from surestep._tables.part import Context, Declared
 from surestep._tables.text import dates, kinds, meaning, numbers
@@ -73,6 +73,7 @@ class Conversions:
         self.misread = {u for u in roles if not self._each[u].settle(self._surveys[u], self.marks)}
         """The uses that must be loaded again, as they are spelled."""
         self.fields = {use: each.field for use, each in self._each.items()}
+        self.exact_labels = all(self.fields[use].kind != "category" for use in roles)
 
     def typed(self) -> tuple[Chunks[Frame], list[str]]:
         context, chunks = self._context, self._raw.map(self._frame)
@@ -166,9 +167,9 @@ class _Conversion:
 
     def _labels(self, cells: Cells, refuse: Refuse) -> Column:
         codes, categories = self._declared.labels or {}, self._categories
-        # The strings that a typed source declares match only as they are.
         is_spelled = bool(categories) or cells.kind != "category"
-        is_matched = self.request.like and self.request.role != "text" and (is_spelled or codes)
+        is_loose = is_spelled or codes or not self.request.context.habits.exact_labels
+        is_matched = self.request.like and self.request.role != "text" and is_loose
         if not (categories or self._markers or codes or is_matched):
             return Column(cells.values, cells.levels)
         by_value = {numbers.value_of(marker): marker for marker in self._markers if is_spelled}
@@ -201,7 +202,7 @@ class _Conversion:
             refuse(
                 ~np.isnan(self._unmarked(values, cells.kind)), f"is not {NOUNS[kind]}, as {whose}"
             )
-        values = self._unmarked(values, kind).astype(float, copy=False)
+        values = widened(self._unmarked(values, kind))
         problem = "is not a finite number; correct it, or if it is a gap pass it to "
         refuse(np.isinf(values), problem, Option("missing"))
         if kind == "boolean" and cells.kind != kind:

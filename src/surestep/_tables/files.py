@@ -19,7 +19,7 @@ import numpy as np
 
 from surestep._core import InputError, Option, Ranks
 from surestep._core.files import STANDARD_STREAM
-from surestep._tables.cells import from_objects
+from surestep._tables.cells import Cells, from_objects
 from surestep._tables.local import LocalFile
 from surestep._tables.part import Batch, Context, Declared, Part, Piece, Want
 from surestep._tables.text import libsvm
@@ -55,14 +55,14 @@ def expand(patterns: Sequence[str | os.PathLike[str]]) -> dict[Path, Keys]:
     """The files in the order given, each pattern's and each folder's in alphabetical order."""
     found: list[tuple[Path, Keys]] = []
     for pattern in map(Path, map(os.path.expanduser, patterns)):
-        paths = [pattern]
+        paths, fixed = [pattern], len(pattern.parts)
         if glob.escape(str(pattern)) != str(pattern) and not os.path.lexists(pattern):
             paths = sorted(map(Path, glob.glob(str(pattern), recursive=True)))  # noqa: PTH207 (may be absolute)
-        # `**` matches a folder and again what is in it, and the outermost gives the most keys.
-        files = dict(each for path in reversed(paths) for each in _in_folder(path))
+            fixed = [glob.escape(part) == part for part in pattern.parts].index(False)
+        files = sorted({file for path in paths for file in _in_folder(path)})
         if not files:
             raise InputError(f"no file {'is in' if pattern.is_dir() else 'matches'} {pattern}")
-        found += sorted(files.items())
+        found += zip(files, _keys([file.parts[fixed:-1] for file in files]), strict=True)
     if not found:
         raise InputError("no file is named")
     [(path, uses)] = Counter(os.path.realpath(path) for path, _ in found).most_common(1)
@@ -71,15 +71,18 @@ def expand(patterns: Sequence[str | os.PathLike[str]]) -> dict[Path, Keys]:
     return dict(found)
 
 
-def _in_folder(path: Path) -> list[tuple[Path, Keys]]:
+def _in_folder(path: Path) -> list[Path]:
     """As in Hive, Spark and Arrow, a name that starts with `_` or `.` holds no data."""
     if path == STANDARD_STREAM or not os.path.isdir(path):  # noqa: PTH112 (never raises)
-        return [(path, {})]
+        return [path]
     if (path / "_delta_log").exists():
         raise InputError(f"{path} is a Delta table, which keeps deleted rows too; export it")
-    parts = sorted(file.relative_to(path).parts for file in path.rglob("*") if file.is_file())
-    parts = [each for each in parts if not any(re.match("[_.][^=]*$", name) for name in each)]
-    pairs = ([name.partition("=") for name in each[:-1]] for each in parts)
+    inside = {file: file.relative_to(path).parts for file in path.rglob("*") if file.is_file()}
+    return [file for file in inside if not any(re.match("[_.][^=]*$", n) for n in inside[file])]
+
+
+def _keys(folders: list[tuple[str, ...]]) -> list[Keys]:
+    pairs = ([name.partition("=") for name in each] for each in folders)
     keys: list[Keys] = [{unquote(k): unquote(v) for k, sign, v in each if sign} for each in pairs]
     for name in dict.fromkeys(chain(*keys)):
         texts = {own[name] for own in keys if name in own} - {"__HIVE_DEFAULT_PARTITION__"}
@@ -89,7 +92,7 @@ def _in_folder(path: Path) -> list[tuple[Path, Keys]]:
                 values = {text: parse(text) for text in texts}
         for own in keys:
             own[name] = values.get(own.get(name, ""))
-    return [(path.joinpath(*each), own) for each, own in zip(parts, keys, strict=True)]
+    return keys
 
 
 def own_files(paths: Sequence[Path], ranks: Ranks) -> tuple[Sequence[Path], tuple[int, int]]:
@@ -168,11 +171,18 @@ class _InFolders(Part):
     def share(self, index: int, count: int) -> bool:
         return self._part.share(index, count)
 
+    def _cells(self, want: Want) -> Cells:
+        name = self.outline.names[want.position]
+        if want.role == "any" and name in self.outline.categories:
+            return (
+                from_objects([self._values[want.position]], "labels")
+                .labelled()
+                ._replace(kind="category")
+            )
+        return from_objects([self._values[want.position]], want.role)
+
     def load(self, wants: Sequence[Want]) -> tuple[Mapping[Want, Declared], list[Piece]]:
-        values = self._values
-        cells = {
-            w: from_objects([values[w.position]], w.role) for w in wants if w.position in values
-        }
+        cells = {want: self._cells(want) for want in wants if want.position in self._values}
         declared, pieces = self._part.load([want for want in wants if want not in cells])
         self.outline.notes = self._part.outline.notes
 

@@ -116,6 +116,8 @@ class Outline:
     unreadable: dict[int, str] = field(default_factory=dict)
     """The type of each column of lists, records or bytes."""
     notes: list[str] = field(default_factory=list)
+    categories: list[str] = field(default_factory=list)
+    """The columns that pandas stored as labels, of which some may be in its folders' names."""
     has_typed_numbers: bool = False
     """If so, digits that it stores as text are meant as codes."""
     marks: frozenset[str] = frozenset()

@@ -65,3 +65,5 @@ class Habits:
     target: str | None = None
     """The one of `names` that the next file may lack."""
     last_year: int | None = None
+    exact_labels: bool = False
+    """Its labels were taken as written, and so a frame's must match them exactly."""

@@ -110,7 +110,8 @@ class Source:
         marks = {stated} if stated else conversions.marks
         names = () if first.has_header else tuple(first.names)
         marked = "comma" in marks, marks == {"point"}
-        self.habits = Habits(context.markers, *marked, names, target, last_year)
+        exact = conversions.exact_labels
+        self.habits = Habits(context.markers, *marked, names, target, last_year, exact)
         return Table(self.name, conversions.fields, chunks, notes + notes_on_cells)
 
     def _settle(

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from surestep._core import InputError
+from surestep._core import InputError, Option
 from surestep._tables.cells import Cells, encoded
 from surestep._tables.local import LocalFile
 from surestep._tables.part import Context, Declared, Part, Piece, Want
@@ -83,6 +83,8 @@ class Delimited(Part):
         try:
             for cells in reader:
                 rows.append(Row(start + done, cells))
+                if reader.line_num > done + 1:
+                    self._check_quotes(lines[done : reader.line_num], start + done)
                 done = reader.line_num
         except csv.Error as error:
             if is_last or reader.line_num < len(lines):
@@ -90,6 +92,19 @@ class Delimited(Part):
                 place = f"{self._file.name}, line {start + done}"
                 raise InputError(f"{place}: {cause} ({error})") from error
         return rows, done, "".join(lines[done:]).encode()
+
+    def _check_quotes(self, lines: list[str], start: int) -> None:
+        """Two stray quotes, such as ditto marks, would make one cell of the rows between them."""
+        counts = {line.count(self._separator) + 1 for line in lines}
+        if (
+            counts == {len(self.outline.names)} != {1}
+            and self._context.reading.doubtful_rows != "keep"
+        ):
+            raise InputError(
+                f"{self._file.name}, line {start}: a quote joins {len(lines):,} lines that each "
+                "look like a row; remove it, or if they are one row pass ",
+                Option("doubtful_rows", "keep"),
+            )
 
 
 def _encode(cells: Sequence[Any], want: Want) -> Cells:

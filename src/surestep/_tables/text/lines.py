@@ -4,9 +4,12 @@ import codecs
 import io
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from surestep._core import InputError, Option, quoted
 from surestep._tables.local import LocalFile
+
+LONGEST_LINE = 1 << 24
 
 
 def blocks(file: LocalFile, encoding: str, size: int) -> Iterator[bytes]:
@@ -25,13 +28,13 @@ def blocks(file: LocalFile, encoding: str, size: int) -> Iterator[bytes]:
             if is_utf8 and b"\0" in file.start[:2]:
                 raise UnicodeError  # UTF-16 with no mark: no name starts so, yet it would pass.
             if is_utf8 and (b"\n" in (start := stream.peek()) or not re.search(b"\r.", start)):
-                while block := stream.read(size) + stream.readline():
+                while block := stream.read(size) + _ended(stream, file):
                     if not block.isascii():
                         block.decode()
                     yield block
             else:
                 text = io.TextIOWrapper(stream, encoding)
-                while lines := text.read(size) + text.readline():
+                while lines := text.read(size) + _ended(text, file):
                     yield lines.encode()
     except UnicodeError as error:
         raise InputError(
@@ -39,6 +42,13 @@ def blocks(file: LocalFile, encoding: str, size: int) -> Iterator[bytes]:
             Option("encoding"),
             ", such as cp1252, utf-16 or (with no byte-order mark) utf-16-le",
         ) from error
+
+
+def _ended(stream: Any, file: LocalFile) -> Any:
+    """The rest of the line."""
+    if len(rest := stream.readline(LONGEST_LINE)) == LONGEST_LINE:
+        raise InputError(f"{file.name} has a line past the limit of {LONGEST_LINE:,} characters")
+    return rest
 
 
 def split(block: bytes) -> list[str]:

@@ -110,7 +110,7 @@ class Quantities:
     def value(self, cell: Cell) -> tuple[float, bool]:
         """The cell's value, which is NaN for a gap, and whether it has a unit beside it."""
         if isinstance(cell, Value):
-            if not fits(cell.kind, self._kind):
+            if not (fits(cell.kind, self._kind) if self._request.like else cell.kind == self._kind):
                 raise self.misfit(str(cell))
             return cell.number, False
         if (text := stripped(cell)) in MISSING or text in PLACEHOLDERS:

@@ -9,7 +9,7 @@ import numpy as np
 
 from surestep._core import Array, Floats, counted, quoted
 from surestep._tables.cells import stripped
-from surestep._tables.part import Piece, Want
+from surestep._tables.part import Batch, Piece, Want
 from surestep._tables.text.margins import Layout, Verdict
 from surestep._tables.text.numbers import value_of
 
@@ -18,7 +18,10 @@ _SUM = (
     r"|(?:zwischen|gesamt)summe|(?:ins)?gesamt|gesamtergebnis|celkem|toplam|итого|всего"
 )
 _MEAN = r"average|mean|avg|mittelwert|durchschnitt|moyenne|promedio"
-_OTHER = r"count|anzahl|median|min(?:imum)?|max(?:imum)?|st(?:andar)?d?\.? ?dev\w*|st?d|variance"
+_OTHER = (
+    r"count|n|obs(?:ervations)?|anzahl|median|min(?:imum)?|max(?:imum)?|variance|st?d"
+    r"|st(?:andar)?d?\.? ?dev\w*"
+)
 _ALONE = rf"all|overall|[合总總小][计計]|합계|{_OTHER}"
 LABEL = re.compile(rf"(?i)^\W*(?:{_SUM}|{_MEAN})\b|\b(?:{_SUM})\W*$|^\W*(?:{_ALONE})\W*$")
 """A cell that may name a row of totals."""
@@ -44,10 +47,10 @@ class _Evidence(NamedTuple):
 
 
 class Totals:
-    """Looks at the rows with a label such as Total, and at the last row."""
+    """Looks at the rows with a label such as Total, and at the first and the last row."""
 
     def __init__(self, layout: Layout, wants: Sequence[Want]) -> None:
-        self._layout, self._labels = layout, dict[int, str]()
+        self._layout, self._labels, self._uses = layout, dict[int, str](), Counter[str]()
         numeric, width = layout.numeric, len(layout.outline.names)
         self.label_columns = sorted(
             {0, *[j for j in range(width) if j not in numeric][:_WITNESSES]}
@@ -60,20 +63,31 @@ class Totals:
     def suspect(self, labels: Mapping[int, str]) -> None:
         """Take the lines that have such a label. One that a fitted model knows is a category."""
         fields = self._layout.context.fitted.values()
+        self._uses.update(labels.values())
         new = {word for word in set(labels.values()) if all(word not in f.order for f in fields)}
+        new -= {word for word in new if self._uses[word] > 1 and re.fullmatch(_OTHER, word.lower())}
         if new:
             found = self._labels | {line: word for line, word in labels.items() if word in new}
             self._labels = dict(sorted(found.items())[-_MOST_LABELS:])
 
     def without(self, pieces: list[Piece], last: list[str]) -> tuple[list[Piece], list[str]]:
         """The other rows, and notes. `last` has the cells of the last row."""
-        (lines, values), layout, labels = self._numbers(pieces[-1]), self._layout, self._labels
+        layout, labels = self._layout, self._labels
         margin = _FAR if sum(piece.size for piece in pieces) > _ROWS_OF_A_LONG_FILE else 1
-        peaks = np.fmax.reduce(np.abs(values[:-1]), initial=-1)
-        if not labels and not (np.abs(values[-1]) > margin * peaks).any():
+        ends, suspects = [], set(labels)
+        for k, inwards in (
+            (0, slice(_ROWS_OF_A_LONG_FILE)),
+            (-1, slice(None, -_ROWS_OF_A_LONG_FILE, -1)),
+        ):
+            lines, values = self._numbers(pieces[k].make().take(inwards))
+            ends.append(int(lines[0]))
+            if (np.abs(values[0]) > margin * np.fmax.reduce(np.abs(values[1:]), initial=-1)).any():
+                suspects.add(ends[-1])
+        if not suspects:
             return pieces, []  # This spares most files a pass.
-        found, notes = list(self._find(pieces, end := int(lines[-1]), last)), []
-        if end in labels and end not in found and [*labels.values()].count(labels[end]) == 1:
+        (top, end), notes = ends, []
+        found = list(self._find(pieces, sorted(suspects), top, end, last))
+        if end in labels and end not in found and self._uses[labels[end]] == 1:
             notes.append(f"Kept {layout.unit} {end}, {quoted(labels[end])}, as data: it is no sum.")
         if found:
             more = f" and {counted(len(found) - 1, 'more such row')}" if len(found) > 1 else ""
@@ -83,9 +97,10 @@ class Totals:
                     pieces[k] = layout.context.keep(batch.take(is_kept))
         return pieces, notes
 
-    def _find(self, pieces: list[Piece], end: int, last: list[str]) -> Iterator[int]:
-        labels, top = self._labels, pieces[0].make().lines[0]
-        lines, uses, as_data = sorted({*labels, end}), Counter(labels.values()), Counter[str]()
+    def _find(
+        self, pieces: list[Piece], lines: list[int], top: int, end: int, last: list[str]
+    ) -> Iterator[int]:
+        labels, uses, as_data = self._labels, self._uses, Counter[str]()
         rows, above, low, high = self._measure(pieces, lines)
         skipped = np.zeros_like(above[0])
         starts = [skipped]  # Where a group of rows may begin: at the top, or below a total.
@@ -107,7 +122,7 @@ class Totals:
                 is_unlike = is_lone and is_odd and line - top >= _MANY
                 verdict = _judge(row, runs, is_below, has_company, is_unlike)
             else:
-                is_unlike = self._layout.is_stranger(last) and bool(is_outside.all())
+                is_unlike = line == end and self._layout.is_stranger(last) and is_outside.all()
                 verdict = _judge_unlabelled(row, runs[0], np.fmax(high, -low), is_unlike)
             if self._layout.skips(verdict, line, "this may be a total or another summary of rows"):
                 yield line
@@ -119,7 +134,7 @@ class Totals:
     def _measure(self, pieces: list[Piece], suspects: list[int]) -> tuple[Array, ...]:
         """The suspects' values; the run above each, then that of all; and the others' range."""
         rows, above, so_far, ends = [], [], np.zeros(()), list[Floats]()
-        for lines, values in map(self._numbers, pieces):
+        for lines, values in (self._numbers(piece.make()) for piece in pieces):
             is_suspect = np.isin(lines, suspects)
             stretches = np.split(values, np.flatnonzero(is_suspect))
             running = so_far + np.cumsum(list(map(_as_run, stretches)), axis=0)
@@ -130,9 +145,9 @@ class Totals:
         runs = np.concatenate([*above, so_far[None]])
         return np.concatenate(rows), runs, np.fmin.reduce(ends), np.fmax.reduce(ends)
 
-    def _numbers(self, piece: Piece) -> tuple[Array, Floats]:
-        (columns, lines, _), layout = piece.make(), self._layout
-        values = np.full((piece.size, len(self.witnesses)), np.nan, order="F")
+    def _numbers(self, batch: Batch) -> tuple[Array, Floats]:
+        (columns, lines, _), layout = batch, self._layout
+        values = np.full((len(lines), len(self.witnesses)), np.nan, order="F")
         for column, want in zip(values.T, self.witnesses, strict=True):
             kind, cells, levels, _ = columns[want]
             if levels is not None:
@@ -157,7 +172,7 @@ def _judge(
 
 
 def _judge_unlabelled(row: Floats, run: Floats, peaks: Floats, is_unlike: bool) -> Verdict:
-    """The last row may have its label in any language, or none."""
+    """The first or the last row may have its label in any language, or none."""
     numbers, agree, sizes = np.isfinite(row).sum(), _weigh(row, run).agree, np.abs(row)
     stands_out = (sizes > peaks) & ~np.isclose(sizes, 2 * peaks, rtol=0.02)
     _, sums, terms = _weigh(np.where(stands_out, row, np.nan), run)

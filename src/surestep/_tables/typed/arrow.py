@@ -61,10 +61,19 @@ class _ArrowFile(Part):
             self._schema = schema = self._read_schema(stream)
             stored = schema.pandas_metadata or {}
         self._pandas = {column.get("field_name"): column for column in stored.get("columns", ())}
-        index = [
-            j for j, name in enumerate(schema.names) if name in stored.get("index_columns", ())
+        index = stored.get("index_columns", [])
+        ranges = [each for each in index if isinstance(each, dict) and each["name"] is not None]
+        ranges = [each for each in ranges if str(each["name"]) not in schema.names]
+        self._ranges = dict(enumerate(ranges, len(schema)))
+        names = schema.names + [str(each["name"]) for each in ranges]
+        self.outline = Outline(file.name, form, names)
+        self.outline.index = [
+            j for j, name in enumerate(names) if name in index or j in self._ranges
         ]
-        self.outline = Outline(file.name, form, schema.names, index=index)
+        types = {name: column.get("pandas_type") for name, column in self._pandas.items()}
+        self.outline.categories = [
+            n for n in types if types[n] in ("unicode", "object", "categorical")
+        ]
         for j, field in enumerate(schema):
             kind = getattr(field.type, "storage_type", field.type)
             if pa.types.is_nested(kind) or "binary" in str(kind):
@@ -81,10 +90,13 @@ class _ArrowFile(Part):
             except (pa.ArrowException, OSError, UnicodeError, json.JSONDecodeError) as error:
                 self._file.check_unchanged()
                 reason = str(error).splitlines()[0]
-                name = self._file.name
-                raise InputError(f"{name} is a damaged {self._form} file: {reason}") from error
+                problem = f"is a damaged {self._form} file, or has a type that Arrow lacks"
+                raise InputError(f"{self._file.name} {problem}: {reason}") from error
 
-    def _column(self, rows: Any, want: Want) -> tuple[Cells, Declared]:
+    def _column(self, rows: Any, want: Want, start: int = 0) -> tuple[Cells, Declared]:
+        if index := self._ranges.get(want.position):
+            places = np.arange(start, start + rows.num_rows)
+            return Cells("number", index["start"] + index["step"] * places), Declared("number")
         field = self._schema.field(want.position)
         array, stored = rows.column(field.name), self._pandas.get(field.name, {})
         if frequency := _frequency(field):
@@ -102,7 +114,7 @@ class _ArrowFile(Part):
         return cells, Declared(cells.kind, order)
 
     def _batch(self, rows: Any, wants: Sequence[Want], start: int) -> Batch:
-        columns = {want: self._column(rows, want)[0] for want in wants}
+        columns = {want: self._column(rows, want, start)[0] for want in wants}
         return Batch(columns, row_numbers(start, rows.num_rows))
 
 
@@ -187,14 +199,16 @@ class Parquet(_ArrowFile):
         leaves = {column.path: j for j, column in enumerate(self._metadata.schema)}
         groups = [self._metadata.row_group(k) for k in self._groups]
         for want in wants:  # The writer of a column without values had to guess its type.
-            j = leaves[self.outline.names[want.position]]
-            if all(getattr(g.column(j).statistics, "null_count", 0) == g.num_rows for g in groups):
+            j = leaves.get(self.outline.names[want.position])
+            if j is not None and all(
+                getattr(g.column(j).statistics, "null_count", 0) == g.num_rows for g in groups
+            ):
                 declared[want] = Declared(None)
         return declared, pieces
 
     @contextmanager
     def _reader(self, wants: Sequence[Want]) -> Iterator[tuple[Any, list[str]]]:
-        names = list({self.outline.names[want.position]: 0 for want in wants})
+        names = [self.outline.names[j] for j in {w.position for w in wants} - self._ranges.keys()]
         with self._opened() as stream:
             options = {"metadata": self._metadata, "buffer_size": _BUFFER, "pre_buffer": False}
             yield pq.ParquetFile(stream, **options), names

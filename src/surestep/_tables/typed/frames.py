@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from surestep._tables.cells import LABELS, Cells, from_numpy, from_objects, from_strings
+from surestep._tables.cells import LABELS, Cells, encoded, from_numpy, from_objects, from_strings
 from surestep._tables.columns import Kind, Role
 from surestep._tables.part import Batch, Context, Declared, Outline, Part, Piece, Want, row_numbers
 
@@ -71,9 +71,10 @@ def as_category(categories: Cells, role: Role) -> tuple[Cells, list[str]]:
     if role == "numbers":
         return categories, []
     cells = categories.labelled()
-    levels = list(map(str, cells.levels or ()))
+    levels = cells.levels or ()
     kind = "category" if role == "any" or cells.kind == "text" else cells.kind
-    return Cells(kind, cells.values, levels), [levels[k] for k in cells.values.tolist() if k >= 0]
+    cells = encoded(kind, [None if k < 0 else str(levels[k]) for k in cells.values.tolist()])
+    return cells, list(cells.levels or ())
 
 
 def _unreadable(column: Any) -> str | None:

@@ -1,5 +1,6 @@
 """Excel and OpenDocument workbooks, through calamine. Only their cells of text are interpreted."""
 
+import datetime as dt
 import io
 import re
 import zipfile
@@ -25,6 +26,7 @@ MOST_EMPTY_CELLS = 5_000_000
 """calamine takes 32 bytes for each cell of a sheet's rectangle, and aborts if those do not fit."""
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, ElementTree.ParseError, KeyError, RuntimeError, EOFError)
+_DAY_ZERO = {(1900, 1): dt.datetime(1899, 12, 31), (1904, 1): dt.datetime(1904, 1, 1)}
 _FILLED = re.compile(rb"<(?:\w+:)?c\s[^>]*?(?<!\w)r=.([A-Z]+)(\d+)[^>]*(?<!/)>(?!</)")
 _NOT_COMPUTED = re.compile(  # An empty value is a true result only for a formula of text.
     rb"<c\s(?![^>]*t=.str)[^>]*?(?<!\w)r=.([A-Z]+)(\d+)[^>]*>"
@@ -108,6 +110,14 @@ class Workbook(Part):
 def _cells(cells: Sequence[Any], want: Want) -> Cells:
     # Old programs pad text with NUL.
     values = [(c.rstrip("\0") or None) if isinstance(c, str) else c for c in cells]
+    # A time of 24 hours or more, unless it is formatted as [h]:mm, comes as a date in January.
+    days = [cell for cell in values if isinstance(cell, dt.date)]
+    if days and all((day.year, day.month) in _DAY_ZERO for day in days):
+        zero = _DAY_ZERO[days[0].year, 1]
+        values = [
+            dt.datetime.fromisoformat(str(c)) - zero if isinstance(c, dt.date) else c
+            for c in values
+        ]
     return from_objects(values, want.role, "text")
 
 
