@@ -12,7 +12,7 @@ from surestep._formulas import Design
 from surestep._losses import LOSSES
 from surestep._passes import Chunks, Rows
 from surestep._statistics import Inference
-from surestep.linear_model._absorbed import informative_rows, separated_rows
+from surestep.linear_model._absorbed import informative_rows, separated_rows, without_exact_groups
 from surestep.linear_model._fit import solve
 from surestep.linear_model._task import Callback, Solution, Task
 
@@ -67,7 +67,7 @@ def estimate(
         )
     while solution.status == "separated" and (LOSSES[task.loss].log_link or task.n_levels):
         rest, more = separated_rows(rows, solution)
-        rest, further = informative_rows(rest, task) if task.n_levels else (rest, [])
+        rest, further = without_exact_groups(rest, task) if task.n_levels else (rest, [])
         if not 0 < (n_left := count(rest)) < n_rows:
             break
         rows, n_rows, notes = rest, n_left, [*notes, *more, *further]

@@ -30,3 +30,21 @@ def test_an_unseen_level_can_have_the_average_effect(data):
     with pytest.warns(UserWarning, match="not seen"):
         found = model.predict(data.assign(firm=99), unseen="average")
     assert np.mean(found) == pytest.approx(data.y.mean())
+
+
+def short_panel(groups, length):
+    rng, group = np.random.default_rng(0), np.arange(groups * length) // length
+    x = rng.normal(size=len(group))
+    odds = rng.normal(size=groups)[group] + x / 2
+    return pd.DataFrame({"y": rng.logistic(size=len(x)) < odds, "x": x, "group": group})
+
+
+@pytest.mark.filterwarnings("ignore:Left out")
+def test_a_logistic_fit_warns_where_short_groups_spoil_its_intervals():
+    with pytest.warns(UserWarning, match=r"3\.0 observations .* about 50% too far from 0"):
+        short = surestep.fit("y ~ x | group", short_panel(1500, 3)).tidy()
+    assert short.estimate[0] == pytest.approx(0.5 * 1.5, rel=0.15)
+    assert short.lower[0] > 0.5
+    long = surestep.fit("y ~ x | group", short_panel(40, 30))
+    assert "too far" not in str(long.summary())
+    assert long.tidy().lower[0] < 0.5 < long.tidy().upper[0]

@@ -1,6 +1,10 @@
 """Factors with many levels, whose effects are fitted without a column for each."""
 
-from surestep.linear_model._absorbed.dropping import informative_rows, separated_rows
+from surestep.linear_model._absorbed.dropping import (
+    informative_rows,
+    separated_rows,
+    without_exact_groups,
+)
 from surestep.linear_model._absorbed.fitting import at_vertex, solve_absorbed
 from surestep.linear_model._absorbed.graph import (
     Connections,
@@ -20,4 +24,5 @@ __all__ = [
     "informative_rows",
     "separated_rows",
     "solve_absorbed",
+    "without_exact_groups",
 ]

@@ -1,23 +1,23 @@
 """The design Z = [dummies, columns], in coordinates that keep its normal equations accurate."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from surestep._core import Array, Floats, InputError, Option
+from surestep._core import Array, Floats
 from surestep._passes import Chunks, Matrix, Rows
 from surestep._passes.blocks import dense, scaled
 from surestep.linear_model._absorbed.algebra import ROUNDING, Cholesky
 from surestep.linear_model._absorbed.levels import Crossing, Factors, LevelSystem
-from surestep.linear_model._absorbed.within import Within
+from surestep.linear_model._absorbed.within import Within, require_memory
 
 # Sparse columns meet the factors only in sums of squares, which have fewer digits to spare.
 _DEPENDENT = 1e-10
 _HALVINGS = 60
-# Four arrays have a number for each term and each level or term. A little is always to be had.
-_BYTES_PER_SUM, _LITTLE_MEMORY = 4 * 8, 10**7
+# Four arrays have a number for each term and each level or term.
+_BYTES_PER_SUM = 4 * 8
 
 Gram = tuple[Crossing, Floats, Floats]
 """Z' W Z: the dummies' block, the dummies' with the columns, and the columns'."""
@@ -133,12 +133,6 @@ class Design:
         if self._is_full.all():
             return chunk
         return chunk._replace(matrix=chunk.matrix[:, self._is_full])
-
-
-def require_memory(chunks: Chunks[Any], need: int, why: str) -> None:
-    if need > _LITTLE_MEMORY and need > chunks.summarize(lambda _: chunks.run.memory, min):
-        option = Option("memory", f"{need // 10**6 + 1}MB")
-        raise InputError(f"{why} in memory: pass ", option, " or more.")
 
 
 def _counts(chunk: Rows) -> tuple[int, float, Array]:

@@ -5,8 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from surestep._core import Floats, Mask
-from surestep._core.errors import InputError, counted
+from surestep._core import Floats, InputError, Mask, counted
 from surestep._losses import BINOMIAL, LOSSES
 from surestep._passes import Chunks, Rows
 from surestep.linear_model._absorbed.design import Design
@@ -19,14 +18,22 @@ from surestep.linear_model._task import Solution, Task
 _ESCAPING = 1e-4
 # The search factorizes a matrix of this many rows and columns at each step.
 _MOST_TERMS = 5000
+# A log-odds of 0.5 a standard deviation lies about sqrt(observations) / 5 errors from 0. Its
+# interval holds the truth under 90% of the time once a bias is over 3 / 5 of an error.
+_TOLERABLE_BIAS, _LEAST_BIAS = 3, 0.01
 
 
 def informative_rows(rows: Chunks[Rows], task: Task) -> tuple[Chunks[Rows], list[str]]:
-    """Drop groups whose effect would be infinite, and groups of one row, until none is left."""
-    if not task.n_levels:
-        return rows, []
+    """Return the rows to fit, with warnings on those left out and on groups that are too short."""
     check_served(task)
+    rows, notes = without_exact_groups(rows, task)
+    return rows, notes + _short_groups(rows, task)
+
+
+def without_exact_groups(rows: Chunks[Rows], task: Task) -> tuple[Chunks[Rows], list[str]]:
+    """Drop groups whose effect would be infinite, and groups of one row, until none is left."""
     factors = Factors(task.n_levels)
+    one_sided = "all of one class" if task.loss == "log_loss" else "all 0"
     is_dropped, losses = np.zeros(factors.size, bool), Counter[str]()
 
     def is_left(chunk: Rows) -> Mask:
@@ -42,7 +49,7 @@ def informative_rows(rows: Chunks[Rows], task: Task) -> tuple[Chunks[Rows], list
     count, sums = rows.summarize(by_level)
     while True:
         found = (sums[:, 0] > 0) & (sums[:, 1:] == 0).any(axis=1)
-        why = f"in absorbed groups whose targets are {_one_sided(task)}"
+        why = f"in absorbed groups whose targets are {one_sided}"
         if not found.any():
             found, why = sums[:, 0] == 1, "alone in an absorbed group"
         if not found.any():
@@ -93,5 +100,23 @@ def _escapes(task: Task, target: Floats) -> Floats:
     return (BINOMIAL if task.loss == "log_loss" else LOSSES[task.loss]).escape(target)
 
 
-def _one_sided(task: Task) -> str:
-    return "all of one class" if task.loss == "log_loss" else "all 0"
+def _short_groups(rows: Chunks[Rows], task: Task) -> list[str]:
+    """Groups of T observations make log-odds about T / (T - 1) times too large (Neyman, Scott)."""
+    if task.loss != "log_loss":
+        return []
+    factors = Factors(task.n_levels)
+
+    def by_level(chunk: Rows) -> Floats:
+        trials = chunk.frequency if task.n_classes else chunk.weights
+        return factors.dummies(chunk).T @ (np.ones(chunk.size) if trials is None else trials)
+
+    sizes = rows.summarize(by_level)
+    count, effects = sizes[factors.spans[0]].sum(), np.count_nonzero(sizes)
+    bias = effects / max(count - effects, effects, 1)
+    if bias < _LEAST_BIAS or bias * np.sqrt(count) <= _TOLERABLE_BIAS:
+        return []
+    return [
+        f"With {count / effects:.1f} observations for each absorbed effect, the coefficients lie "
+        f"about {bias:.0%} too far from 0, and their intervals may miss the truth. Absorb coarser "
+        "groups, or fit the chances by least squares."
+    ]

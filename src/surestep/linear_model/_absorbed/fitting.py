@@ -5,8 +5,7 @@ from typing import cast
 
 import numpy as np
 
-from surestep._core import Floats
-from surestep._core.errors import InputError, Option
+from surestep._core import Floats, InputError, Option
 from surestep._losses import losses_for
 from surestep._losses.protocol import Loss, on_residuals
 from surestep._losses.quadratic import PiecewiseQuadratic

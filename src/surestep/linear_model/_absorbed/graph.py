@@ -14,7 +14,7 @@ from scipy import sparse
 
 from surestep._core import Array, Floats, Mask
 from surestep._passes import Chunks, Rows
-from surestep.linear_model._absorbed.algebra import highest, reciprocal
+from surestep.linear_model._absorbed.algebra import reciprocal
 from surestep.linear_model._absorbed.levels import Crossing, Factors
 
 
@@ -69,8 +69,9 @@ class Graph:
     def _connected(self, i: int, j: int) -> _Parts:
         from scipy.sparse.csgraph import connected_components
 
-        spans = self._factors.spans[i], self._factors.spans[j]
-        edges = sparse.csr_matrix(self._factors.pairs(self._crossing, *spans) > 0)
+        spans, first = (self._factors.spans[i], self._factors.spans[j]), self._factors.n_first
+        columns = slice(spans[1].start - first, spans[1].stop - first)
+        edges = sparse.csr_matrix(self._crossing.table[spans[0], columns] > 0)
         # Joining each larger level's neighbours to its first leaves a graph of the smaller factor.
         firsts, count = edges.indices.take(edges.indptr[:-1], mode="clip"), edges.shape[0]
         stars = sparse.csr_matrix((np.ones(count, bool), firsts, np.arange(count + 1)), edges.shape)
@@ -149,7 +150,9 @@ def absorbed_freedom(
 
     unnested = list(places)
     if len(n_clusters):
-        straddles = rows.summarize(clusters_of_levels, highest).sum(axis=0) > 0
+        straddles = (
+            rows.summarize(clusters_of_levels, lambda a, b: np.maximum(a, b)).sum(axis=0) > 0
+        )
         unnested = [k for k in places if straddles[:, factors.spans[k]].any(axis=1).all()]
     graph = Graph.of(rows, factors)
     return Freedom(graph.rank(places), graph.rank(unnested))

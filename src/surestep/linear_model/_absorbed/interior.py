@@ -7,18 +7,19 @@ the path on which those products are equal, down to zero. A step is one weighted
 Compare Portnoy and Koenker (1997), "The Gaussian hare and the Laplacian tortoise".
 """
 
-from functools import partial
-from operator import methodcaller as call
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from surestep._core import Floats
 from surestep._core.packing import size_of
 from surestep._losses.quadratic import PiecewiseQuadratic
-from surestep._passes import Chunks, quantiles
+from surestep._passes import Chunks, add, quantiles
 from surestep._passes.order import Weighted
-from surestep.linear_model._absorbed.design import Block, Design, Fit, Gram, require_memory
+from surestep.linear_model._absorbed.design import Block, Design, Fit, Gram
 from surestep.linear_model._absorbed.levels import Factors
+from surestep.linear_model._absorbed.within import require_memory
 
 _AIM, _MOST_STEPS = 1e-10, 500
 # An objective below this share of the first one is an exact fit's.
@@ -34,21 +35,22 @@ class _State:
     """One chunk's shifts and parts, for a point that is measured from the start."""
 
     def __init__(self, loss: PiecewiseQuadratic, start: Floats, cap: float, block: Block) -> None:
-        self.loss, self.cap, self.block = loss, cap, block
+        self.loss, self.cap, self.block, self.size = loss, cap, block, block.size
         self.residuals = self.first = block.linear(start) - block.target
-        self.shifts = np.zeros(len(self.first))
+        self.shifts = np.zeros(self.size)
         # These are t - low and high - t. Each keeps its digits as it nears zero.
-        self.below, self.above = (np.full(len(self.first), end) for end in (-loss.low, loss.high))
+        self.below, self.above = (np.full(self.size, end) for end in (-loss.low, loss.high))
 
     def objectives(self) -> Floats:
         """Return the sum of the losses, and the same without outliers' excess."""
         losses = self.loss.value(self.residuals, 0.0)
         return np.array([losses, np.minimum(losses, self.cap)]) @ self.block.weights
 
-    def begin(self, margin: float) -> None:
+    def begin(self, margin: float) -> float:
         self.over = np.maximum(self.residuals, 0.0) + margin / self.above
         self.under = np.maximum(-self.residuals, 0.0) + margin / self.below
         self.least_stiffness = _STIFFNESS * margin / (self.loss.high - self.loss.low) ** 2
+        return self.products()
 
     def products(self) -> float:
         return float(self.block.weights @ (self.over * self.above + self.under * self.below))
@@ -122,35 +124,35 @@ def interior_point(
 ) -> Fit:
     blocks, cap = design.blocks, (loss.high - loss.low) * width or np.inf
     with blocks.run.ranks.together():
-        states = [partial(lambda s: s, _State(loss, start, cap, block)) for block in blocks]
-        summarize = Chunks(states, blocks.sizes, blocks.run).summarize
-        objective, typical = summarize(call("objectives"))
+        states = Chunks.of([_State(loss, start, cap, block) for block in blocks], blocks.run)
+
+    def each(method: Callable[..., Any], *arguments: Any, merge: Any = add) -> Any:
+        return states.summarize(lambda state: method(state, *arguments), merge)
+
+    def lengths(step: Floats) -> Floats:
+        overshoots = each(_State.follow, step, merge=np.maximum)
+        if loss.softness:  # A parabola ties the parts to the shifts, so both must go equally far.
+            overshoots[:] = overshoots.max()
+        return _BOLDNESS / np.maximum(overshoots, _BOLDNESS)
+
+    objective, typical = each(_State.objectives)
     if not objective:
         return Fit(start, 0.0, 0.0)
     point, negligible = np.zeros(design.width), _EXACT * typical
-    summarize(call("begin", typical / design.weight))
-    products = summarize(call("products"))
-
-    def lengths(step: Floats) -> Floats:
-        overshoots = summarize(call("follow", step), np.maximum)
-        # A parabola ties the parts to the shifts, so both must go equally far.
-        return _BOLDNESS / np.maximum(overshoots, overshoots.max() if loss.softness else 0).clip(
-            _BOLDNESS
-        )
-
+    products = each(_State.begin, typical / design.weight)
     for _ in range(min(max_iter, _MOST_STEPS)):
-        gram, sums = summarize(call("predictor", design.factors))
+        gram, sums = each(_State.predictor, design.factors)
         system = design.system(gram)
-        reached = summarize(call("products_after", *lengths(system.solve(sums))))
+        reached = each(_State.products_after, *lengths(system.solve(sums)))
         product = (reached / products) ** 3 * products / (2 * design.weight)
-        step = system.solve(summarize(call("corrector", product)))
+        step = system.solve(each(_State.corrector, product))
         primal, dual = lengths(step)
         point = point + primal * step
-        products, (objective, typical) = summarize(call("move", point, primal, dual))
+        products, (objective, typical) = each(_State.move, point, primal, dual)
         if is_done := products <= _AIM * max(typical, negligible):
             break
 
-    correction = design.plain.solve(summarize(lambda state: state.block.sums(state.shifts)))
-    bound = summarize(call("bound", summarize(call("balance", correction), max)))
+    correction = design.plain.solve(each(lambda state: state.block.sums(state.shifts)))
+    bound = each(_State.bound, each(_State.balance, correction, merge=max))
     gap = abs(objective - bound) / max(bound, negligible)
     return Fit(start + point, objective, gap, not is_done and max_iter <= _MOST_STEPS)

@@ -1,7 +1,7 @@
 """Weighted least squares on the factors' dummies D, from sums by level."""
 
 from collections.abc import Callable, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from scipy import sparse
 from surestep._core import Floats
 from surestep._passes import Matrix, Rows
 from surestep._passes.blocks import dense, scaled
-from surestep.linear_model._absorbed.algebra import ROUNDING, Cholesky, head, reciprocal
+from surestep.linear_model._absorbed.algebra import ROUNDING, Cholesky, reciprocal
 
 _MOST_DENSE_CELLS = 1 << 21
 # Beyond this many levels outside the largest factor, iterating is quicker than factorizing.
@@ -24,13 +24,7 @@ class Crossing(NamedTuple):
     totals: Floats
     """Its diagonal: each level's weight."""
     table: Matrix
-    """Its columns outside the largest factor: the weight of each pair of levels."""
-
-    def with_ridge(self, ridge: Floats) -> "Crossing":
-        (size, count), table = self.table.shape, self.table
-        added = sparse.dia_matrix((ridge[None, size - count :], [count - size]), table.shape)
-        table = table + (added.toarray() if isinstance(table, np.ndarray) else added)
-        return Crossing(self.totals + ridge, table)
+    """The weight of each pair of levels, with a column for those outside the largest factor."""
 
 
 class Factors:
@@ -54,20 +48,13 @@ class Factors:
 
     def crossing(self, dummies: sparse.csr_matrix, weights: Floats) -> Crossing:
         shape, count = (self.size, self.n_rest), len(self.order)
-        levels = [dummies.indices[k::count] for k in range(count)]
-        is_dense = self.size * self.n_rest <= _MOST_DENSE_CELLS
-        table = np.zeros(shape) if is_dense else sparse.csr_matrix(shape)
-        for columns in (each - self.n_first for each in levels[1:]):
-            for rows in levels:
-                if is_dense:
-                    np.add.at(table.ravel(), rows * self.n_rest + columns, weights)
-                else:
-                    table += sparse.csr_matrix((weights, (rows, columns)), shape)
+        stored = dense if self.size * self.n_rest <= _MOST_DENSE_CELLS else sparse.csr_matrix
+        table: Matrix = stored(sparse.coo_matrix(shape))
+        for i, j in permutations(range(count), 2):
+            if j > 0:
+                cells = dummies.indices[i::count], dummies.indices[j::count] - self.n_first
+                table += stored(sparse.coo_matrix((weights, cells), shape))
         return Crossing(dummies.T @ weights, table)
-
-    def pairs(self, crossing: Crossing, larger: slice, smaller: slice) -> Matrix:
-        """Return the block of the table for two factors' spans."""
-        return crossing.table[larger, smaller.start - self.n_first : smaller.stop - self.n_first]
 
     def split(self, values: Floats) -> list[Floats]:
         """Return each factor's part, in the user's order."""
@@ -81,11 +68,11 @@ class LevelSystem:
         self.factors, self.crossing = factors, crossing
         first, (totals, table) = factors.n_first, crossing
         self._inverse = reciprocal(totals)
-        self._cross, self._rest = head(table, first), table[first:]
+        self._cross, self._rest = table[:first], table[first:]
         self._solve_rest: Callable[[Floats], Floats]
         if factors.n_rest <= _MOST_DIRECT_LEVELS:
-            complement = dense(self._rest) - dense(self._cross.T @ self._means(self._cross))
-            self._solve_rest = Cholesky(complement, totals[first:]).solve
+            links = dense(self._rest) - dense(self._cross.T @ self._means(self._cross))
+            self._solve_rest = Cholesky(np.diag(totals[first:]) + links, totals[first:]).solve
         else:
             self._solve_rest = self._conjugate_gradients()
 
@@ -122,46 +109,54 @@ class LevelSystem:
         return exactly
 
     def _conjugate_gradients(self) -> Callable[[Floats], Floats]:
-        """Two factors' levels are a graph, whose Laplacian has a good approximate factorization."""
-        from approx_chol import Backend, Config, factorize
         from scipy.sparse.linalg import LinearOperator, cg
 
         first, shape = self.factors.n_first, self._rest.shape
+        totals = self.crossing.totals[first:]
         spans = [slice(each.start - first, each.stop - first) for each in self.factors.spans[1:]]
         cross, shares = map(sparse.csr_matrix, (self._cross, self._means(self._cross)))
         # Levels with few neighbours, such as workers, are eliminated. The others stay as hubs.
         is_hub = cross[:, spans[0]].getnnz(axis=1) > _MOST_NEIGHBOURS
         links = (cross[~is_hub].T @ shares[~is_hub]).tocsr()
-        # A ridge keeps rounding from making the equations inconsistent. Its edges go to a ground.
-        ridge = ROUNDING * self.crossing.totals[first:]
-        reduced = sparse.csr_matrix(self._rest) - links + sparse.diags(ridge)
-        hubs, back, graphs = cross[is_hub], shares[is_hub].T, []
-        for span in spans:
-            own, outer = (
-                sparse.triu(links[span, span], 1),
-                sparse.vstack([ridge[None, span], hubs[:, span]]),
-            )
-            graph = sparse.bmat([[None, outer], [outer.T, own + own.T]], "csr")
-            laplacian = sparse.diags(graph @ np.ones(graph.shape[0]), format="csr") - graph
-            graphs.append(factorize(laplacian, Config(backend=Backend.Approximate())))
-        zeros = np.zeros(hubs.shape[0])
+        # A ridge keeps rounding from making the equations inconsistent.
+        ridge = ROUNDING * totals
+        reduced = sparse.csr_matrix(self._rest) - links + sparse.diags(totals + ridge)
+        hubs, back = cross[is_hub], shares[is_hub].T
+        rough = [_roughly_inverted(links[k, k], hubs[:, k], ridge[k]) for k in spans]
 
         def times(effects: Floats) -> Floats:
             return reduced @ effects - back @ (hubs @ effects)
 
-        def roughly_solved(sums: Floats) -> Floats:
-            effects = np.empty(len(sums))
-            for graph, span in zip(graphs, spans, strict=True):
-                found = graph.solve(np.concatenate([[-sums[span].sum()], zeros, sums[span]]))
-                effects[span] = found[1 + len(zeros) :] - found[0]
-            return effects
+        def guess(sums: Floats) -> Floats:
+            return np.concatenate([solve(sums[k]) for solve, k in zip(rough, spans, strict=True)])
 
-        matrix, rough = (LinearOperator(shape, f, dtype=float) for f in (times, roughly_solved))
+        matrix, guide = (LinearOperator(shape, each, dtype=float) for each in (times, guess))
 
         def solve(sums: Floats) -> Floats:
             effects = np.empty(sums.shape)
             for own, given in zip(np.atleast_2d(effects.T), np.atleast_2d(sums.T), strict=True):
-                own[:] = cg(matrix, given, rtol=_PRECISION, maxiter=_MOST_ITERATIONS, M=rough)[0]
+                own[:] = cg(matrix, given, rtol=_PRECISION, maxiter=_MOST_ITERATIONS, M=guide)[0]
             return effects
 
         return solve
+
+
+def _roughly_inverted(
+    links: sparse.csr_matrix, hubs: sparse.csr_matrix, ridge: Floats
+) -> Callable[[Floats], Floats]:
+    """One factor's levels are a graph, whose Laplacian has a good approximate factorization.
+
+    Its nodes are a ground, to which the ridge's edges go, then the hubs, and then the levels.
+    """
+    from approx_chol import Backend, Config, factorize
+
+    inner, outer = sparse.triu(links, 1), sparse.vstack([ridge[None], hubs])
+    graph = sparse.bmat([[None, outer], [outer.T, inner + inner.T]], "csr")
+    laplacian = sparse.diags(graph @ np.ones(graph.shape[0]), format="csr") - graph
+    factor = factorize(laplacian, Config(backend=Backend.Approximate()))
+
+    def solve(sums: Floats) -> Floats:
+        found: Floats = factor.solve(np.concatenate([[-sums.sum()], np.zeros(hubs.shape[0]), sums]))
+        return found[-len(sums) :] - found[0]
+
+    return solve

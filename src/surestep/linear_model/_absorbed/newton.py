@@ -95,8 +95,8 @@ def _step(design: Design, loss: Loss, point: Floats, reach: float) -> tuple[Floa
 
     gradient, (crossing, mixed, own) = design.blocks.summarize(derivatives)
     # A group that has overshot has hardly any curvature. This damping vanishes at the optimum.
-    crossing = crossing.with_ridge(abs(gradient[: design.factors.size]) / reach)
-    system = design.system((crossing, mixed, own))
+    damped = crossing.totals + abs(gradient[: design.factors.size]) / reach
+    system = design.system((crossing._replace(totals=damped), mixed, own))
     is_short = system.independent.size < design.plain.independent.size
     return gradient, -system.solve(gradient), is_short
 

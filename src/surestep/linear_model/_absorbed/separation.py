@@ -12,7 +12,6 @@ from functools import partial
 import numpy as np
 
 from surestep._core import Floats
-from surestep.linear_model._absorbed.algebra import highest
 from surestep.linear_model._absorbed.design import Block, Design, Gram, backtrack
 
 # Beside the longest move of a row that escapes, one this small is none.
@@ -43,7 +42,8 @@ def escape_route(design: Design, escapes: Callable[[Floats], Floats]) -> Floats 
     for _ in range(_MOST_STEPS):
         gradient, gram = blocks.summarize(partial(derivatives, point))
         step = -design.system(gram).solve(gradient)
-        fall, gain, other = blocks.summarize(partial(extremes, point, step), highest)
+        by_chunk = partial(extremes, point, step)
+        fall, gain, other = blocks.summarize(by_chunk, lambda a, b: np.maximum(a, b))
         # The slopes that the step predicts cancel. If none changes sign, no row can escape.
         if fall < 0.5:
             break

@@ -2,16 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from surestep._core import Floats
+from surestep._core import Floats, InputError, Option
+from surestep._core.packing import size_of
 from surestep._passes import Chunks, Rows
 from surestep._passes.blocks import dense, scaled
 from surestep.linear_model._absorbed.levels import Crossing, Factors, LevelSystem
 
 # The factors absorb a term if they leave less than this share of its size.
 _ABSORBED = 1e-10
+# A fit holds this many arrays as large as the table of pairs. A little memory is always to be had.
+_COPIES_OF_PAIRS, _LITTLE_MEMORY = 8, 10**7
 
 
 class Within:
@@ -22,6 +26,8 @@ class Within:
     ) -> None:
         self._weights, self.factors = weights, Factors(n_levels)
         crossing, sums = rows.summarize(self._by_level)
+        need = _COPIES_OF_PAIRS * size_of(crossing.table)
+        require_memory(rows, need, "Absorbed factors hold each pair of levels that share a row")
         self.levels = LevelSystem(self.factors, crossing)
         self.stacked = self.levels.solve(sums)
         """The effects on each term, in `factors`' numbering."""
@@ -59,3 +65,9 @@ class Within:
         residuals = dense(chunk.matrix) - dummies @ self.stacked
         weighted = scaled(residuals, self._weights(chunk))
         return dummies.T @ weighted, residuals.T @ weighted
+
+
+def require_memory(chunks: Chunks[Any], need: int, why: str) -> None:
+    if need > _LITTLE_MEMORY and need > chunks.summarize(lambda _: chunks.run.memory, min):
+        option = Option("memory", f"{need // 10**6 + 1}MB")
+        raise InputError(f"{why} in memory: pass ", option, " or more.")
