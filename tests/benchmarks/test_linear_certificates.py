@@ -10,7 +10,7 @@ ROUNDED = [60932, 60829, 60835]
 
 
 def test_no_certificate_is_false_and_most_fits_have_one(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks" / "tables")
     benchmark = importlib.import_module("linear_certificates")
     outcomes = [*map(benchmark.run, SEEDS)]
     outcomes += [benchmark.run(seed, benchmark.LOSSES[:9]) for seed in ROUNDED]

@@ -74,7 +74,7 @@ def test_a_level_whose_counts_are_all_zero_is_named(claims, loss):
     X, _, y = claims
     frame = pd.DataFrame({"x": X[:, 0], "rare": 1.0 * (np.arange(400) < 5)})
     y = y * (1 - frame.rare)
-    with pytest.warns(ConvergenceWarning, match="no optimum.*all zero.* by column 'rare'"):
+    with pytest.warns(ConvergenceWarning, match="no optimum.*zeros.* by column 'rare'"):
         assert LinearRegressor(loss).fit(frame, y).status_ == "separated"
     assert LinearRegressor(loss, alpha=1e-3).fit(frame, y).status_ == "converged"
     with pytest.raises(ValueError, match="Every target is 0"):

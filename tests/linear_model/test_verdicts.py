@@ -67,7 +67,7 @@ def test_a_model_that_no_type_can_hold_names_its_column_and_reports_its_real_los
     steps, near = np.arange(50.0), rng.normal(size=50)
     X, y = pd.DataFrame({"near": near, "far": 1e15 + steps}), near + steps / 10
     y += rng.normal(size=50) / 100
-    with pytest.warns(ConvergenceWarning, match=r"through column 'far'\. Centre"):
+    with pytest.warns(ConvergenceWarning, match=r"fit of column 'far'; centre"):
         model = LinearRegressor(random_state=0).fit(X, y)
     assert (model.status_, model.gap_ > model.tol) == ("imprecise", True)
     assert model.objective_ == pytest.approx(np.mean((model.predict(X) - y) ** 2) / 2)

@@ -1,6 +1,6 @@
 """The rows of a fit, in chunks for the passes and in one piece for the careful solver."""
 
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from surestep._core import Floats
 from surestep._core.packing import size_of
 from surestep._passes import Chunks, Rows, Run, draws
 from surestep.linear_model._plan import Plan
+from surestep.linear_model._threads import cached
 
 if TYPE_CHECKING:
     from surestep.linear_model._problem.columns import Columns
@@ -64,13 +65,13 @@ class Table:
         size = self.width * self._plan.joint_outputs
         return size <= _WIDEST and _MATRICES * 8 * size**2 * self.run.threads <= self.room
 
-    @cached_property
+    @cached
     def survey(self) -> Survey:
         source = self.run.ranks.tally(sum(self.chunks.sizes))
         is_sampled = _SURVEYED_PER_TERM * self.width <= _SURVEYED
         return self._surveyed(is_sampled * _SURVEYED / max(source, 1))
 
-    @cached_property
+    @cached
     def sample(self) -> Rows:
         """Rows drawn uniformly, or all of a small table. The survey has usually drawn them."""
         n_rows, _, size, _, sample = self.survey
@@ -99,7 +100,7 @@ class Table:
         size = 2 * survey.bytes + BYTES_PER_OUTPUT * outputs * survey.n_rows
         return size / self.run.ranks.count / _SHARE_OF_THE_BUDGET
 
-    @cached_property
+    @cached
     def rows(self) -> Rows:
         if self._whole is not None:
             return self._whole
@@ -107,7 +108,7 @@ class Table:
         self.run.ranks.gather_made(lambda: own.extend(self.chunks))
         return Rows.join(own or [self.survey.sample.take(np.arange(0))])
 
-    @cached_property
+    @cached
     def columns(self) -> "Columns":
         from surestep.linear_model._problem.columns import Columns
 

@@ -3,11 +3,21 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
+from functools import cached_property
 from typing import Any, TypeVar
 
 from surestep.linear_model._plan import Plan
 
 Item = TypeVar("Item")
+
+
+class cached(cached_property[Item]):
+    """Before Python 3.12, a `cached_property` has one lock, which all fits would wait for."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Item:  # type: ignore[override]
+        if instance is None:
+            return self  # type: ignore[return-value]
+        return vars(instance).setdefault(self.attrname, self.func(instance))
 
 
 def each_fit(run: Callable[[Plan, int], Item], plan: Plan, threads: int) -> list[Item]:

@@ -12,18 +12,18 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from surestep._core import Array, Ranks
+from surestep._core import Array, Ranks, listed
 from surestep._passes import Rows
 from surestep.linear_model._estimators import validation
 from surestep.linear_model._estimators.parameters import FLOATS, Callback, LinearParameters
-from surestep.linear_model._estimators.verdict import explain
 from surestep.linear_model._fitting.choice import fit_all
-from surestep.linear_model._monitor import Monitor
+from surestep.linear_model._monitor import Monitor, worst_of
 from surestep.linear_model._plan import Plan, Predictor
 from surestep.linear_model._problem.posed import pose
 from surestep.linear_model._solvers.stream import Seen, Stream
 from surestep.linear_model._table import Table
 from surestep.linear_model._threads import each_fit
+from surestep.linear_model._verdict import trouble
 
 Starts = Sequence[Predictor] | None
 
@@ -188,9 +188,20 @@ class LinearEstimator(LinearParameters):
         self.gap_ = np.array([monitor.gap for monitor in monitors])[which]
         self.history_ = [entry for monitor in monitors for entry in monitor.history]
         self.n_iter_ = max(monitor.epochs + monitor.newton_steps for monitor in monitors)
-        self.status_, self.message_ = explain(monitors, self._column_names(), is_classifier(self))
-        if self.status_ != "converged":
-            warnings.warn(self.message_, ConvergenceWarning, stacklevel=4)
+        (worst, culprits), names = worst_of(monitors), self._column_names()
+        self.status_, distance = worst.status, "its distance from the optimum is unknown"
+        if np.isfinite(worst.gap):
+            distance = f"the objective is within {worst.gap:.1e} of the optimum"
+        if self.status_ == "converged":
+            self.message_ = f"Converged: {distance}, by the duality gap."
+            return
+        shown = listed([str(names[j]) for j in culprits])
+        shown = shown if isinstance(names[0], str) else shown.replace("'", "")
+        columns = f"column{'s' * (len(culprits) > 1)} {shown}" if culprits else "the columns"
+        reason = trouble(self.status_, columns, is_classifier(self), self.solver, self.max_iter)
+        state = "there is no optimum" if self.status_ == "separated" else distance
+        self.message_ = f"Not converged ({state}), because {reason}."
+        warnings.warn(self.message_, ConvergenceWarning, stacklevel=4)
 
     def _linear_predictions(self, X: Any, offset: Any) -> Array:
         check_is_fitted(self)

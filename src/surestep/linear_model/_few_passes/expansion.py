@@ -189,6 +189,8 @@ class Expansion:
         columns, shares, targets, predictions = self._block(rows, point)
         count, raw = directions.shape[1], self.factor[:, None] * directions
         moves = (columns @ raw.reshape(self.table.width, -1)).reshape(*targets.shape, count)
+        if self.plan.is_joint:  # Only differences count, and a null's must keep their digits.
+            moves = moves - moves[:, :1]
         amounts = self._weigh(self._curvatures(predictions, targets, self.lent), moves)
         amounts = (shares * amounts.T).T
         images = columns.T @ amounts.reshape(rows.size, self.outputs * count)

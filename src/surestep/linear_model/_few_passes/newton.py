@@ -47,13 +47,13 @@ def fit_by_newton(table: Table, plan: Plan, monitor: Monitor, is_held: bool) -> 
     start = table.agreed(expansion.to_point(monitor.model))
     may_be_kinked = plan.loss.has_kinks and (is_held or is_large)
     if may_be_kinked and table.agreed(expansion.curved_share(start)) < _CURVED:
-        return None
+        return
 
     walk = _Walk(expansion, start)
     hope = _TINY_FALL if n_rows * len(start) <= _TINY_MATRIX else 10 * monitor.tol**0.5
     for _ in range(_QUICK_STEPS if is_held else _MOST_STEPS):
         if not walk.aim() or (is_held and walk.is_awkward):
-            return None
+            return
         if walk.is_within(monitor.tol) and walk.is_endless:
             monitor.blame("separated", expansion.of_columns(walk.last_step))
             return
@@ -64,7 +64,7 @@ def fit_by_newton(table: Table, plan: Plan, monitor: Monitor, is_held: bool) -> 
         is_proven = walk.prove(monitor)
         monitor.record()
         if is_proven or monitor.exhausted:
-            return None
+            return
     if walk.basis.is_weak:
         monitor.blame("unproved", expansion.of_columns(walk.basis.independence() ** -0.5 - 1))
 
@@ -96,14 +96,14 @@ class _Walk:
 
     @property
     def is_awkward(self) -> bool:
-        return self.basis.is_weak or bool(self.basis.dependent[self.expansion.factor > 0].any())
+        return bool(self.basis.is_weak or self.basis.dependent[self.expansion.factor > 0].any())
 
     @property
     def is_endless(self) -> bool:
         """Whether the last step could be repeated for ever, lowering some rows' losses."""
         is_free = not (self.penalty.l1.any() or self.penalty.l2.any())
         is_harmless = self.loss < _LEVEL * self.gain or self.objective <= self.null.noise
-        return is_free and self.gain > _GAIN and is_harmless
+        return bool(is_free and self.gain > _GAIN and is_harmless)
 
     def is_within(self, share: float) -> bool:
         return self.fall <= share * self.candidate.typical_objective + self.null.noise

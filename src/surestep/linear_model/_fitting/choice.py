@@ -62,11 +62,11 @@ def _fit_in_passes(table: Table, plan: Plan, monitors: Sequence[Monitor], is_hel
         for monitor in monitors:
             fit_by_newton(table, plan, monitor, is_held)
     if plan.loss.has_kinks and np.isinf(monitors[0].best.objective):
-        from surestep.linear_model._few_passes.sieve import Sizes, fit_by_sieve
+        from surestep.linear_model._few_passes.rounds import Sizes, fit_in_rounds
 
         sizes = Sizes.of(table, plan)
         if sizes and (sizes.share <= _QUICK_SHARE or not is_held):
-            fit_by_sieve(table, plan, monitors, sizes, fit_all)
+            fit_in_rounds(table, plan, monitors, sizes, fit_all)
 
 
 def _finish(table: Table, plan: Plan, monitors: Sequence[Monitor]) -> None:

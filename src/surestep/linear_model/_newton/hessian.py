@@ -1,6 +1,6 @@
 """Solving (Z' diag(weights) Z + diag(extra)) x = b, at any width."""
 
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 from scipy.linalg import lapack
@@ -10,6 +10,7 @@ from surestep._rules.arithmetic import TINY
 from surestep.linear_model._basis import Basis
 from surestep.linear_model._newton.conjugate_gradients import Solver, conjugate_gradients
 from surestep.linear_model._problem.design import Design
+from surestep.linear_model._threads import cached
 
 # Up to this many columns the system is factored whole.
 DIRECT_WIDTH = 2000
@@ -94,11 +95,11 @@ class Hessian:
             return self._direct_solver(extra, damping, careful)
         return self._iterative_solver(extra, damping, careful, rough)
 
-    @cached_property
+    @cached
     def diagonal_and_counts(self) -> tuple[Array, Array]:
         return self.design.gram_diagonal(self.weights, self.chosen)
 
-    @cached_property
+    @cached
     def _gram(self) -> Array:
         return self.design.gram(self.weights, self.chosen, np.arange(self.design.width))
 

@@ -5,14 +5,13 @@ damped solves take out of them every direction that is not weak, and M must be z
 is left, but for rounding.
 """
 
-from functools import cached_property
-
 import numpy as np
 
 from surestep._core import Array
 from surestep.linear_model._basis import RESOLVED
 from surestep.linear_model._newton.conjugate_gradients import Solver
 from surestep.linear_model._newton.hessian import Hessian
+from surestep.linear_model._threads import cached
 
 _PROBES, _MAX_ROUNDS, _ROUNDS_PER_LENGTH = 2, 12, 3
 # A random vector has a part of about 1 along every direction, so one this short has lost them all.
@@ -35,7 +34,7 @@ class Metric:
         self.independence[self.head] = basis.independence()
         self._is_narrow = len(self.head) == len(extra)
 
-    @cached_property
+    @cached
     def hidden(self) -> Array:
         """A mix of the weak directions outside the head, which is zero if there are none."""
         width = len(self._extra)
@@ -77,7 +76,7 @@ class Metric:
                 return vector, True
         return vector, False
 
-    @cached_property
+    @cached
     def _sizes_and_rounding(self) -> tuple[Array, Array]:
         sizes, rounding = self._design.sizes_and_rounding(self._hessian.diagonal_and_counts[0])
         return np.sqrt(sizes**2 + self._extra), rounding
@@ -87,11 +86,11 @@ class Metric:
         sizes = self._sizes_and_rounding[0]
         return 1 / np.where(sizes > 0, sizes, np.inf)
 
-    @cached_property
+    @cached
     def _damping(self) -> Array:
         sizes = self._sizes_and_rounding[0]
         return RESOLVED * self.independence * np.where(sizes > 0, sizes, 1.0) ** 2
 
-    @cached_property
+    @cached
     def _solve(self) -> Solver:
         return self._hessian.factor(self._extra, self._damping, careful=True)

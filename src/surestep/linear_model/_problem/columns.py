@@ -37,12 +37,6 @@ def column_moments(rows: RowView, chosen: Array, shares: Array, ranks: Ranks) ->
     return Moments(*ranks.total(sums))
 
 
-def far_offsets(moments: Moments, n_rows: int) -> Array:
-    """Return the mean of each column that is far from zero in every row, and 0 for the rest."""
-    far = (moments.mean**2 > _FAR_FROM_ZERO**2 * moments.variance) & (moments.nonzeros == n_rows)
-    return np.where(far, moments.mean, 0.0)
-
-
 def subtract_offsets(X: Any, offsets: Array, *, in_place: bool) -> Any:
     """Subtract from the stored values. A sparse matrix keeps its pattern."""
     if sparse.issparse(X):
@@ -69,17 +63,23 @@ class Columns:
         self.every_row = np.arange(len(weights))
         self.offsets = np.zeros(X.shape[1])
         self._measure(X)
-        if may_offset and (offsets := far_offsets(self.moments, self.n_rows)).any():
+        is_far = self.moments.mean**2 > _FAR_FROM_ZERO**2 * self.moments.variance
+        is_far &= self.moments.nonzeros == self.n_rows
+        if may_offset and is_far.any():
             # A value from the column, unlike its mean, leaves a constant column exactly zero.
             first_row = ranks.join(X[:1].toarray() if sparse.issparse(X) else X[:1])[0]
-            self.offsets = np.where(offsets != 0, first_row, 0.0).astype(np.float64)
+            self.offsets = np.where(is_far, first_row, 0.0).astype(np.float64)
             self._measure(subtract_offsets(X, self.offsets, in_place=owned))
 
     def _measure(self, X: Any) -> None:
         self.rows = view_rows(X)
         shares = self.weights / self.n_rows
         self.moments = column_moments(self.rows, self.every_row, shares, self.ranks)
-        require_finite(self.moments)
+        # NaN and infinity show in the moments, without a pass of their own.
+        if (bad := np.flatnonzero(~np.isfinite(self.moments.square))).size:
+            raise ValueError(
+                f"Input X contains NaN, infinity or a value too large to square: column {bad[0]}."
+            )
 
     def uncovered_moments(self, labels: Array) -> Moments:
         """Return the moments without the huge cells whose rows can all go the way of their labels.
@@ -110,12 +110,3 @@ class Columns:
     def constant(self, moments: Moments) -> Array:
         """Tell for each column whether it varies by no more than its rounding error."""
         return moments.variance <= (_ULPS * EPSILON * self.offsets) ** 2
-
-
-def require_finite(moments: Moments) -> None:
-    """Refuse NaN and infinity, which show in the moments without a pass of their own."""
-    bad = np.flatnonzero(~np.isfinite(moments.square))
-    if bad.size:
-        raise ValueError(
-            f"Input X contains NaN, infinity or a value too large to square, in column {bad[0]}."
-        )

@@ -1,7 +1,6 @@
 """The user's matrix seen through centred and scaled columns, which are never formed."""
 
 import copy
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +12,7 @@ from surestep.linear_model._kernels import exact, products
 from surestep.linear_model._kernels.rows import view_rows
 from surestep.linear_model._kernels.shifted import Scaling
 from surestep.linear_model._problem.columns import Columns, column_moments
+from surestep.linear_model._threads import cached
 
 _GRAM_CHUNK_VALUES = 2**16
 # Predictions this many times smaller than their terms are summed again, exactly.
@@ -143,7 +143,7 @@ class Design:
         totals = sums[..., -1:]
         return np.append(factor * (sums[..., :-1] - totals * centre), intercept_factor * totals, -1)
 
-    @cached_property
+    @cached
     def row_measures(self) -> tuple[Array, Array]:
         """Each row's |z|^2, and its overlap <a - centre, factor^2 centre>."""
         centre, factor, intercept_factor = self.scaling

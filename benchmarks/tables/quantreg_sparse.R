@@ -1,3 +1,4 @@
+# Times quantreg's sparse solver, for linear_families.py.
 # Usage: Rscript quantreg_sparse.R FILE ROWS COLUMNS QUANTILE
 # FILE holds doubles: y, then a CSR matrix's starts, columns and values, counted from 1.
 # Prints the CPU seconds and the coefficients.

@@ -1,6 +1,6 @@
 """CPU time to a relative gap of 1e-4, on one thread, beside other solvers.
 
-Usage: python benchmarks/linear_speed.py DATA_FOLDER [RESULTS.jsonl] [WORD ...]
+Usage: python benchmarks/tables/linear_speed.py DATA_FOLDER [RESULTS.jsonl] [WORD ...]
 
 surestep runs at its defaults. Each peer gets the loosest tolerance that reaches the gap, found in
 hindsight. Words pick the problems whose names hold one of them. A run that is stopped resumes at

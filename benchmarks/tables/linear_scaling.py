@@ -1,6 +1,6 @@
 """Rows per second, start-up time, and growth in time and memory, on one thread.
 
-Usage: python benchmarks/linear_scaling.py DATA_FOLDER
+Usage: python benchmarks/tables/linear_scaling.py DATA_FOLDER
 """
 
 import os

@@ -1,3 +1,4 @@
+# Times one of quantreg's dense solvers, for linear_peers.py.
 # Usage: Rscript quantreg.R FILE ROWS METHOD QUANTILE ALPHA EPS
 # FILE holds doubles by column: y, then X. Prints CPU seconds, the intercept and the coefficients.
 suppressMessages(library(quantreg))
@@ -8,6 +9,7 @@ eps <- as.numeric(arguments[6])
 values <- matrix(readBin(arguments[1], "double", file.size(arguments[1]) / 8), nrow = n)
 y <- values[, 1]
 X <- cbind(1, values[, -1])
+rm(values)
 # rq.fit.lasso charges lambda / 2 for each unit of |w|.
 lambda <- c(0, rep(2 * n * as.numeric(arguments[5]), ncol(X) - 1))
 fit <- switch(arguments[3],

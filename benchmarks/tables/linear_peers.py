@@ -33,7 +33,9 @@ def run_estimator(problem, estimator, tol=None, X=None):
 
 def run_quantreg(problem, method, tol):
     with tempfile.NamedTemporaryFile() as file:
-        np.c_[problem.y, problem.X].T.tofile(file.name)
+        for column in (problem.y, *problem.X.T):
+            column.astype(float).tofile(file)
+        file.flush()
         script = Path(__file__).with_name("quantreg.R")
         arguments = file.name, len(problem.y), method, problem.quantile, problem.alpha, tol
         command = ["Rscript", script, *map(str, arguments)]

@@ -1,6 +1,6 @@
 """CPU time beside the usual tool for each job, on one thread.
 
-Usage: python benchmarks/linear_families.py DATA_FOLDER [RESULTS.jsonl] [WORD ...]
+Usage: python benchmarks/tables/linear_families.py DATA_FOLDER [RESULTS.jsonl] [WORD ...]
 
 Both sides run at their defaults, unless a peer needs more to come within 1e-4 of the optimum.
 Words pick the cases whose names hold one of them. A run that is stopped resumes at the next case.
@@ -102,12 +102,12 @@ def lasso(folder, data, cross_validated):
 def one_path(model, X, y):
     """Do what `fit` does for its last path: check the input, choose the alphas and follow them."""
     from surestep._core import Ranks
-    from surestep.linear_model._solvers.path import alpha_range, path
+    from surestep.linear_model._fitting.cross_validation import Paths
+    from surestep.linear_model._table import Table
 
-    columns, rows = model._columns(model._inputs(X, y, None, None, Ranks(), True), Ranks())
-    posed = model._problem(columns, model._objectives()[0], rows, 0)
-    alphas = np.geomspace(*alpha_range(posed), 50)
-    return [each.coefficients for each, _ in path(posed, alphas, model.tol, model.max_iter, None)]
+    rows, plan = model._inputs(X, y, None, None, Ranks(), True), model._plan()
+    table = Table.of(rows, plan, model._run(Ranks()))
+    return [each.coefficients for (each,) in Paths.spanning(table, plan, 50).models(table)]
 
 
 def levels(_, quantile=0.5, rows=100_000, noise="t(2)", zipf=False):
