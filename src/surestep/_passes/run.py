@@ -1,10 +1,11 @@
-"""What one job may use: memory, threads, a temporary file and the other ranks."""
+"""What one job may use: memory, threads, temporary files and the other ranks."""
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import cached_property
+from itertools import cycle
 from typing import IO, Any, Self, TypeVar
 
 import numpy as np
@@ -28,7 +29,7 @@ _MOST_ROWS_IN_A_CHUNK = 1 << 17
 
 
 class Run:
-    """Leaving its `with` block frees the temporary file, which never has a name."""
+    """Leaving its `with` block frees the temporary files, which never have names."""
 
     def __init__(
         self,
@@ -73,26 +74,30 @@ class Run:
             self._kept -= size
 
     def spill(self, value: Value) -> Callable[[], Value]:
-        """Write plain data to the temporary file, and return what reads it back."""
+        """Write plain data to a temporary file, and return what reads it back."""
         runs = pack(value)
-        with self._lock, writing_scratch():
-            start = self._scratch.seek(0, os.SEEK_END)
-            self._scratch.writelines(run.data for run in runs)
-            self._scratch.flush()
+        with self._lock:
+            file, lock = next(self._scratch)
+        with lock, writing_scratch():
+            start = file.seek(0, os.SEEK_END)
+            file.writelines(run.data for run in runs)
+            file.flush()
         size = sum(map(len, runs))
 
         def load() -> Value:
             content = np.empty(size, np.uint8)
-            with self._lock:
-                self._scratch.seek(start)
-                self._scratch.readinto(content)  # type: ignore[attr-defined]
+            with lock:
+                file.seek(start)
+                file.readinto(content)  # type: ignore[attr-defined]
             return unpack(content)
 
         return load
 
     @cached_property
-    def _scratch(self) -> IO[bytes]:
-        return self._files.enter_context(scratch_file())
+    def _scratch(self) -> "Iterator[tuple[IO[bytes], threading.Lock]]":
+        """The files in turn. With one for each thread, few have to wait."""
+        files = [self._files.enter_context(scratch_file()) for _ in range(self.threads)]
+        return cycle([(file, threading.Lock()) for file in files])
 
 
 def _cores() -> int:
