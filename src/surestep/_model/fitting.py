@@ -22,6 +22,7 @@ from surestep._statistics import Layout, calibrate, infer, score, smearing
 from surestep._tables import Source
 from surestep.linear_model._absorbed import connections
 from surestep.linear_model._task import Callback, Solution, Task
+from surestep.linear_model._verdict import trouble
 
 NOT_CONVERGED = "not converged"
 
@@ -171,24 +172,9 @@ def _stated(parameter: float | str | None) -> float | None:
 
 
 def _trouble(solution: Solution, design: Design) -> list[str]:
-    task, named = solution.task, listed([design.terms[j] for j in solution.at_fault]) or "the terms"
     if solution.status == "converged":
         return []
-    reason: list[str | Option]
-    if solution.status == "separated":
-        what = "classes" if LOSSES[task.loss].classifies else "target's zeros"
-        reason = [
-            f"the {what} are separated by {named}, wholly or on some rows, so the coefficients "
-            "could grow without end; leave out or merge what separates them, or raise ",
-            Option("alpha"),
-        ]
-    elif task.solver != "auto":
-        reason = [Option("solver", task.solver), " reaches only a neighbourhood of the optimum"]
-    elif solution.status == "imprecise":
-        reason = [
-            f"rounding spoils the fit of {named}; centre columns that are far from zero, or drop "
-            "any that nearly repeat others"
-        ]
-    else:
-        reason = ["it ran out of steps; raise ", Option("max_iter"), " or ", Option("tol")]
-    return [Message(f"{NOT_CONVERGED}, because ", *reason, ".")]
+    task, named = solution.task, listed([design.terms[j] for j in solution.at_fault]) or "the terms"
+    classifies = LOSSES[task.loss].classifies
+    reason = trouble(solution.status, named, classifies, task.solver, task.max_iter)
+    return [Message(f"{NOT_CONVERGED}, because ", reason, ".")]
