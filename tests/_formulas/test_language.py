@@ -92,6 +92,18 @@ def test_a_comparison_is_a_factor_as_a_boolean_column_is(right):
     np.testing.assert_array_equal(ours, theirs)
 
 
+def test_dates_and_rs_truths_can_be_compared():
+    data = DATA.assign(day=pd.date_range("2020-01-01", periods=90), high=DATA.n > 5)
+    found = terms_of("y ~ I(day > '2020-01-10') + I(high == TRUE) + I(high != FALSE & x > 5)", data)
+    expected = [np.arange(90) >= 10, data.high, data.high & (data.x > 5)]
+    np.testing.assert_array_equal(found.T, expected)
+
+
+def test_a_zero_after_the_bar_absorbs_nothing():
+    assert prepared("y ~ a | 0").design.terms == prepared("y ~ a").design.terms
+    assert not prepared("y ~ 0 + a | 0").design.has_intercept
+
+
 def test_awkward_names():
     data = DATA.rename(columns={"x": "Sepal.Length", "n": "class", "a": "a & b", "size": 1})
     found = terms_of("y ~ log(Sepal.Length) + class + I(`a & b` == 'b') + `1`", data)
@@ -148,6 +160,14 @@ def test_the_left_side_can_be_undone(left):
         ("y ~ xx", "did you mean 'x'"),
         ("y ~ . - laek", "laek"),
         ("y ~ . - C(n)", r"no term 'C\(n\)' to remove"),
+        ("y ~ x + y", "'y' cannot be predicted from itself"),
+        ("log(x) ~ a:X", r"'log\(x\)' cannot be predicted from itself"),
+        ("y ~ I(a > 'b')", "text takes only == or !="),
+        ("y ~ I(x > '2020-13-01')", "Month out of range"),
+        ("y ~ as.factor(n)", r"write C\(x\)"),
+        ("y ~ I(a %in% c('a', 'b'))", r"write I\(a == 'p' \| a == 'q'\)"),
+        ("y ~ I(n %% 2)", r"I\(x % 2\)"),
+        ("y ~ c.x##i.n", r"x \* C\(g\)"),
         ("y ~ 0", "no term and no intercept"),
         ("y ~ I(x ^ 2)", r"a power with \*\*"),
         ("y ~ x + x^2", r"a power as I\(x \*\* 2\)"),
@@ -156,7 +176,7 @@ def test_the_left_side_can_be_undone(left):
         ("y ~ offset(x)", "offset="),
         ("y ~ log(n - 2)", r"row \d+, column 'n': log\(n - 2\) has no finite value"),
         ("log(y) ~ x", r"log\(y\) has no finite value"),
-        ("y ~ I(log(y) > 0)", "no finite value"),
+        ("x ~ I(log(y) > 0)", "no finite value"),
         ("y ~ I(x + 9 ** 9 ** 9)", "no finite value"),
         ("y ~ log(a)", "'a': 'b' is not a number"),
         ("y ~ I(a == 'd')", "'a' has no 'd'"),
@@ -169,7 +189,7 @@ def test_the_left_side_can_be_undone(left):
         ("y ~ bs(x, knots=[20])", "a range that holds its knots"),
         ("y ~ log(bs(x, df=4))", "cannot be inside"),
         ("y ~ x + fill(x)", "two terms would be named 'x'"),
-        ("y ~ C(x):C(y):C(`my z`)", "the limit is 100,000"),
+        ("n ~ C(x):C(y):C(`my z`)", "the limit is 100,000"),
     ],
 )
 def test_a_bad_formula_is_explained(formula, message):

@@ -9,7 +9,8 @@ import numpy as np
 
 from surestep._core import Array, InputError, Option, counted, quoted
 from surestep._formulas.design import Design, cut
-from surestep._formulas.factors import Factor, Reader
+from surestep._formulas.factors import Factor
+from surestep._formulas.findings import Reader
 from surestep._formulas.learning import Learning
 from surestep._formulas.levels import repeated
 from surestep._formulas.plan import Plan
@@ -53,15 +54,16 @@ def prepare(
     target, sizes = learning.target(usable, loss is not None and loss.name == "log_loss")
 
     def strata(frame: Frame) -> Array | int:
-        return target.codes(Reader(frame, learning.memory, "none", {})) if target.levels else 0
+        return target.codes(Reader(frame, learning.memory)) if target.levels else 0
 
-    fitted, others = (
-        split(usable, strata, sizes or [count], holdout, seed) if holdout else (usable, None)
-    )
+    fitted, others = usable, None
+    if holdout:
+        fitted, others = split(usable, strata, sizes or [count], holdout, seed)
     design = learning.design(target, fitted if fitted is plan.table.chunks else fitted.kept(False))
-    if (term := repeated(["Intercept"] * design.has_intercept + design.terms)) is not None:
+    terms = ["Intercept", *design.terms] if design.has_intercept else design.terms
+    if (term := repeated(terms)) is not None:
         raise InputError(f"{source.name}: two terms would be named {quoted(term)}; rename a column")
-    if not (design.terms or design.has_intercept):
+    if not terms:
         raise InputError(f"the formula {quoted(design.text)} has no term and no intercept")
 
     clusters = learning.clusters(usable)
@@ -78,7 +80,8 @@ def prepare(
         term = quoted(design.terms[is_finite.argmin()])
         raise InputError(f"the values of {term} are too large to square")
     deviations = np.nan_to_num(np.sqrt(moments.squares / moments.observations))
-    design = replace(design, means=(*moments.means.tolist(),), deviations=(*deviations.tolist(),))
+    means = tuple(moments.means.tolist())
+    design = replace(design, means=means, deviations=tuple(deviations.tolist()))
     n_clusters = tuple(len(each.levels) for each in clusters)
     return Dataset(design, training, held_out, notes, warnings, n_clusters, moments.rows)
 
@@ -93,7 +96,7 @@ def _encoded(
         frame.refuse(~loss.admits(rows.target), column, needs)
     elif loss and loss.classifies and not design.classes:
         frame.refuse(abs(rows.target - 0.5) > 0.5, column, "a proportion must be from 0 to 1")
-    reader = Reader(frame, design.memory, "none", {})
+    reader = Reader(frame, design.memory)
     matrix = rows.matrix.toarray() if is_full else rows.matrix  # type: ignore[union-attr]
     rows = rows._replace(matrix=matrix, clusters=tuple(each.codes(reader) for each in clusters))
     return rows if known.all() else rows.take(known)

@@ -1,18 +1,19 @@
 """A formula as it was fitted. Its fields are its schema in the model file."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial, reduce
-from itertools import product
-from typing import NamedTuple
+from itertools import pairwise, product
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from surestep._core import Array, Floats, InputError, Mask, counted, quoted
+from surestep._core import Array, Floats, InputError, Mask, quoted
 from surestep._formulas.expressions import Memory, check_size
-from surestep._formulas.factors import Factor, Findings, Reader, Unseen, unknown_notes
+from surestep._formulas.factors import Factor
+from surestep._formulas.findings import Findings, Reader, Unseen, worded
 from surestep._formulas.matrix import Block, assembled, multiplied
 from surestep._formulas.terms import MOST_TERMS, Coded
 from surestep._formulas.transforms import State
@@ -21,8 +22,6 @@ from surestep._tables import Field, Frame, Kind, Role, Source, Table, Use
 
 _MOST_CHARACTERS = 50_000_000
 _LARGEST_INDEX = 2**31 - 1
-# A value is far outside a range if it is the range's width beyond it, or this many times too small.
-_FAR = 4
 
 
 @dataclass(frozen=True)
@@ -40,10 +39,6 @@ class Input:
     @property
     def use(self) -> Use:
         return Use(self.name, self.role)
-
-    def as_field(self, order: Sequence[str]) -> Field:
-        largest = self.range and max(map(abs, self.range))
-        return Field(self.name, self.kind, self.unit, order, largest)
 
 
 class Span(NamedTuple):
@@ -77,39 +72,38 @@ class Design:
     deviations: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
-        check_size(" ".join(each.expression for each in (self.target, *self._predictors)))
+        every = self.target, *self._predictors
+        check_size(" ".join(each.expression for each in every))
         self._check_products()
-        fields = self.memory.fields
-        for factor in (self.target, *self._predictors):
-            if not all(use in fields for use in factor.parsed.uses):
-                raise InputError(
-                    f"{quoted(factor.name)} uses a column that is not among the inputs"
-                )
+        for factor in every:
+            if not self.memory.fields.keys() >= set(factor.parsed.uses):
+                raise InputError(f"{quoted(factor.name)} uses a column that is not an input")
         for factor in self._predictors:
             if bool(factor.levels) != factor.parsed.holds_categories(self.memory):
                 raise InputError(f"{quoted(factor.name)} does not hold what its columns do")
-        fits = [
+        agreements = [
             all(each.role in ("any", _role_of(each.kind)) for each in self.inputs),
             all(each.levels for each in self.absorbed),
             all(each.size == 1 and not each.levels for each in self.offsets),
-            not {len(self.means), len(self.deviations)} - {0, self.width},
-            not self.indices or not self.products,
-            all(map(int.__lt__, (-1, *self.indices), (*self.indices, _LARGEST_INDEX + 1))),
+            all(len(each) in (0, self.width) for each in (self.means, self.deviations)),
+            not (self.indices and self.products),
+            all(a < b for a, b in pairwise([-1, *self.indices, _LARGEST_INDEX + 1])),
         ]
-        if not all(fits):
+        if not all(agreements):
             raise InputError("the parts of the design do not fit together")
 
     def _check_products(self) -> None:
+        """Sizes are floats here, since a hostile file's integers would take long to multiply."""
         places = range(len(self.factors))
         if not all(each and all(k in places for k, _ in each) for each in self.products):
             raise InputError("a product uses a factor that is not listed")
         longest = [len(f.name) + max(map(len, f.levels + f.terms), default=0) for f in self.factors]
         width = characters = 0.0
         for each in self.products:
-            sizes = [max(self.factors[k].size - reduced, 1.0) for k, reduced in each]
-            width += (size := math.prod(map(float, sizes)))
-            characters += size * sum(longest[k] + 12 for k, _ in each)
-        if max(width, sum(each.size - 1 for each in self.factors)) > MOST_TERMS:
+            size = math.prod(float(max(self.factors[k].size - reduced, 1)) for k, reduced in each)
+            width += size
+            characters += size * sum(longest[k] + len(" (missing)[]") for k, _ in each)
+        if (width := max(width, sum(each.size - 1 for each in self.factors))) > MOST_TERMS:
             raise InputError(f"the formula has {width:,.0f} terms, and the limit is {MOST_TERMS:,}")
         if characters > _MOST_CHARACTERS:
             raise InputError(f"the terms' names have over {_MOST_CHARACTERS:,} characters in all")
@@ -153,7 +147,7 @@ class Design:
             spans.append(Span(name, width, has_levels, has_levels and len(each) == 1, columns))
         return spans
 
-    @property
+    @cached_property
     def width(self) -> int:
         return sum(span.width for span in self.spans)
 
@@ -180,11 +174,12 @@ class Design:
     @cached_property
     def memory(self) -> Memory:
         known = {each.parsed.column: each.levels for each in (self.target, *self._predictors)}
-        orders = (each.levels or known.get(each.use, ()) for each in self.inputs)
-        fields = map(Input.as_field, self.inputs, orders)
-        return Memory(
-            dict(zip((each.use for each in self.inputs), fields, strict=True)), self.states
-        )
+        fields = {}
+        for each in self.inputs:
+            order = each.levels or known.get(each.use, ())
+            largest = each.range and max(map(abs, each.range))
+            fields[each.use] = Field(each.name, each.kind, each.unit, order, largest)
+        return Memory(fields, self.states)
 
     @property
     def is_dense(self) -> bool:
@@ -206,8 +201,8 @@ class Design:
             kinds = ["a table", "LIBSVM rows"]
             found, fitted = kinds[source.is_libsvm], kinds[bool(self.indices)]
             raise InputError(f"{source.name} holds {found}, but the model was fitted to {fitted}")
-        own = [*self.uses, *self.target.parsed.uses * with_target]
-        names = [self.weights, self.frequency] * (with_target or with_weights)
+        own = self.uses + self.target.parsed.uses if with_target else self.uses
+        names = [self.weights, self.frequency] if with_target or with_weights else []
         weights = [Use(name, "numbers") for name in names if name and source.find(name)]
         target = self.target_name if with_target and self.target.parsed.is_plain else None
         like = {use: self.memory.fields[use] for use in own}
@@ -219,24 +214,19 @@ class Design:
         self, frame: Frame, unseen: Unseen = "none", with_target: bool = False
     ) -> tuple[Rows, Mask, Findings]:
         """Return a row for each of the frame's, and which of them the model knows."""
-        reader = Reader(frame, self.memory, unseen, {})
-        matrix, unknowns = self._matrix(reader)
-        offset = None
-        for factor in self.offsets:
-            block, unknown = factor.block(reader)
-            offset = block.values[0] + (0 if offset is None else offset)
-            unknowns.append(unknown)
+        reader = Reader(frame, self.memory, unseen)
+        matrix = self._indexed(reader) if self.indices else self._matrix(reader)
+        offsets = [factor.block(reader).values[0] for factor in self.offsets]
         absorbed = tuple(factor.codes(reader) for factor in self.absorbed)
-        unknowns += [codes < 0 for codes in absorbed if unseen != "average"]
-        weights, frequency = weights_in(frame, self.weights, self.frequency)
-        target = np.zeros(frame.size)
-        if with_target:
-            target, unknown = self._targets(reader._replace(unseen="none", findings={}))
-            unknowns += [unknown] if weights is None else [unknown, ~(weights > 0)]
         for use, ends in self.ranges.items():
-            reader.findings.update(_distance(use.name, *ends, frame.columns[use].values))
+            reader.compare_range(use, *ends)
+        weights, frequency = self._weights(frame)
+        target = self._targets(frame) if with_target else np.zeros(frame.size)
+        offset = np.sum(offsets, axis=0) if offsets else None
         rows = Rows(matrix, target, frame.ids, weights, frequency, offset, absorbed)
-        return rows, ~reduce(np.logical_or, unknowns, np.zeros(frame.size, bool)), reader.findings
+        if with_target:
+            reader.known &= ~np.isnan(target) & (rows.row_weights > 0)
+        return rows, reader.known, reader.findings
 
     def places(self, factors: Collection[int]) -> Array:
         """Those of the terms that any of these factors has a part in."""
@@ -247,33 +237,15 @@ class Design:
         self, frame: Frame, factors: Collection[int], unseen: Unseen, level: int | None = None
     ) -> Matrix:
         """Return those terms. A `level` is given to every row in each of the factors."""
-        reader = Reader(frame, self.memory, unseen, {})
         products = [each for each in self._nonempty if any(k in factors for k, _ in each)]
-        blocks = {k: self.factors[k].block(reader)[0] for k in {k for p in products for k, _ in p}}
-        for k in factors if level is not None else ():
-            blocks[k] = self.factors[k].indicators(np.full(frame.size, level))
-        return self._assembled(blocks, products, reader)
+        reader, used = Reader(frame, self.memory, unseen), {k for p in products for k, _ in p}
+        blocks = {k: self.factors[k].block(reader) for k in used}
+        if level is not None:
+            blocks |= {k: self.factors[k].indicators(np.full(frame.size, level)) for k in factors}
+        return self._assembled(products, blocks, frame.size)
 
     def notes(self, findings: Findings) -> list[str]:
-        notes = list(unknown_notes(findings))
-        factors = {each.name: each for each in self._predictors}
-        ranges = {use.name: ends for use, ends in self.ranges.items()}
-        for (what, name, _), count in findings.items():
-            if what == "filled" and count:
-                notes.append(factors[name].filling_note(count, self.memory))
-            elif what == "beyond" and count:
-                rows = counted(count, "row")
-                notes.append(f"{quoted(name)} has {rows} outside the fitted range: extrapolated.")
-            elif what == "index" and count:
-                notes.append(f"Ignored {counted(count, 'value')} at indices not seen in fitting.")
-            elif what == "far" and ("near", name, "") not in findings:
-                is_date = any(each.kind == "date" for each in self.inputs if each.name == name)
-                ends = (np.datetime64(int(e), "D") if is_date else f"{e:g}" for e in ranges[name])
-                notes.append(
-                    f"All of {quoted(name)} lies far outside the fitted range,"
-                    f" {' to '.join(map(str, ends))}.{' Is it in other units?' * (not is_date)}"
-                )
-        return notes
+        return list(worded(findings))
 
     @property
     def _predictors(self) -> tuple[Factor, ...]:
@@ -297,70 +269,64 @@ class Design:
     def _width(self, coded: Coded) -> int:
         return math.prod(self.factors[k].size - reduced for k, reduced in coded)
 
-    def _matrix(self, reader: Reader) -> tuple[Matrix, list[Mask]]:
-        if (given := reader.frame.indexed) is None:
-            read = [factor.block(reader) for factor in self.factors]
-            blocks = dict(enumerate(block for block, _ in read))
-            return self._assembled(blocks, self._nonempty, reader), [unknown for _, unknown in read]
+    def _assembled(self, products: list[Coded], blocks: Mapping[int, Block], size: int) -> Matrix:
+        def block_of(coded: Coded) -> Block:
+            parts = (blocks[k].reduced() if reduced else blocks[k] for k, reduced in coded)
+            return reduce(multiplied, parts)
+
+        shape = size, sum(map(self._width, products))
+        return assembled(map(block_of, products), shape, self.is_dense)
+
+    def _matrix(self, reader: Reader) -> Matrix:
+        blocks = {k: factor.block(reader) for k, factor in enumerate(self.factors)}
+        return self._assembled(self._nonempty, blocks, reader.frame.size)
+
+    def _indexed(self, reader: Reader) -> Matrix:
+        given: Any = reader.frame.indexed
         terms = np.searchsorted(self._indices, given.indices).clip(max=self.width - 1)
         seen = self._indices[terms] == given.indices
-        reader.findings["index", "", ""] = int(np.sum(~seen))
-        parts = given.data[seen], terms[seen], np.concatenate([[0], seen.cumsum()])[given.indptr]
-        return sparse.csr_matrix(parts, (reader.frame.size, self.width)), []
+        reader.count(~seen, "index")
+        starts = np.concatenate([[0], seen.cumsum()])[given.indptr]
+        shape = reader.frame.size, self.width
+        return sparse.csr_matrix((given.data[seen], terms[seen], starts), shape)
 
-    def _assembled(
-        self, blocks: Mapping[int, Block], products: list[Coded], reader: Reader
-    ) -> Matrix:
-        parts = ((blocks[k].reduced() if less else blocks[k] for k, less in p) for p in products)
-        shape = reader.frame.size, sum(map(self._width, products))
-        return assembled((reduce(multiplied, each) for each in parts), shape, self.is_dense)
+    def _targets(self, frame: Frame) -> Floats:
+        """NaN for a gap, or for a class that was not fitted."""
+        if not self.target.levels:
+            return self.target.parsed.evaluate(frame, self.memory).values.copy()
+        codes = self.target.codes(Reader(frame, self.memory))
+        return np.where(codes < 0, np.nan, codes)
 
-    def _targets(self, reader: Reader) -> tuple[Floats, Mask]:
-        if self.classes:
-            codes = self.target.codes(reader)
-            return codes.astype(float), codes < 0
-        block, unknown = self.target.block(reader)
-        return block.values[0].copy(), unknown
+    def _weights(self, frame: Frame) -> tuple[Floats | None, Floats | None]:
+        """Return each row's whole weight and its frequency, if the frame has those columns."""
+        weights, frequency = (_weights_in(frame, name) for name in (self.weights, self.frequency))
+        if frequency is None:
+            return weights, None
+        frame.refuse(frequency % 1 > 0, str(self.frequency), "a frequency must be a whole number")
+        return frequency if weights is None else weights * frequency, frequency
 
 
-def weights_in(
-    frame: Frame, weights: str | None, frequency: str | None
-) -> tuple[Floats | None, Floats | None]:
-    """Return each row's whole weight and its frequency, if the frame has those columns."""
-    found: list[Floats | None] = []
-    for name in weights, frequency:
-        column = frame.columns.get(Use(name, "numbers")) if name else None
-        found.append(column and column.values.copy())
-        if name and column:
-            frame.refuse(column.values < 0, name, "it is negative, so it is not a weight")
-    each, counts = found
-    if frequency and counts is not None:
-        frame.refuse(counts % 1 > 0, frequency, "a frequency must be a whole number")
-        return counts if each is None else each * counts, counts
-    return each, None
+def _weights_in(frame: Frame, name: str | None) -> Floats | None:
+    if not name or not (column := frame.columns.get(Use(name, "numbers"))):
+        return None
+    frame.refuse(column.values < 0, name, "it is negative, so it is not a weight")
+    return column.values.copy()
 
 
 def cut(chunks: Chunks[Frame], row_bytes: int) -> Chunks[Frame]:
     """Divide the chunks that would be too large as matrices."""
-    most = chunks.run.rows_per_chunk(row_bytes)
-    counts = [max(1, math.ceil(size / most)) for size in chunks.sizes]
-    pieces = [(k, j, count) for k, count in enumerate(counts) for j in range(count)]
-    parts = [partial(_piece, chunks.parts[k], j, count) for k, j, count in pieces]
-    return Chunks(parts, [(chunks.sizes[k] + j) // count for k, j, count in pieces], chunks.run)
+    most, parts, sizes = chunks.run.rows_per_chunk(row_bytes), [], []
+    for part, size in zip(chunks.parts, chunks.sizes, strict=True):
+        count = max(1, math.ceil(size / most))
+        parts += [partial(_piece, part, which, count) for which in range(count)]
+        sizes += [(size + which) // count for which in range(count)]
+    return Chunks(parts, sizes, chunks.run)
 
 
 def _piece(part: Callable[[], Frame], which: int, count: int) -> Frame:
     frame = part()
     start, stop = (frame.size * k // count for k in (which, which + 1))
     return frame if count == 1 else frame.take(slice(start, stop))
-
-
-def _distance(name: str, low: float, high: float, values: Floats) -> Findings:
-    least = max(2 * low - high, low / _FAR if low > 0 else -np.inf)
-    most = min(2 * high - low, high / _FAR if high < 0 else np.inf)
-    if (len(values) and least <= values[0] <= most) or np.any((least <= values) & (values <= most)):
-        return {("near", name, ""): 1}
-    return {} if np.isnan(values).all() else {("far", name, ""): 1}
 
 
 def _role_of(kind: Kind) -> Role:

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from surestep._core import Floats, InputError, Option, counted, listed, quoted
-from surestep._formulas.levels import as_labels, codes_among, crossed, find_label
+from surestep._core import Floats, InputError, Option, counted, quoted
+from surestep._formulas.levels import as_labels, codes_among, crossed, label_meant, truths
 from surestep._formulas.transforms import BASES, OPTIONS, State, Transform
 from surestep._tables import Column, Field, Frame, Role, Use
 
@@ -62,7 +62,8 @@ _OPERATORS: dict[type[ast.AST], np.ufunc] = {
     ast.NotEq: np.not_equal,
 }
 # Python's words bind as R's signs do: less tightly than a comparison.
-_WORDS = {"&": " and ", "|": " or ", "!": " not "}
+_WORDS = {"&": " and ", "&&": " and ", "|": " or ", "||": " or ", "!": " not "}
+_WORDS |= {"TRUE": "True", "FALSE": "False"}
 
 
 class Memory(NamedTuple):
@@ -71,6 +72,10 @@ class Memory(NamedTuple):
     fields: Mapping[Use, Field]
     states: Mapping[str, State]
 
+    def shown(self, use: Use | None, value: float) -> str:
+        is_date = use and self.fields[use].kind == "date"
+        return str(np.datetime64(int(value), "D")) if is_date else f"{value:.10g}"
+
 
 Evaluator = Callable[[Frame, Memory], Any]
 
@@ -78,7 +83,7 @@ Evaluator = Callable[[Frame, Memory], Any]
 class Learner(NamedTuple):
     key: str
     transform: Transform
-    argument: Evaluator
+    argument: Callable[..., Floats]
 
 
 def reference(name: str) -> str:
@@ -95,8 +100,7 @@ def spelled(use: Use) -> str:
 
 def check_size(text: str) -> None:
     """The time that it takes to parse text goes by its operators and parentheses."""
-    signs = sum(map(text.count, "+-*/%^:<>=&|~!,.("))
-    if signs > MOST_SIGNS and len(re.sub(rf"{QUOTED}|[\w\s)]+", "", text)) > MOST_SIGNS:
+    if len(text) > MOST_SIGNS and len(re.sub(rf"{QUOTED}|[\w\s)]+", "", text)) > MOST_SIGNS:
         raise InputError(f"the formula has over {MOST_SIGNS:,} operators, which is the limit")
 
 
@@ -113,17 +117,15 @@ class Expression:
         self.learners: list[Learner] = []
         """The inner ones come first."""
         self.fills = self.is_categorical = self.is_comparison = False
-        self._depth, self._node = 0, ast.expr()
-        self._evaluate: Evaluator
-        if match := re.fullmatch(r"`([^`]*)`|([\w.]+)", text):
+        self._depth = 0
+        if match := re.fullmatch(r"`([^`]*)`|([\w.]+)", text):  # Any name, and with no parsing.
             self.name = match[2] or match[1]
-            self.uses.append(use := Use(self.name))
-            self.column, self._evaluate = use, partial(_column, use)
+            self._evaluate = self._whole(ast.Name(self.name))
             return
         if len(text) > LONGEST:
             raise self.error(f"it has over {LONGEST:,} characters")
         try:
-            self._evaluate = self._whole(tree(_logic_in_words(text)))
+            self._evaluate = self._whole(tree(_in_python(text)))
             self.name = self._named()
         except InputError:
             raise
@@ -150,12 +152,7 @@ class Expression:
         """What undoes `log(y)`, `log(y + 1)` and the like."""
         match self._node:
             case ast.Call(function, [inner]) if undo := _INVERSES.get(_function(function)):
-                match inner:
-                    case ast.BinOp(_, ast.Add(), ast.Constant(int() | float() as shift)) | (
-                        ast.BinOp(ast.Constant(int() | float() as shift), ast.Add(), _)
-                    ):
-                        return lambda values: undo(values) - shift
-                return undo
+                return lambda values: undo(values) - _shift(inner)
         return None
 
     @property
@@ -174,14 +171,17 @@ class Expression:
         kind = self.column and memory.fields[self.column].kind
         return self.is_categorical or self.is_comparison or kind in ("category", "boolean")
 
-    def numbers(self, frame: Frame, memory: Memory) -> Floats:
-        """A value for each row, or for a basis an array of them for each term."""
+    def evaluate(self, frame: Frame, memory: Memory) -> Column:
+        """Labels, or numbers; for a basis, an array of them for each term. Only gaps make gaps."""
         with np.errstate(all="ignore"):
-            return self._evaluate(frame, memory).values
-
-    def labels(self, frame: Frame, memory: Memory) -> Column:
-        with np.errstate(all="ignore"):
-            return _labelled(self._evaluate, self.column, frame, memory)
+            column: Column = self._evaluate(frame, memory)
+        if not self.column:
+            lacking = ~np.isfinite(column.values) if column.levels is None else column.gaps
+            if lacking.any():
+                gaps = np.any([frame.columns[use].gaps for use in self.uses], axis=0)
+                rows = np.atleast_2d(lacking).any(axis=0) & ~gaps
+                frame.refuse(rows, self.uses[0].name, f"{self.name} has no finite value there")
+        return column
 
     def error(self, *problem: str | Option) -> InputError:
         return InputError(f"cannot use {quoted(self.text)}: ", *problem)
@@ -199,7 +199,7 @@ class Expression:
     def _named(self) -> str:
         """As formulaic names a factor: in Python's spacing, and here without any fill()."""
         try:
-            node = tree(self.text, "_Q") if {*self.text} & {*"`&|!"} else self._node
+            node = tree(self.text, "_Q") if re.search("[`&|!]", self.text) else self._node
         except SyntaxError:  # R's `!` and `&&`
             return self.text.strip()
         node = node.args[0] if self.fills and isinstance(node, ast.Call) else node
@@ -209,7 +209,7 @@ class Expression:
         return name[1:-1] if re.fullmatch("`[^`]*`", name) else name
 
     def _whole(self, node: ast.expr) -> Evaluator:
-        """Return what makes a `Column`."""
+        """Return what makes a `Column`. Only here may fill(), C(), or a basis stand."""
         self._node = node
         match node:
             case ast.Call(ast.Name("fill"), [inner], []):
@@ -218,23 +218,25 @@ class Expression:
         match node:
             case ast.Call(ast.Name("interaction"), [_, *_] as parts, []):
                 self.is_categorical = True
-                makers = [partial(_labelled, self._part(each, "labels"), None) for each in parts]
+                makers = [self._part(each, "labels") for each in parts]
                 return lambda *scope: reduce(crossed, (make(*scope) for make in makers))
             case ast.Call(ast.Name("C"), [inner, *_]):
                 self.is_categorical, self.order = True, self._order(node)
                 role, node = "labels", inner
         self.is_comparison = role == "any" and _is_logical(node)
-        evaluate = self._part(node, role, may_be_basis=role == "any" and not self.fills)
+        evaluate = self._part(node, role)
         self.column = None if _name(node) is None else self.uses[0]
         return evaluate
 
-    def _part(self, node: ast.expr, role: Role, may_be_basis: bool = False) -> Evaluator:
+    def _part(self, node: ast.expr, role: Role) -> Evaluator:
         if (name := _name(node)) is not None:
             self.uses.append(Use(name, role))
             return partial(_column, Use(name, role))
-        evaluate = self._compile(node, may_be_basis)
+        evaluate = self._compile(node)
         if _is_logical(node):
-            return lambda *scope: as_labels(evaluate(*scope), are_boolean=True)
+            return lambda *scope: truths(evaluate(*scope))
+        if role == "labels":
+            return lambda *scope: as_labels(Column(evaluate(*scope)))
         return lambda *scope: Column(evaluate(*scope))
 
     def _order(self, call: ast.Call) -> list[str]:
@@ -244,12 +246,13 @@ class Expression:
                 case _ if key == "levels":
                     levels = list(self._constant(node))
                 case ast.Call(function) if _name(function) in ("Treatment", "contr.treatment"):
-                    first = [*map(self._constant, [*node.args, *(k.value for k in node.keywords)])]
+                    given = [*node.args, *(each.value for each in node.keywords)]
+                    first = list(map(self._constant, given))
                 case _:
                     raise self.error("the only contrast is Treatment('baseline')")
         return list(dict.fromkeys(map(str, [*first, *levels])))
 
-    def _compile(self, node: ast.expr, may_be_basis: bool = False) -> Evaluator:
+    def _compile(self, node: ast.expr) -> Evaluator:
         """Return what makes numbers."""
         if (name := _name(node)) is not None:
             self.uses.append(use := Use(name, "numbers"))
@@ -258,6 +261,12 @@ class Expression:
             case ast.Constant(int() | float() as value):
                 number = np.float64(value)  # Python's own integers would take for ever on 9**9**9.
                 return lambda *_: number
+            case ast.Constant(str() as text):
+                if not re.fullmatch(r"\d{4}-\d\d-\d\d([ T][\d:]+)?", text):
+                    raise self.error("text takes only == or !=, and a date is written '2020-01-31'")
+                with self.blamed():
+                    days = (np.datetime64(text) - np.datetime64(0, "D")) / np.timedelta64(1, "D")
+                return lambda *_: days
             case ast.BinOp(op=ast.BitXor()):
                 raise self.error("write a power with **")
             case ast.BinOp(left, operator, right) if type(operator) in _OPERATORS:
@@ -265,9 +274,8 @@ class Expression:
             case ast.UnaryOp(operator, operand):
                 return self._applied(_OPERATORS[type(operator)], operand)
             case ast.BoolOp(operator, operands):
-                return self._applied(
-                    lambda *all: reduce(_OPERATORS[type(operator)], all), *operands
-                )
+                join = _OPERATORS[type(operator)]
+                return self._applied(lambda *values: reduce(join, values), *operands)
             case ast.Compare(ast.UnaryOp(ast.Invert())):
                 raise self.error("put the comparison after ~ in parentheses")
             case ast.Compare(left, [ast.Eq() | ast.NotEq() as test], [ast.Constant(label)]) if (
@@ -279,15 +287,15 @@ class Expression:
                 chain = partial(_chain, [_OPERATORS[type(test)] for test in tests])
                 return self._applied(chain, left, *others)
             case ast.Call(function) if name := _function(function):
-                return self._called(name, node, may_be_basis)
+                return self._called(name, node)
         raise self.error("only arithmetic, comparisons and the listed functions are allowed")
 
-    def _called(self, name: str, call: ast.Call, may_be_basis: bool) -> Evaluator:
+    def _called(self, name: str, call: ast.Call) -> Evaluator:
         if function := _FUNCTIONS.get(name):
             if call.keywords or len(call.args) != function.nin:
                 raise self.error(f"{name}() takes {counted(function.nin, 'argument')}")
             return self._applied(function, *call.args)
-        if name in OPTIONS and call.args and (may_be_basis or name not in BASES):
+        if name in OPTIONS and call.args and (call is self._node or name not in BASES):
             return self._learned(name, call)
         outermost = ["C", "fill", "interaction", *OPTIONS]
         if name in outermost:
@@ -312,9 +320,7 @@ class Expression:
         return evaluate
 
     def _matches(self, use: Use, typed: str, wanted: bool, frame: Frame, memory: Memory) -> Floats:
-        known, column = memory.fields[use].order, frame.columns[use]
-        if (label := find_label(typed, known)) is None:
-            raise self.error(f"{quoted(use.name)} has no {quoted(typed)}, only {listed(known)}")
+        label, column = label_meant(typed, memory.fields[use].order, use.name), frame.columns[use]
         return np.where(column.gaps, np.nan, (codes_among(column, {label: 0}) == 0) == wanted)
 
     def _learned(self, name: str, call: ast.Call) -> Evaluator:
@@ -366,8 +372,8 @@ def tree(text: str, quote: str = "Q") -> ast.expr:
     return ast.parse(f"({source}\n)", mode="eval").body
 
 
-def _logic_in_words(text: str) -> str:
-    return re.sub(rf"{QUOTED}|&&?|\|\|?|!(?!=)", lambda m: _WORDS.get(m[0][0], m[0]), text)
+def _in_python(text: str) -> str:
+    return re.sub(rf"{QUOTED}|&&?|\|\|?|!(?!=)|[\w.]+", lambda m: _WORDS.get(m[0], m[0]), text)
 
 
 def _is_logical(node: ast.expr) -> bool:
@@ -379,20 +385,25 @@ def _is_logical(node: ast.expr) -> bool:
     return False
 
 
+def _shift(node: ast.expr) -> float:
+    """The 1 of `y + 1`."""
+    match node:
+        case ast.BinOp(_, ast.Add(), ast.Constant(int() | float() as number)):
+            return number
+        case ast.BinOp(ast.Constant(int() | float() as number), ast.Add(), _):
+            return number
+    return 0
+
+
 def _chain(tests: list[np.ufunc], *values: Floats) -> Floats:
     """As in `0 < x <= 5`."""
     return reduce(np.logical_and, (test(*values[k : k + 2]) for k, test in enumerate(tests)))
 
 
-def _column(use: Use, frame: Frame, _: Memory) -> Column:
-    return frame.columns[use]
-
-
-def _labelled(evaluate: Evaluator, use: Use | None, frame: Frame, memory: Memory) -> Column:
-    column: Column = evaluate(frame, memory)
-    if column.levels is not None:
-        return column
-    return as_labels(column.values, use is not None and memory.fields[use].kind == "boolean")
+def _column(use: Use, frame: Frame, memory: Memory) -> Column:
+    column = frame.columns[use]
+    is_boolean = column.levels is None and memory.fields[use].kind == "boolean"
+    return truths(column.values) if is_boolean else column
 
 
 def _name(node: ast.expr) -> str | None:

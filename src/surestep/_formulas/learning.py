@@ -2,20 +2,22 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import starmap
 from typing import Any
 
 import numpy as np
 
 from surestep._core import Floats, InputError, listed, quoted
 from surestep._formulas.design import Design, Input
-from surestep._formulas.expressions import Evaluator, Expression, Memory, spelled
-from surestep._formulas.factors import Factor, Reader, undefined_rows
-from surestep._formulas.levels import MOST_LEVELS, find_label, in_order
+from surestep._formulas.expressions import Expression, Memory, spelled
+from surestep._formulas.factors import Factor
+from surestep._formulas.findings import worded
+from surestep._formulas.levels import MOST_LEVELS, as_labels, find_label, in_order
 from surestep._formulas.plan import Plan
 from surestep._formulas.tallies import Tally, column_of, tallies
 from surestep._formulas.terms import full_rank
 from surestep._formulas.transforms import State, Values, interpolated_quantiles
-from surestep._passes import Chunks, add
+from surestep._passes import Chunks
 from surestep._tables import Column, Frame, Use
 
 _MOST_CLASSES, _MOST_AUTOMATIC_LIBSVM_CLASSES = 1_000, 100
@@ -33,10 +35,10 @@ class Learning:
         # No factor lists the categories of a column that is compared, or crossed with another.
         uses = (use for each in plan.expressions if not each.column for use in each.uses)
         found = tallies(frames, {use: column_of(use) for use in uses if use.role == "labels"})
-        self._levels = {
-            use: in_order(sorted(found[use].labels), self._fields[use].order) for use in found
-        }
-        self._fields |= {u: self._fields[u]._replace(order=self._levels[u]) for u in found}
+        self._levels = {}
+        for use, tally in found.items():
+            self._levels[use] = in_order(sorted(tally.labels), self._fields[use].order)
+            self._fields[use] = self._fields[use]._replace(order=self._levels[use])
 
     def target(self, frames: Chunks[Frame], may_be_shares: bool) -> tuple[Factor, list[float]]:
         """Return it with the rows of each class, if it has classes."""
@@ -47,12 +49,11 @@ class Learning:
         self._learn_states([target], frames)
         if plan.classify is False or not self._holds_classes(frames, may_be_shares):
             return Factor(plan.target_name, target.text), []
-        makers = {target: partial(self._evaluated, target, True)}
+        makers = {target: lambda frame: as_labels(target.evaluate(frame, self.memory))}
         tally = tallies(frames, makers, most_labels={target: _MOST_CLASSES})[target]
         if len(tally.labels) == 1:
-            raise InputError(
-                f"{place}: every row has the class {listed([*tally.labels])}; it takes two"
-            )
+            only = listed(list(tally.labels))
+            raise InputError(f"{place}: every row has the class {only}; it takes two")
         if len(tally.labels) > min(_MOST_CLASSES, max(10, tally.count / 2)):
             limit = f"the limit is {_MOST_CLASSES:,}, and half of the rows"
             raise InputError(f"{place}: it has too many distinct values for classes; {limit}")
@@ -62,26 +63,24 @@ class Learning:
 
     def design(self, target: Factor, frames: Chunks[Frame]) -> Design:
         plan, side = self._plan, self._plan.side
-        self._learn_states(predictors := plan.expressions[1:], frames)
-        makers: dict[Any, Callable[[Frame], Column]] = {}
-        for each in predictors:
-            makers[each] = partial(self._evaluated, each, each.holds_categories(self.memory))
-            numbers = (use for use in each.uses if self._fields[use].kind != "category")
-            makers |= {use: column_of(use) for use in numbers if use != each.column}
-        found = tallies(frames, makers, self._frequency, dict.fromkeys(side.factors, MOST_LEVELS))
-        by_use = {getattr(key, "column", key): tally for key, tally in found.items()}
-        ranges = {
-            use: (each.low, each.high) for use, each in by_use.items() if each.low <= each.high
-        }
-
-        fields = {use: self._fields[use] for each in plan.expressions for use in each.uses}
-        dates = dict.fromkeys(use.name for use, each in fields.items() if each.kind == "date")
+        self._learn_states(plan.predictors, frames)
+        found = self._tallies(frames)
+        inputs = []
+        for use in dict.fromkeys(use for each in plan.expressions for use in each.uses):
+            field, tally = self._fields[use], found.get(use)
+            ends = (tally.low, tally.high) if tally and tally.low <= tally.high else None
+            inputs.append(Input(*use, field.kind, field.unit, self._levels.get(use, ()), ends))
+        dates = dict.fromkeys(each.name for each in inputs if each.kind == "date")
         self.notes += [f"Read {quoted(name)} as days since 1970-01-01." for name in dates]
-        factors = tuple(self._factor(each.name, each, found[each], frames) for each in side.factors)
-        inputs = (
-            Input(*use, each.kind, each.unit, self._levels.get(use, ()), ranges.get(use))
-            for use, each in fields.items()
-        )
+
+        def factor(name: str, each: Expression) -> Factor:
+            return self._factor(name, each, found[each.column or each], frames)
+
+        def grouping(name: str, each: Expression) -> Factor:
+            labels = sorted(found[each.column or each].labels)
+            return Factor(name, each.text, self._ordered(each, labels))
+
+        factors = tuple(factor(each.name, each) for each in side.factors)
         return Design(
             plan.text,
             target,
@@ -89,11 +88,8 @@ class Learning:
             factors,
             full_rank(side, {k for k, each in enumerate(factors) if each.spans_intercept}),
             side.has_intercept,
-            tuple(
-                Factor(k, e.text, self._ordered(e, sorted(found[e].labels)))
-                for k, e in side.absorbed.items()
-            ),
-            tuple(self._factor(name, e, found[e], frames) for name, e in plan.offsets.items()),
+            tuple(starmap(grouping, side.absorbed.items())),
+            tuple(starmap(factor, plan.offsets.items())),
             plan.weights,
             plan.frequency,
             self._states,
@@ -102,12 +98,22 @@ class Learning:
 
     def clusters(self, frames: Chunks[Frame]) -> list[Factor]:
         found = tallies(frames, {use: column_of(use) for use in self._plan.clusters})
-        for use in (use for use, tally in found.items() if len(tally.labels) < 2):
+        if lone := [use.name for use, tally in found.items() if len(tally.labels) < 2]:
             problem = "it holds one cluster, and standard errors need several"
-            raise InputError(f"{self._plan.table.name}, column {quoted(use.name)}: {problem}")
+            raise InputError(f"{self._plan.table.name}, column {quoted(lone[0])}: {problem}")
         return [
             Factor(use.name, spelled(use), in_order(sorted(found[use].labels))) for use in found
         ]
+
+    def _tallies(self, frames: Chunks[Frame]) -> dict[Use | Expression, Tally]:
+        """Of each column of numbers, for its range, and of each predictor that is no column."""
+        makers: dict[Use | Expression, Callable[[Frame], Column]] = {}
+        for each in self._plan.predictors:
+            numbers = (use for use in each.uses if self._fields[use].kind != "category")
+            makers |= {use: column_of(use) for use in numbers}
+            makers[each.column or each] = partial(each.evaluate, memory=self.memory)
+        limits = {each.column or each: MOST_LEVELS for each in self._plan.side.factors}
+        return tallies(frames, makers, self._frequency, limits)
 
     def _holds_classes(self, frames: Chunks[Frame], may_be_shares: bool) -> bool:
         target, classify = self._plan.target, self._plan.classify
@@ -119,16 +125,14 @@ class Learning:
             head = np.unique(values[: 4 * _MOST_CLASSES])
             return (head if len(head) > _MOST_CLASSES else np.unique(values))[: _MOST_CLASSES + 1]
 
-        values = frames.map(lambda frame: self._evaluated(target, False, frame).values)
-        count, distinct = values.summarize(
-            lambda each: (len(each), few(each)), lambda a, b: (a[0] + b[0], few(np.r_[a[1], b[1]]))
-        )
+        values = frames.map(lambda frame: few(target.evaluate(frame, self.memory).values))
+        distinct = values.summarize(lambda own: own, lambda *two: few(np.concatenate(two)))
         are_whole, are_shares = not (distinct % 1).any(), distinct[0] >= 0 and distinct[-1] <= 1
         if classify:  # Of many values, one that is no proportion is refused with its row.
-            return not (
-                may_be_shares and not are_whole and (are_shares or len(distinct) > _MOST_CLASSES)
-            )
+            is_many = len(distinct) > _MOST_CLASSES
+            return are_whole or not (may_be_shares and (are_shares or is_many))
         if self._is_libsvm:  # The format has no text, so a few whole numbers are taken for classes.
+            count = frames.summarize(lambda frame: frame.size)
             most = min(_MOST_AUTOMATIC_LIBSVM_CLASSES, max(10, count / 2))
             return are_whole and len(distinct) <= most
         return distinct[:3].tolist() in ([0, 1], [-1, 1])
@@ -137,8 +141,9 @@ class Learning:
         for expression in expressions:
             for key, transform, argument in expression.learners:
                 if key not in self._states:
+                    values = self._finite(partial(argument, memory=self.memory), frames)
                     with expression.blamed():
-                        self._states[key] = transform.learn(self._values(argument, frames))
+                        self._states[key] = transform.learn(values)
 
     def _factor(
         self, name: str, expression: Expression, tally: Tally, frames: Chunks[Frame]
@@ -150,15 +155,17 @@ class Learning:
             raise expression.error(f"{limit}; absorb them, as in 'y ~ x | firm'")
         levels, fill, gaps = self._ordered(expression, sorted(tally.labels)), None, tally.gaps
         sums = [tally.labels[label] for label in levels] or np.atleast_1d(tally.sums).tolist()
+        width = 1 if levels else len(sums)
         if expression.fills and not levels:
-            values = self._values(expression.numbers, frames)
+            values = self._finite(lambda f: expression.evaluate(f, self.memory).values, frames)
             [fill] = interpolated_quantiles(values, tally.count, np.array([0.5])).tolist()
             sums[0] += fill * gaps
-        means = tuple(each / (tally.count + gaps) for each in sums + [gaps] * (gaps > 0))
-        width = 1 if levels else len(sums)
+        if gaps:
+            sums.append(gaps)
+        means = tuple(each / (tally.count + gaps) for each in sums)
         factor = Factor(name, expression.text, levels, width, fill, gaps > 0, means)
         if gaps:
-            self.notes.append(factor.filling_note(int(gaps), self.memory))
+            self.notes += worded({("filled", name, factor.filling(self.memory)): int(gaps)})
         elif len(levels) == 1:
             subject = quoted(factor.subject)
             self.notes.append(f"{subject} has one category throughout, so it explains nothing.")
@@ -167,42 +174,27 @@ class Learning:
     def _ordered(self, expression: Expression, labels: list[str]) -> tuple[str, ...]:
         first = [find_label(typed, labels) for typed in expression.order]
         if first and first[0] is None:
-            baseline = quoted(expression.order[0])
-            raise expression.error(
-                f"it has no {baseline} to be the baseline, only {listed(labels)}"
-            )
+            wanted = quoted(expression.order[0])
+            raise expression.error(f"it has no {wanted} to be the baseline, only {listed(labels)}")
         declared = self._fields[expression.column].order if expression.column else ()
         return in_order(labels, [*first, *declared])
 
     def _indices(self, frames: Chunks[Frame]) -> tuple[int, ...]:
-        def summary(frame: Any) -> tuple[Any, ...]:
-            return np.unique(frame.indexed.indices), (frame.size, frame.indexed.nnz)
-
-        merged = frames.summarize(summary, lambda a, b: (np.union1d(a[0], b[0]), add(a[1], b[1])))
-        indices, (rows, values) = merged
+        matrices: Chunks[Any] = frames.map(lambda frame: frame.indexed)
+        indices = matrices.summarize(lambda each: np.unique(each.indices), np.union1d)
+        rows, values = matrices.summarize(lambda each: (each.shape[0], each.nnz))
         if not values:
             raise InputError(f"{self._plan.table.name} has no values in the rows to fit")
         self.is_full = 2 * values > rows * len(indices)
         return tuple(indices.tolist())
 
-    def _evaluated(self, expression: Expression, are_labels: bool, frame: Frame) -> Column:
-        if expression.column and not are_labels:
-            return frame.columns[expression.column]
-        if are_labels:
-            undefined = (column := expression.labels(frame, self.memory)).gaps
-        else:
-            column = Column(expression.numbers(frame, self.memory))
-            undefined = undefined_rows(column.values)
-        Reader(frame, self.memory, "none", {}).gaps(expression, undefined)
-        return column
-
     def _frequency(self, frame: Frame) -> Floats | None:
         name = self._plan.frequency
         return frame.columns[Use(name, "numbers")].values if name else None
 
-    def _values(self, evaluate: Evaluator, frames: Chunks[Frame]) -> Values:
+    def _finite(self, evaluate: Callable[[Frame], Floats], frames: Chunks[Frame]) -> Values:
         def finite(frame: Frame) -> tuple[Floats, Floats | None]:
-            values, frequency = evaluate(frame, self.memory), self._frequency(frame)
+            values, frequency = evaluate(frame), self._frequency(frame)
             rows = np.isfinite(values)
             return values[rows], None if frequency is None else frequency[rows]
 

@@ -1,37 +1,20 @@
-"""Categories: counting them in chunks, putting them in order, and finding each row's."""
+"""Categories: making them, putting them in order, and finding each row's."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from itertools import compress, repeat
+from itertools import repeat
 
 import numpy as np
 
-from surestep._core import Array, Floats
+from surestep._core import Array, Floats, InputError, listed, quoted
 from surestep._tables import GAP, Column
 
 MOST_LEVELS = 10_000
 UNSEEN = -2
 
-Counts = dict[str, float]
 
-
-def count_labels(column: Column, frequency: Floats | None = None) -> Counts:
-    counts = np.bincount(column.values - GAP, frequency)[1:]
-    labels = compress(column.levels or (), counts.tolist())
-    return dict(zip(labels, counts[counts > 0].tolist(), strict=True))
-
-
-def merge_counts(first: Counts, second: Counts, most: int | None) -> Counts:
-    """Add to the first, until it has over `most` labels. With no limit, only the labels count."""
-    if most is None:
-        first.update(second)
-    elif len(first) <= most:
-        first.update({label: first.get(label, 0) + count for label, count in second.items()})
-    return first
-
-
-def in_order(labels: Sequence[str], first: Sequence[str | None] = ()) -> tuple[str, ...]:
+def in_order(labels: list[str], first: Sequence[str | None] = ()) -> tuple[str, ...]:
     """Those that come `first`, and then the others: by size if all are numbers."""
     with suppress(ValueError):
         labels = sorted(labels, key=float)
@@ -50,19 +33,28 @@ def find_label(typed: str, labels: Collection[str]) -> str | None:
     return alike[0] if len(alike) == 1 else None
 
 
+def label_meant(typed: str, labels: Sequence[str], subject: str) -> str:
+    if (label := find_label(typed, labels)) is None:
+        raise InputError(f"{quoted(subject)} has no {quoted(typed)}, only {listed(labels)}")
+    return label
+
+
 def codes_among(column: Column, places: Mapping[str, int]) -> Array:
     """Each row's place, or `GAP` or `UNSEEN`."""
     found = [*map(places.get, column.levels or (), repeat(UNSEEN)), GAP]
     return np.array(found, np.int32)[column.values]
 
 
-def as_labels(values: Floats, are_boolean: bool = False) -> Column:
-    gaps = np.isnan(values)
-    if are_boolean:
-        return Column(np.where(gaps, GAP, values != 0), ("false", "true"))
-    distinct, codes = np.unique(values + 0.0, return_inverse=True)  # Adding 0 turns -0 into 0.
+def truths(values: Floats) -> Column:
+    return Column(np.where(np.isnan(values), GAP, values != 0), ("false", "true"))
+
+
+def as_labels(column: Column) -> Column:
+    if column.levels is not None:
+        return column
+    distinct, codes = np.unique(column.values + 0.0, return_inverse=True)  # -0 + 0 is 0.
     labels = [repr(each).removesuffix(".0") for each in distinct.tolist()]
-    return Column(np.where(gaps, GAP, codes), labels)
+    return Column(np.where(column.gaps, GAP, codes), labels)
 
 
 def crossed(first: Column, second: Column) -> Column:

@@ -53,7 +53,8 @@ def assembled(blocks: Iterable[Block], shape: tuple[int, int], is_dense: bool) -
     if is_dense:
         terms = np.zeros((width, length))
         for block in blocks:
-            block.dense(terms[start : (start := start + block.width)])
+            block.dense(terms[start : start + block.width])
+            start += block.width
         return terms.T
     values, places = [], []
     for block in blocks:

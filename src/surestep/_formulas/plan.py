@@ -24,10 +24,10 @@ class Plan:
             raise target.error("categories need a loss for classes, such as log_loss")
         if target.is_plain:
             self.target_name = source.column(target.uses[0].name)
-        self.classify = (
-            False if classify is None and target.is_plain and not target.column else classify
-        )
-        if self.classify is False or target.is_comparison:
+            if classify is None and not target.column:  # I(y) asks for numbers.
+                classify = False
+        self.classify = classify
+        if classify is False or target.is_comparison:
             self.target = target.as_number()
 
         self.weights = roles.weights and source.column(roles.weights)
@@ -51,26 +51,18 @@ class Plan:
         if isinstance(model, Selection) and not source.is_libsvm:
             table, right = self._selected(model, taken)
             self.text = f"{left} ~ {right}"
-        self.side = right_side(
-            self.text, [n for n in source.names if n not in taken], source.column
-        )
-        uses = _uses([*self.side.factors, *self.side.absorbed.values()])
+        others = [name for name in source.names if name not in taken]
+        self.side = side = right_side(self.text, others, source.column)
+        self.predictors = [*side.factors, *self.offsets.values(), *side.absorbed.values()]
+        self.expressions = [self.target, *self.predictors]
+        self.complete = _uses(each for each in self.expressions if not each.fills) + self._own
+        """The columns in which a gap costs a row its place."""
+        used = {source.column(use.name) for use in _uses([*side.factors, *side.absorbed.values()])}
+        if all(source.column(use.name) in used for use in target.uses):
+            raise InputError(f"{quoted(self.target_name)} cannot be predicted from itself")
+        uses = _uses(self.predictors)
         self.table = table if table and table.fields.keys() >= {*uses} else self._read(uses)
         self.notes[:0] = self.table.notes
-
-    @property
-    def expressions(self) -> list[Expression]:
-        return [
-            self.target,
-            *self.side.factors,
-            *self.offsets.values(),
-            *self.side.absorbed.values(),
-        ]
-
-    @property
-    def complete(self) -> list[Use]:
-        """The columns in which a gap costs a row its place."""
-        return [*_uses(each for each in self.expressions if not each.fills), *self._own]
 
     def _named(self, text: str) -> Expression:
         """For a target or an offset, a column of this very name comes before an expression."""
@@ -85,7 +77,8 @@ class Plan:
 
     def _selected(self, selection: Selection, taken: set[str]) -> tuple[Table, str]:
         reserved = [name for name in (self.target_name, self.weights, self.frequency) if name]
-        table = self._read([*(wanted := candidates(selection, self._source, reserved, taken))])
+        wanted = candidates(selection, self._source, reserved, taken)
+        table = self._read(list(wanted))
         frames = usable_rows(table, self._own, self.positive)[0]
         right, self.notes = write_terms(wanted, frames, not selection.complete_cases, table.name)
         for name, kind in self._source.unreadable.items():

@@ -1,7 +1,6 @@
 """Which rows a fit learns from: those without gaps, less any that are held out."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -17,36 +16,36 @@ def usable_rows(
 ) -> tuple[Chunks[Frame], int, list[str]]:
     """Return the rows with no gap in these columns and no 0 in those, their count, and warnings."""
 
-    def faults(frame: Frame) -> tuple[dict[Use, Mask], dict[Use, Mask]]:
-        gaps = {use: rows for use in complete if (rows := frame.columns[use].gaps).any()}
-        zeros = {use: frame.columns[use].values == 0 for use in positive}
-        return gaps, zeros
-
-    def summary(frame: Frame) -> tuple[int, int, int, dict[Use, int], dict[Use, int]]:
-        gaps, zeros = faults(frame)
-        left_out = incomplete = _any(frame, gaps)
+    def sifted(frame: Frame) -> Iterator[Mask]:
+        """The rows that are left after the gaps, and then after each column's zeros."""
+        left = np.ones(frame.size, bool)
+        for use in complete:
+            left &= ~frame.columns[use].gaps
+        yield left
         for use in positive:
             frame.refuse(frame.columns[use].values < 0, use.name, "it cannot be negative")
-            zeros[use] &= ~left_out
-            left_out = left_out | zeros[use]
-        by_gap, by_zero = ({use: int(k.sum()) for use, k in each.items()} for each in (gaps, zeros))
-        return frame.size, int(np.sum(~left_out)), int(incomplete.sum()), by_gap, by_zero
+            yield (left := left & (frame.columns[use].values != 0))
 
-    size, count, incomplete, gaps, zeros = table.chunks.summarize(summary)
-    names = listed(list(dict.fromkeys(use.name for use in complete if use in gaps)))
-    warnings = [f"Left out {counted(incomplete, 'row')} with a gap in {names}."] * (incomplete > 0)
-    for use, rows in zeros.items():
-        warnings += [f"Left out {counted(rows, 'row')} where {quoted(use.name)} is 0."] * (rows > 0)
+    def summary(frame: Frame) -> tuple[Array, dict[Use, int]]:
+        gaps = {use: int(np.count_nonzero(frame.columns[use].gaps)) for use in complete}
+        return np.array([frame.size, *map(np.count_nonzero, sifted(frame))]), gaps
+
+    counts, gaps = table.chunks.summarize(summary)
+    size, count = int(counts[0]), int(counts[-1])
+    names = list(dict.fromkeys(use.name for use in complete if gaps[use]))
+    reasons = [f"with a gap in {listed(names)}"]
+    reasons += [f"where {quoted(use.name)} is 0" for use in positive]
+    losses = zip(-np.diff(counts), reasons, strict=True)
+    warnings = [f"Left out {counted(lost, 'row')} {reason}." for lost, reason in losses if lost]
     for use, rows in gaps.items():
-        if rows == size:
+        if rows == size > 0:
             raise InputError(f"{table.name}, column {quoted(use.name)}: it has no values")
     if count < 2:
         problem = f"{table.name} has {('no', 'one')[count]} row to fit; it takes at least two."
         raise InputError(" ".join([problem, *warnings]).removesuffix("."))
     if count == size:
         return table.chunks, count, warnings
-    usable = table.chunks.map(lambda frame: frame.take(~_any(frame, *faults(frame))))
-    return usable, count, warnings
+    return table.chunks.map(lambda frame: frame.take([*sifted(frame)][-1])), count, warnings
 
 
 def split(
@@ -73,8 +72,3 @@ def split(
         frames.map(lambda frame: frame.take(keys(frame) <= last_fitted[strata(frame)])),
         frames.map(lambda frame: frame.take(keys(frame) > last_fitted[strata(frame)])),
     )
-
-
-def _any(frame: Frame, *masks: Mapping[Use, Mask]) -> Mask:
-    each = (rows for some in masks for rows in some.values())
-    return reduce(np.logical_or, each, np.zeros(frame.size, bool))

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from functools import partial
+from itertools import compress
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from surestep._core import Floats
-from surestep._formulas.levels import Counts, count_labels, merge_counts
 from surestep._passes import Chunks, Rows
-from surestep._tables import Column, Frame, Use
+from surestep._tables import GAP, Column, Frame, Use
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -19,7 +19,7 @@ class Tally(NamedTuple):
 
     count: float  # type: ignore[assignment]
     gaps: float
-    labels: Counts
+    labels: dict[str, float]
     sums: Any = 0.0
     low: float = np.inf
     high: float = -np.inf
@@ -30,8 +30,9 @@ class Tally(NamedTuple):
         values, size = column.values, column.values.shape[-1]
         whole = size if frequency is None else float(frequency.sum())
         if column.levels is not None:
-            labels = count_labels(column, frequency)
-            return Tally(count := sum(labels.values()), whole - count, labels)
+            gaps, *counts = np.bincount(values - GAP, frequency, minlength=1).tolist()
+            labels = dict(compress(zip(column.levels, counts, strict=False), counts))
+            return Tally(whole - gaps, gaps, labels)
         if np.isnan(low := values.min(initial=np.inf)):
             present = ~np.isnan(np.atleast_2d(values)).any(axis=0)
             own = None if frequency is None else frequency[present]
@@ -42,10 +43,16 @@ class Tally(NamedTuple):
         return Tally(whole, 0, {}, sums, float(low), float(values.max(initial=-np.inf)))
 
     def merged(self, other: "Tally", most_labels: int | None = None) -> "Tally":
+        """Labels are counted until they are too many. With no limit, they are only gathered."""
+        labels = self.labels  # A copy for each chunk would be slow, for a million firms.
+        if most_labels is None:
+            labels.update(other.labels)
+        elif len(labels) <= most_labels:
+            labels.update({k: labels.get(k, 0) + count for k, count in other.labels.items()})
         return Tally(
             self.count + other.count,
             self.gaps + other.gaps,
-            merge_counts(self.labels, other.labels, most_labels),
+            labels,
             self.sums + other.sums,
             min(self.low, other.low),
             max(self.high, other.high),
@@ -58,7 +65,7 @@ def tallies(
     frequency: Callable[[Frame], Floats | None] = lambda _: None,
     most_labels: Mapping[Key, int] | None = None,
 ) -> dict[Key, Tally]:
-    """Tally several things in one pass. `merge_counts` says what a limit on the labels does."""
+    """Tally several things in one pass."""
     if not makers:
         return {}
     limits = [(most_labels or {}).get(key) for key in makers]
@@ -94,10 +101,7 @@ class Moments(NamedTuple):
         whole = rows.size if counts is None else float(counts.sum())
         if isinstance(matrix, np.ndarray):
             means = total(matrix.T, counts) / (whole or 1)
-            squares = [
-                total((each - mean) ** 2, counts)
-                for each, mean in zip(matrix.T, means, strict=True)
-            ]
+            squares = [total((matrix[:, k] - mean) ** 2, counts) for k, mean in enumerate(means)]
             return Moments(rows.size, whole, means, np.array(squares))
         by_term = partial(np.bincount, matrix.indices, minlength=matrix.shape[1])
         own = np.repeat(np.ones(rows.size) if counts is None else counts, np.diff(matrix.indptr))

@@ -7,11 +7,12 @@ puts no bound on its work, is quadratic in the columns, and forgets the names th
 import re
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from functools import reduce
-from itertools import chain, product
+from itertools import accumulate, chain, product
 from typing import NamedTuple
 
 from surestep._core import InputError, quoted
 from surestep._formulas.expressions import QUOTED, Expression, check_size, parse, reference
+from surestep._tables import Use
 
 MOST_TERMS = 100_000
 _MOST_WORK, _DEEPEST = 500_000, 50
@@ -22,7 +23,13 @@ Coded = tuple[tuple[int, bool], ...]
 """The same, each with whether its first term is left out."""
 _Sum = dict[frozenset[int], Product]
 
-_TOKEN = re.compile(r"`[^`]*`|[\w.]+(?:\s*\()?|\*\*|%in%|\S")
+_TOKEN = re.compile(r"(?P<opening>[\w.]++\s*\(|\{)|`[^`]*`|[\w.]+|\*\*|%in%|\S")
+_DIALECTS = {
+    r"\bfactor\s*\(": "write C(x) for categories",
+    r"%in%\s*c\s*\(": "write I(a == 'p' | a == 'q') for membership",
+    "%%": "write a remainder as I(x % 2)",
+    "#": "write Stata's c.x##i.g as x * C(g), and c.x#i.g as x:C(g)",
+}
 _BRACKET = re.compile(rf"{QUOTED}|[(){{}}]")
 
 
@@ -47,12 +54,15 @@ def right_side(
 ) -> RightSide:
     """A dot stands for those `others` that are not absorbed. `identity` finds a name's column."""
     tokens = list(_tokens(text))
+    if max(accumulate((each == "(") - (each == ")") for each in tokens)) > _DEEPEST:
+        raise _error(text, f"it nests over {_DEEPEST} parentheses")
     bar = tokens.index("|") if "|" in tokens else len(tokens)
     parser, absorbed = _Parser(text, identity), {}
     if bar < len(tokens):  # fixest writes an interaction there as `firm^year`.
         for term in parser.parse([":" if each == "^" else each for each in tokens[bar + 1 :]]):
             crossed = [parser.factors[k] for k in term]
             absorbed[":".join(each.name for each in crossed)] = _grouping(crossed)
+        parser.has_intercept = True  # There, `| 0` only says that nothing is absorbed.
     taken = {identity(use.name) for each in parser.factors for use in each.uses}
     parser.others = [name for name in others if name not in taken]
     terms = sorted(parser.parse(tokens[:bar]), key=len)
@@ -76,8 +86,12 @@ def _grouping(factors: Sequence[Expression]) -> Expression:
 def _tokens(text: str) -> Iterator[str]:
     """Those of the right side. A call, or anything in braces, is one."""
     right, end = sides(text)[1], 0
+    unquoted = re.sub(QUOTED, " ", right)
+    for pattern, advice in _DIALECTS.items():
+        if re.search(pattern, unquoted):
+            raise _error(text, advice)
     while match := _TOKEN.search(right, end):
-        end, depth = match.end(), int(match[0] == "{" or (match[0][-1] == "(" != match[0]))
+        end, depth = match.end(), 1 if match["opening"] else 0
         while depth:
             if not (bracket := _BRACKET.search(right, end)):
                 raise _error(text, "a parenthesis is not closed")
@@ -92,7 +106,7 @@ class _Parser:
         self.factors: list[Expression] = []
         self.others: Sequence[str] = ()
         self.has_intercept = True
-        self._text, self._identity, self._work, self._depth = text, identity, 0, 0
+        self._text, self._identity, self._work = text, identity, 0
         self._places: dict[Hashable, int] = {}
 
     def parse(self, tokens: list[str]) -> list[Product]:
@@ -111,7 +125,7 @@ class _Parser:
         while sign:
             while another := self._take("+", "-"):
                 sign = "+" if another == sign else "-"
-            if self._take("0"):
+            if self._take("0"):  # It is "- 1".
                 sign, terms = "-" if sign == "+" else "+", self._gathered([()])
             else:
                 terms = self._crossing()
@@ -161,13 +175,9 @@ class _Parser:
     def _atom(self) -> _Sum:
         token = self._left.pop()
         if token == "(":
-            self._depth += 1
-            if self._depth > _DEEPEST:
-                raise _error(self._text, f"it nests over {_DEEPEST} parentheses")
             terms = self._sum()
             if not self._take(")"):
                 raise self._unexpected(self._left[-1])
-            self._depth -= 1
             return terms
         if token == ".":
             return self._gathered((self._place(reference(name)),) for name in self.others)
@@ -183,7 +193,11 @@ class _Parser:
         factor = parse(text)
         # Every name must be a column's, also one that follows a minus.
         columns = [(self._identity(use.name), use.role) for use in factor.uses]
-        key = factor.fills, *([*columns, *factor.order] if factor.column else [factor.name])
+        key = (
+            (factor.fills, *columns, *factor.order)
+            if factor.column
+            else (factor.fills, factor.name)
+        )
         if key not in self._places:
             self._places[key] = len(self.factors)
             self.factors.append(factor)
@@ -191,9 +205,7 @@ class _Parser:
 
     def _is_column(self, term: Product) -> bool:
         factor = self.factors[term[0]]
-        return (
-            len(term) == 1 and bool(factor.column) and not (factor.is_categorical or factor.fills)
-        )
+        return len(term) == 1 and factor.column == Use(factor.uses[0].name) and not factor.fills
 
     def _times(self, left: _Sum, right: _Sum) -> _Sum:
         longest = sum(max(map(len, each), default=0) for each in (left, right))

@@ -122,15 +122,13 @@ class Transform:
             raise ValueError(f"it needs a range that holds its knots, and has {low:g} to {high:g}")
         if self.name != "bs":
             return self._cubic(values, count, low, high)
-        inner = sorted(map(float, self.knots or ()))
+        inner = list(map(float, self.knots or ()))
         if self.df:
             if self.df < (least := self._degree + self.include_intercept):
                 raise ValueError(f"df must be at least {least}")
             inner = interpolated_quantiles(values, count, _shares(self.df - least)).tolist()
-        ends = self._degree + 1
-        return State(
-            knots=(*[low] * ends, *sorted(np.clip(inner, low, high).tolist()), *[high] * ends)
-        )
+        knots = np.pad(np.clip([low, *inner, high], low, high), self._degree, "edge")
+        return State(knots=tuple(sorted(knots.tolist())))
 
     def _recurrence(self, values: Values, count: float) -> State:
         """Stieltjes' procedure, with a pass for each degree."""

@@ -38,7 +38,7 @@ class _Migration:
                 indices, text = tuple(feature["indices"]), "label ~ ."
             elif feature["kind"] == "formula":
                 places = {name: k for k, name in enumerate(feature["factors"], len(factors))}
-                products += [(*((places[k], p[k]) for k in p),) for p in feature["products"]]
+                products += [tuple((places[k], p[k]) for k in p) for p in feature["products"]]
                 factors, text = factors + self._formula(feature), feature["text"]
             else:
                 products.append(((len(factors), feature["kind"] == "category"),))
@@ -68,9 +68,10 @@ class _Migration:
             terms = [f"{name} = {label}" for label in levels]
             own: dict[str, Any] = {"levels": levels}
         else:
-            terms = [name + " (days)" * (feature["kind"] == "date")]
+            terms = [f"{name} (days)" if feature["kind"] == "date" else name]
             own = {"fill": feature["fill"]} if has_term else {"means": (feature["fill"],)}
-        terms += [f"{name} (missing)"] * has_term
+        if has_term:
+            terms.append(f"{name} (missing)")
         return replace(factor, missing_term=has_term, terms=tuple(terms), **own)
 
     def _formula(self, feature: Document) -> list[Factor]:
@@ -109,9 +110,7 @@ class _Migration:
                 derived = parse(_respelled(name))
                 expression = derived.as_number() if derived.is_comparison else derived
         for use in expression.uses:
-            self.inputs.setdefault(
-                use, Input(*use, "category" if use.role == "labels" else "number")
-            )
+            self._add(use, {"kind": "category" if use.role == "labels" else "number"})
         return Factor(name, expression.text, classes)
 
 

@@ -4,17 +4,20 @@ A pass sums that prediction and its gradient in the coefficients, with one colum
 delta method then gives the error, which takes the rows as fixed.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 
 from surestep._core import Array, Floats, InputError, Mask, Option, counted, listed, quoted
 from surestep._formulas import Design, Factor
 from surestep._passes import Matrix, Rows
+from surestep._passes.blocks import scaled
 from surestep._statistics.estimate import Estimate
 from surestep._statistics.responses import log_chances, losses_of
 from surestep._tables import Column, Frame, Table, Use
@@ -35,6 +38,22 @@ class Variable(NamedTuple):
     uses: Sequence[Use]
     factors: frozenset[int]
     categories: Factor | None
+    is_date: bool = False
+
+    @property
+    def has_many_levels(self) -> bool:
+        return self.categories is not None and len(self.categories.levels) > _MOST_AUTOMATIC_LEVELS
+
+    def point(self, value: Any) -> str | float:
+        """A value of the user's as a level, or as a number."""
+        if self.categories:
+            return self.categories.level(str(value))
+        with suppress(TypeError, ValueError):
+            if self.is_date:
+                value = (np.datetime64(value) - np.datetime64(0, "D")) / np.timedelta64(1, "D")
+            if np.isfinite(number := float(value)):
+                return number
+        raise InputError(f"{quoted(str(value))} is not a value of {quoted(self.name)}")
 
 
 class Effects:
@@ -60,10 +79,7 @@ class Effects:
     @property
     def names(self) -> list[str]:
         """Of what can be varied, but for factors of very many categories."""
-        sizes = {
-            k: len(v.categories.levels) if v.categories else 0 for k, v in self._variables.items()
-        }
-        return [name for name, size in sizes.items() if size <= _MOST_AUTOMATIC_LEVELS]
+        return [name for name, each in self._variables.items() if not each.has_many_levels]
 
     def marginal(self, names: Sequence[str] = ()) -> tuple[list[str], Estimate]:
         """Return the mean slope in each number, and each category's contrast with its baseline."""
@@ -72,7 +88,7 @@ class Effects:
             if not (factor := each.categories):
                 terms.append(each.name)
                 wanted.append((each, _Change.slope))
-            elif names or len(factor.levels) <= _MOST_AUTOMATIC_LEVELS:
+            elif names or not each.has_many_levels:
                 baseline, *others = factor.levels
                 terms += factor.term_names(reduced=True)[: len(others)]
                 wanted.append((each, partial(_Change.at, values=others, against=baseline)))
@@ -87,46 +103,51 @@ class Effects:
     ) -> tuple[Array, Estimate]:
         """Return the mean prediction if every row had each value, less that at `against`."""
         variable = self._variable(name)
-        is_date = any(self._table.fields[use].kind == "date" for use in variable.uses)
         if values is not None:
-            points: Any = [_point(variable, value, is_date) for value in values]
+            points: Any = [variable.point(value) for value in values]
         elif variable.categories:
             points = variable.categories.levels
         elif ends := self._design.ranges.get(variable.uses[0]):
             points = np.linspace(*ends, _GRID)
         else:
             raise InputError("this model file holds no fitted range; pass ", Option("values"))
-        base = None if against is None else _point(variable, against, is_date)
+        base = None if against is None else variable.point(against)
         summary = partial(_Change.at, values=points, against=base)
         estimate = self._averaged([(variable, summary)], are_differences=base is not None)
-        shown = np.array(points, object if variable.categories else float)
-        if is_date and not variable.categories:
+        if variable.categories:
+            return np.array(points, object), estimate
+        shown = np.array(points, float)
+        if variable.is_date:
             shown = (shown * _SECONDS_IN_A_DAY).round().astype("datetime64[s]")
         return shown, estimate
 
     def _variable(self, name: str) -> Variable:
-        variables = self._variables
-        alike = [each for each in variables.values() if name.casefold() in _spellings(each)]
-        if found := variables.get(name) or (len(alike) == 1 and alike[0]):
-            return found
-        raise InputError(f"cannot vary {quoted(name)}; the terms use {listed([*variables])}")
+        """`town` is also found as `TOWN`, or as `C(town)` if the formula says that."""
+        if name in self._variables:
+            return self._variables[name]
+        alike = [
+            each
+            for each in self._variables.values()
+            if name.casefold() in (each.name.casefold(), (each.categories or each).name.casefold())
+        ]
+        if len(alike) == 1:
+            return alike[0]
+        raise InputError(f"cannot vary {quoted(name)}; the terms use {listed([*self._variables])}")
 
     def _averaged(self, wanted: Sequence["_Wanted"], are_differences: bool) -> Estimate:
         def summary(frame: Frame) -> tuple[Any, ...]:
             rows, known, _ = self._design.encode(frame)
             known &= self._is_predictable(rows) & (rows.row_weights > 0)
-            change = partial(
-                _Change, self._design, self._solution, frame.take(known), rows.take(known)
-            )
-            return frame.size, int(known.sum()), tuple(sums(change(each)) for each, sums in wanted)
+            own = self._design, self._solution, frame.take(known), rows.take(known)
+            found = tuple(sums(_Change(*own, variable)) for variable, sums in wanted)
+            return frame.size, int(known.sum()), found
 
         size, count, sums = self._table.chunks.summarize(summary)
         if not count:
             raise InputError(f"{self._table.name} has no row that the model can predict")
         if count < size:
-            self.notes.append(
-                f"Left out {counted(size - count, 'row')} with no prediction or weight."
-            )
+            lost = counted(size - count, "row")
+            self.notes.append(f"Left out {lost} with no prediction or weight.")
         with np.errstate(invalid="ignore"):
             means = np.concatenate([each / weight for each, weight in sums])
         found = self._estimate.combine(np.nan_to_num(means[:, 1:]), means[:, 0])
@@ -154,9 +175,8 @@ class _Change:
     def at(self, values: Sequence[Any], against: Any) -> tuple[Floats, float]:
         """Return the `_sums` at each value, one below the other, and the rows' weight."""
         if len(values) > _MOST_POINTS:
-            raise InputError(
-                f"{quoted(self._variable.name)} has over {_MOST_POINTS:,} values to try"
-            )
+            name = quoted(self._variable.name)
+            raise InputError(f"{name} has over {_MOST_POINTS:,} values to try")
         weights, width = self._rows.row_weights, 1 + self._solution.estimates.size
         base = 0 if against is None else self._sums(self._terms_at(against), weights)
         found = [self._sums(self._terms_at(value), weights) - base for value in values]
@@ -174,7 +194,7 @@ class _Change:
             return self._sums(slopes, weights, alone=True), float(weights.sum())
         reach = abs(slopes @ self._coefficients).max(axis=1)
         steps = _LINK_STEP / np.where(reach > 1e-100, reach, 1)
-        move, shares = _scaled(slopes, steps), weights / (2 * steps)
+        move, shares = scaled(slopes, steps), weights / (2 * steps)
         change = self._sums(self._own + move, shares) - self._sums(self._own - move, shares)
         return change, float(weights.sum())
 
@@ -186,11 +206,11 @@ class _Change:
         rise, fall = (self._terms_at(values + each) - self._own for each in (steps, -steps))
         up, down = (abs(each) @ np.ones(len(self._places)) for each in (rise, fall))
         share = np.where(up > _JUMP * down, 0, np.where(down > _JUMP * up, 1, 0.5))
-        return _scaled(rise, share / steps) - _scaled(fall, (1 - share) / steps)
+        return scaled(rise, share / steps) - scaled(fall, (1 - share) / steps)
 
     def _terms_at(self, value: Any) -> Matrix:
         """With one value in all rows, or with a number for each."""
-        frame, (_, uses, factors, categories) = self._frame, self._variable
+        frame, (_, uses, factors, categories, _) = self._frame, self._variable
         if categories and not uses:
             return self._design.part(frame, factors, "none", categories.levels.index(value))
         columns = dict(frame.columns)
@@ -204,7 +224,10 @@ class _Change:
         return self._design.part(changed, factors, "none" if np.ndim(value) else "refuse")
 
     def _sums(self, terms: Matrix, weights: Floats, alone: bool = False) -> Floats:
-        """A row for each fit: its predictions' sum, and then the gradient of that."""
+        """A row for each fit: its predictions' sum, and then the gradient of that.
+
+        These terms stand `alone`, or in the place of their own among the others.
+        """
 
         def gradient(slopes: Floats) -> Floats:
             whole = np.zeros(self._solution.estimates.shape)
@@ -212,8 +235,10 @@ class _Change:
                 whole[:, 0], whole[:, 1:] = slopes.sum(axis=0), slopes.T @ self._rows.matrix
             whole[:, 1 + self._places] = slopes.T @ terms
             # A reference class, and an intercept that is held at 0, were not estimated.
-            whole[0] *= self._link != "classes" or self._solution.estimates[0].any()
-            whole[:, 0] *= self._solution.task.fit_intercept
+            if self._link == "classes" and not self._solution.estimates[0].any():
+                whole[0] = 0
+            if not self._solution.task.fit_intercept:
+                whole[:, 0] = 0
             return whole
 
         linear = terms @ self._coefficients + (0 if alone else self._rest)
@@ -249,45 +274,23 @@ def _response(solution: Solution, link: str, linear: Floats) -> tuple[Floats, Fl
 def _variables(design: Design, table: Table) -> Iterator[Variable]:
     """A column that is also absorbed cannot be varied alone."""
     absorbed = {table.fields[use].name for each in design.absorbed for use in each.parsed.uses}
-    columns: dict[str, dict[int, list[Use]]] = {}
+    places, uses = defaultdict(list), defaultdict(list)
     for k, factor in enumerate(design.factors):
         for use in factor.parsed.uses:
-            columns.setdefault(table.fields[use].name, {}).setdefault(k, []).append(use)
-    set_whole = set()
-    for name, by_factor in columns.items():
-        uses = list(dict.fromkeys(use for each in by_factor.values() for use in each))
-        factors = [design.factors[k] for k in by_factor]
+            places[table.fields[use].name].append(k)
+            uses[table.fields[use].name].append(use)
+    with_categories = set()
+    for name, own in uses.items():
+        factors = [design.factors[k] for k in places[name]]
         categories = next((each for each in factors if each.levels and each.parsed.column), None)
-        has_slope = not all(each.levels for each in factors) and all(
-            u.role != "labels" for u in uses
-        )
-        set_whole |= {name} if categories else set()
+        is_number = all(use.role != "labels" for use in own)
+        has_slope = is_number and not all(each.levels for each in factors)
+        if categories:
+            with_categories.add(name)
         if name not in absorbed and (categories or has_slope):
-            yield Variable(name, uses, frozenset(by_factor), categories)
+            is_date = table.fields[own[0]].kind == "date"
+            yield Variable(name, own, frozenset(places[name]), categories, is_date)
     for k, factor in enumerate(design.factors):
-        if factor.levels and {table.fields[use].name for use in factor.parsed.uses} - set_whole:
+        names = {table.fields[use].name for use in factor.parsed.uses}
+        if factor.levels and not names <= with_categories:
             yield Variable(factor.name, (), frozenset([k]), factor)
-
-
-def _spellings(variable: Variable) -> set[str]:
-    return {variable.name.casefold(), (variable.categories or variable).name.casefold()}
-
-
-def _point(variable: Variable, value: Any, is_date: bool) -> Any:
-    """A value of the user's as a level, or as a number."""
-    if variable.categories:
-        return variable.categories.level(str(value))
-    try:
-        number = (
-            np.datetime64(value, "s").astype(float) / _SECONDS_IN_A_DAY if is_date else float(value)
-        )
-    except (TypeError, ValueError):
-        number = np.nan
-    if not np.isfinite(number):
-        raise InputError(f"{quoted(str(value))} is not a value of {quoted(variable.name)}")
-    return float(number)
-
-
-def _scaled(matrix: Matrix, factors: Floats) -> Matrix:
-    """Multiply each row by its factor."""
-    return sparse.diags(factors) @ matrix if sparse.issparse(matrix) else matrix * factors[:, None]

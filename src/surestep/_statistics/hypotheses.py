@@ -2,9 +2,9 @@
 
 import ast
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import pairwise
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from surestep._statistics.estimate import Estimate
 from surestep._statistics.record import INTERCEPT
 
 _LONGEST, _MOST_RESTRICTIONS = 10_000, 1_000
+_EXAMPLE = "write linear equations in the terms, such as 'a = 2 * b, c = 0'"
 _WORD = r"[^\W\d][\w.]*"
 
 
@@ -34,9 +35,8 @@ class WaldTest:
     std_error: float | None = None
 
     def __repr__(self) -> str:
-        figures = (
-            f"F({self.count}, {self.freedom:.6g}) = {self.statistic:.4g}, p = {self.p_value:.3g}"
-        )
+        figures = f"F({self.count}, {self.freedom:.6g}) = {self.statistic:.4g}"
+        figures += f", p = {self.p_value:.3g}"
         if self.estimate is not None:
             figures += f"; the difference is {self.estimate:.4g} (error {self.std_error:.3g})"
         return f"{self.hypothesis}: {figures}"
@@ -47,26 +47,27 @@ class Hypotheses:
 
     def __init__(self, design: Design, estimate: Estimate, fits: Sequence[int]) -> None:
         """The tests are about these `fits` together."""
-        self._design, self._estimate, self._fits = design, estimate, fits
+        self._design, self._estimate = design, estimate
         self._names = [INTERCEPT, *design.terms]
-        self._places = {name: k for k, name in enumerate(self._names)}
+        self._picks = np.eye(len(estimate.value) // len(self._names))[fits]
 
     def test(self, texts: Sequence[str]) -> WaldTest:
-        name, rows = self._restrictions(texts)
-        return self._tested(name, self._picks[self._fits], rows)
+        name = ", ".join(texts)
+        if not name.strip() or len(name) > _LONGEST:
+            raise InputError(f"a hypothesis needs from 1 to {_LONGEST:,} characters")
+        rows = np.vstack([self._restrictions(text) for text in texts])
+        scaled = rows / np.where(rows.any(axis=0), abs(rows).max(axis=0), 1)
+        if np.linalg.matrix_rank(scaled) > np.linalg.matrix_rank(scaled[:, :-1]):
+            raise InputError(f"no coefficients can satisfy {quoted(name)}")
+        return self._tested(name, self._picks, rows)
 
     def equal_slopes(self, texts: Sequence[str] = ()) -> WaldTest:
         """Koenker and Bassett's test, by default of every slope that is identified."""
-        is_identified = self._estimate.is_identified[: len(self._names)]
-        places = [k for text in texts for k in self._meant(text)]
-        if not (places := places or [k for k in np.flatnonzero(is_identified).tolist() if k]):
+        slopes = 1 + np.flatnonzero(self._estimate.is_identified[1 : len(self._names)])
+        if not (places := [k for text in texts for k in self._meant(text)] or slopes.tolist()):
             raise InputError("the model has no slope to compare")
-        name = f"Equal slopes{' of ' * bool(texts)}{', '.join(texts)}"
-        return self._tested(name, np.diff(self._picks[self._fits], axis=0), self._units(places))
-
-    @property
-    def _picks(self) -> Floats:
-        return np.eye(len(self._estimate.value) // len(self._names))
+        name = f"Equal slopes of {', '.join(texts)}" if texts else "Equal slopes"
+        return self._tested(name, np.diff(self._picks, axis=0), self._units(places))
 
     def _tested(self, name: str, mixes: Floats, rows: Floats) -> WaldTest:
         """Apply each restriction to each of these mixes of the fits."""
@@ -75,51 +76,31 @@ class Hypotheses:
         value = jacobian @ self._estimate.value + np.tile(rows[:, -1], len(mixes))
         found = self._estimate.combine(jacobian, value)
         if not found.is_identified.all():
-            raise InputError(
-                f"cannot test {quoted(name)}: it rests on terms that are not identified"
-            )
+            raise _untestable(name, "it rests on terms that are not identified")
         if np.isnan((wald := found.test()).statistic):
             why = "it rests on terms that have no standard error, or whose covariance was not kept"
-            raise InputError(f"cannot test {quoted(name)}: {why}")
+            raise _untestable(name, why)
         if np.isnan(wald.p_value):
-            raise InputError(
-                f"cannot test {quoted(name)}: the clusters are too few for so many terms"
-            )
+            raise _untestable(name, "the clusters are too few for so many terms")
         alone = (float(value[0]), float(found.std_error[0])) if len(value) == 1 else (None, None)
         return WaldTest(name, wald.statistic, wald.count, wald.freedom, wald.p_value, *alone)
-
-    def _restrictions(self, texts: Sequence[str]) -> tuple[str, Floats]:
-        text = ", ".join(texts)
-        if not text.strip() or len(text) > _LONGEST:
-            raise InputError(f"a hypothesis needs from 1 to {_LONGEST:,} characters")
-        parts = [
-            self._units(p) if (p := self._named(each)) else self._equations(each) for each in texts
-        ]
-        rows = np.vstack(parts)
-        if np.linalg.matrix_rank(scaled := _unit_columns(rows)) > np.linalg.matrix_rank(
-            scaled[:, :-1]
-        ):
-            raise InputError(f"no coefficients can satisfy {quoted(text)}")
-        return text, rows
 
     def _named(self, text: str) -> list[int]:
         """The places of a term, of a product of factors, or of all that use just these columns."""
         design, wanted = self._design, _squeezed(text)
-        if text in self._places:
-            return [self._places[text]]
-        ends = pairwise(accumulate((span.width for span in design.spans), initial=1))
-        spans = [(span, range(*each)) for span, each in zip(design.spans, ends, strict=True)]
-        columns = {*wanted.casefold().split(":")}
-        found = [k for span, places in spans if _squeezed(span.name) == wanted for k in places] or [
-            k
-            for span, places in spans
-            if {_squeezed(name).casefold() for name in span.columns} == columns
-            for k in places
-        ]
+        columns = set(wanted.casefold().split(":"))
+        if text in self._names:
+            return [self._names.index(text)]
+        by_name, by_columns, start = list[int](), list[int](), 1
+        for span in design.spans:
+            places, start = range(start, start + span.width), start + span.width
+            if _squeezed(span.name) == wanted:
+                by_name += places
+            if {_squeezed(each).casefold() for each in span.columns} == columns:
+                by_columns += places
         # A pair of categories that no row has is no part of the model.
-        return [
-            k for k in found if not design.means or design.means[k - 1] or design.deviations[k - 1]
-        ]
+        has_rows = np.logical_or(design.means, design.deviations) if design.means else None
+        return [k for k in by_name or by_columns if has_rows is None or has_rows[k - 1]]
 
     def _meant(self, text: str) -> list[int]:
         if places := self._named(text):
@@ -130,8 +111,23 @@ class Hypotheses:
         _check_count(len(places))
         return 1.0 * np.equal.outer(places, range(len(self._names) + 1))
 
-    def _equations(self, text: str) -> Floats:
-        """A name may hold any sign, so names are found first, and the longest wins."""
+    def _restrictions(self, text: str) -> Floats:
+        if places := self._named(text):
+            return self._units(places)
+        equations, names = self._with_placeholders(text)
+        rows: list[Floats] = []
+        try:
+            for equation in re.split("[,;]", equations):
+                rows.extend(self._equation(equation, names))
+                _check_count(len(rows))
+        except (SyntaxError, RecursionError, MemoryError, OverflowError):
+            raise _untestable(text, _EXAMPLE) from None
+        if not all(np.isfinite(row).all() and row[:-1].any() for row in rows):
+            raise _untestable(text, _EXAMPLE)
+        return np.array(rows)
+
+    def _with_placeholders(self, text: str) -> tuple[str, list[str]]:
+        """Put `_0`, `_1` and so on for the names. One may hold any sign, so the longest wins."""
         found, plain = list[str](), _squeezed(text)
         names = [*self._names, *(span.name for span in self._design.spans)]
         known = {name for name in names if _squeezed(name) in plain and not _is_number(name)}
@@ -144,23 +140,15 @@ class Hypotheses:
             return f" _{len(found) - 1} "
 
         pattern = rf"`[^`]*`|(?<![\w.])(?:{'|'.join([*patterns, _WORD])})(?![\w.])"
-        rows: list[Floats] = []
-        for equation in re.split("[,;]", re.sub(pattern, placeholder, text)):
-            if match := re.fullmatch(r"\s*_(\d+)\s*", equation):
-                rows += [*self._units(self._meant(found[int(match[1])]))]
-                continue
-            try:
-                nodes = [ast.parse(each.strip(), mode="eval") for each in re.split("==?", equation)]
-                with np.errstate(all="ignore"):
-                    sides = [self._linear(node.body, found) for node in nodes]
-                rows += [left - right for left, right in pairwise(sides)] or sides
-            except (SyntaxError, RecursionError, MemoryError, OverflowError):
-                rows.append(np.full(len(self._names) + 1, np.nan))
-            _check_count(len(rows))
-        if not all(np.isfinite(row).all() and row[:-1].any() for row in rows):
-            example = "write linear equations in the terms, such as 'a = 2 * b, c = 0'"
-            raise InputError(f"cannot test {quoted(text)}: {example}")
-        return np.array(rows)
+        return re.sub(pattern, placeholder, text), found
+
+    def _equation(self, text: str, names: Sequence[str]) -> Iterable[Floats]:
+        if match := re.fullmatch(r"\s*_(\d+)\s*", text):
+            return self._units(self._meant(names[int(match[1])]))
+        nodes = [ast.parse(each.strip(), mode="eval").body for each in re.split("==?", text)]
+        with np.errstate(all="ignore"):
+            sides = [self._linear(node, names) for node in nodes]
+            return [left - right for left, right in pairwise(sides)] or sides
 
     def _linear(self, node: ast.expr, found: Sequence[str]) -> Floats:
         """The multiple of each coefficient, and then the constant."""
@@ -195,8 +183,8 @@ def _check_count(count: int) -> None:
         raise InputError(f"a test can have at most {_MOST_RESTRICTIONS:,} restrictions")
 
 
-def _unit_columns(rows: Floats) -> Floats:
-    return rows / np.where(rows.any(axis=0), abs(rows).max(axis=0), 1)
+def _untestable(name: str, why: str) -> InputError:
+    return InputError(f"cannot test {quoted(name)}: {why}")
 
 
 def _squeezed(text: str) -> str:
