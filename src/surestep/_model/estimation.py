@@ -71,7 +71,7 @@ def estimate(
         if not 0 < (n_left := count(rest)) < n_rows:
             break
         rows, n_rows, notes = rest, n_left, [*notes, *more, *further]
-        solution = solve(rows, task, callback)
+        solution = solve(rows, task, callback, solution if task.n_levels else None)
     chosen = Message("chosen by cross-validation") if task.alpha == "cv" else None
     return Estimation(rows, n_rows, solution, notes, chosen)
 

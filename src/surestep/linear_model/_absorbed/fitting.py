@@ -84,7 +84,7 @@ def check_served(task: Task) -> None:
 
 
 def _start(design: Design, rows: Chunks[Rows], loss: Loss, start: Solution | None) -> Floats:
-    if start is None or start.status != "converged":
+    if start is None or start.status not in ("converged", "separated"):
         return first_guess(design, loss)
 
     def sums(chunk: Rows) -> Floats:
