@@ -59,6 +59,7 @@ def prepare(
     fitted, others = usable, None
     if holdout:
         fitted, others = split(usable, strata, sizes or [count], holdout, seed)
+    # Rows that were sifted or split are worth keeping, for the several passes of learning.
     design = learning.design(target, fitted if fitted is plan.table.chunks else fitted.kept(False))
     terms = ["Intercept", *design.terms] if design.has_intercept else design.terms
     if (term := repeated(terms)) is not None:
@@ -71,8 +72,9 @@ def prepare(
     training = cut(fitted, design.row_bytes).map(encode).kept()
     held_out = cut(others, design.row_bytes).map(encode).kept() if others else None
     moments, notes = training.summarize(Moments.of, Moments.merged), plan.notes + learning.notes
-    if held_out and (unknown := count - moments.rows - held_out.summarize(lambda rows: rows.size)):
-        if count - moments.rows - unknown < 2:
+    scored = held_out.summarize(lambda rows: rows.size) if held_out else 0
+    if unknown := count - moments.rows - scored:
+        if scored < 2:
             raise InputError("the held-out rows have categories that no fitted row has")
         left_out = counted(unknown, "held-out row")
         notes.append(f"Did not score {left_out} with a category that no fitted row has.")

@@ -53,6 +53,8 @@ class Solution(NamedTuple):
     """The terms that separate, or whose rounding spoils the fit."""
     effects: Sequence[Floats] = ()
     """For each absorbed factor, a row for each level and a column for each fit. NaN if unseen."""
+    escape: tuple[Floats, Sequence[Floats]] | None = None
+    """Estimates and effects that move only separated rows, by 1 at most, if they were found."""
 
     def linear(self, rows: Rows) -> Floats:
         return linear_predictions(self.estimates, self.effects, rows)

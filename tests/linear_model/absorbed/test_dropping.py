@@ -82,7 +82,9 @@ def test_exactly_the_separable_rows_are_dropped(seed, loss, n_levels):
     assert ids(left) == np.flatnonzero(~expected).tolist()
     assert f"{expected.sum()} rows" in notes[0]
     if n_levels:
-        assert solve_absorbed(chunked(rows), task).status == "separated"
+        solution = solve_absorbed(chunked(rows), task)
+        assert solution.status == "separated"
+        assert ids(separated_rows(chunked(rows, 40), solution)[0]) == ids(left)
         assert expected.all() or solve_absorbed(left, task).status == "converged"
 
 
@@ -93,7 +95,7 @@ def test_the_separating_term_is_named_and_a_far_zero_is_not_separated():
     assert (solution.status, solution.at_fault, solution.gaps[0]) == ("separated", [3], np.inf)
     rows.matrix[np.argmin(rows.target), 0] = -1e5
     assert solve_absorbed(chunked(rows), task).status == "converged"
-    assert separated_rows(chunked(rows), solution)[1] == []
+    assert separated_rows(chunked(rows), solution._replace(escape=None))[1] == []
 
 
 def test_without_an_intercept_the_baseline_cannot_escape():

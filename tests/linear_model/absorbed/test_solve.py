@@ -258,6 +258,6 @@ def test_too_little_memory_is_refused_with_what_is_needed():
 
 def test_too_many_pairs_of_levels_are_refused_with_what_is_enough():
     rows, task = panel(n_levels=(2000, 1500), size=150_000, n_terms=1)
-    with pytest.raises(InputError, match=r"each pair of levels.* memory='15MB'"):
+    with pytest.raises(InputError, match=r"each pair of levels.* memory='36MB'"):
         solve_absorbed(Chunks.of([rows], Run(memory=10**7)), task)
-    assert solve_absorbed(Chunks.of([rows], Run(memory=15 * 10**6)), task).status == "converged"
+    assert solve_absorbed(Chunks.of([rows], Run(memory=36 * 10**6)), task).status == "converged"

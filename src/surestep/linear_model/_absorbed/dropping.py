@@ -1,6 +1,7 @@
 """Leaving out the rows that say nothing about the terms, because they can be fitted exactly."""
 
 from collections import Counter
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -12,15 +13,15 @@ from surestep.linear_model._absorbed.design import Design
 from surestep.linear_model._absorbed.fitting import check_served
 from surestep.linear_model._absorbed.levels import Factors
 from surestep.linear_model._absorbed.separation import escape_route
-from surestep.linear_model._task import Solution, Task
+from surestep.linear_model._task import Solution, Task, linear_predictions
 
 # The row that escapes fastest moves by 1, and those that stay by far less than this.
 _ESCAPING = 1e-4
 # The search factorizes a matrix of this many rows and columns at each step.
 _MOST_TERMS = 5000
 # A log-odds of 0.5 a standard deviation lies about sqrt(observations) / 5 errors from 0. Its
-# interval holds the truth under 90% of the time once a bias is over 3 / 5 of an error.
-_TOLERABLE_BIAS, _LEAST_BIAS = 3, 0.01
+# interval holds the truth under 90% of the time once a bias is over 4 / 5 of an error.
+_TOLERABLE_BIAS, _LEAST_BIAS = 4, 0.01
 
 
 def informative_rows(rows: Chunks[Rows], task: Task) -> tuple[Chunks[Rows], list[str]]:
@@ -82,13 +83,18 @@ def separated_rows(rows: Chunks[Rows], solution: Solution) -> tuple[Chunks[Rows]
     def staying(design: Design, route: Floats, chunk: Rows) -> Rows:
         return chunk.take(abs(design.block(plain(chunk)).times(route)) < _ESCAPING)
 
-    count = before = rows.summarize(lambda chunk: chunk.size)
-    while count:
+    def unmoved(estimates: Floats, effects: Sequence[Floats], chunk: Rows) -> Rows:
+        moves = linear_predictions(estimates, effects, chunk._replace(offset=None))
+        return chunk.take(abs(moves[:, 0]) < _ESCAPING)
+
+    before = rows.summarize(lambda chunk: chunk.size)
+    if solution.escape:  # That saves the first search.
+        rows = rows.map(partial(unmoved, *solution.escape)).kept()
+    while count := rows.summarize(lambda chunk: chunk.size):
         design = Design(rows.map(plain), n_levels)
         if (route := escape_route(design, partial(_escapes, task))) is None:
             break
         rows = rows.map(partial(staying, design, route)).kept()
-        count = rows.summarize(lambda chunk: chunk.size)
     if count == before:
         return rows, []
     what = "class" if task.loss == "log_loss" else "target of 0"

@@ -95,20 +95,25 @@ def _start(design: Design, rows: Chunks[Rows], loss: Loss, start: Solution | Non
 
 
 def _solution(design: Design, task: Task, fits: list[Fit]) -> Solution:
-    graph, estimates, columns = Graph(design.factors, design.crossing), [], []
-    for fit in fits:
-        effects, coefficients = design.original(fit.point)
-        intercept, effects = graph.centred(effects)
-        estimates.append([intercept, *coefficients])
-        columns.append(effects)
-    gaps, at_fault = np.array([fit.gap for fit in fits]), []
-    if (escape := fits[0].escape) is not None:
-        parts = abs(design.original(escape)[1]) * design.deviations()
+    graph = Graph(design.factors, design.crossing)
+
+    def in_terms(points: list[Floats]) -> tuple[Floats, list[Floats]]:
+        estimates, columns = [], []
+        for effects, coefficients in map(design.original, points):
+            intercept, centred = graph.centred(effects)
+            estimates.append([intercept, *coefficients])
+            columns.append(centred)
+        return np.array(estimates), design.factors.split(np.column_stack(columns))
+
+    gaps, at_fault, escape = np.array([fit.gap for fit in fits]), [], None
+    if fits[0].escape is not None:
+        escape = in_terms([fits[0].escape])
+        parts = abs(escape[0][0, 1:]) * design.deviations()
         status, at_fault = "separated", np.flatnonzero(parts > _PART).tolist()
     elif (gaps <= (task.tol or _TOLERANCE)).all():
         status = "converged"
     else:
         status = "max_iter" if any(fit.is_exhausted for fit in fits) else "stalled"
     objectives = np.array([fit.objective for fit in fits]) / design.weight
-    by_factor = design.factors.split(np.column_stack(columns))
-    return Solution(task, np.array(estimates), objectives, gaps, status, at_fault, by_factor)
+    estimates, effects = in_terms([fit.point for fit in fits])
+    return Solution(task, estimates, objectives, gaps, status, at_fault, effects, escape)

@@ -14,8 +14,10 @@ from surestep.linear_model._absorbed.levels import Crossing, Factors, LevelSyste
 
 # The factors absorb a term if they leave less than this share of its size.
 _ABSORBED = 1e-10
-# A fit holds this many arrays as large as the table of pairs. A little memory is always to be had.
-_COPIES_OF_PAIRS, _LITTLE_MEMORY = 8, 10**7
+# At its peak a fit holds this many arrays as large as the table of pairs, by how that is stored.
+_DENSE_COPIES, _SPARSE_COPIES = 7, 20
+# This much is always to be had.
+_LITTLE_MEMORY = 10**7
 
 
 class Within:
@@ -26,7 +28,8 @@ class Within:
     ) -> None:
         self._weights, self.factors = weights, Factors(n_levels)
         crossing, sums = rows.summarize(self._by_level)
-        need = _COPIES_OF_PAIRS * size_of(crossing.table)
+        copies = _DENSE_COPIES if isinstance(crossing.table, np.ndarray) else _SPARSE_COPIES
+        need = copies * size_of(crossing.table)
         require_memory(rows, need, "Absorbed factors hold each pair of levels that share a row")
         self.levels = LevelSystem(self.factors, crossing)
         self.stacked = self.levels.solve(sums)
