@@ -47,6 +47,16 @@ def test_an_offset_and_clusters_are_no_features(surestep):
     assert load("model.json").predict("new.csv") == pytest.approx([30])
 
 
+def test_two_clusters_may_be_listed_or_repeated(surestep, people):
+    people.to_csv("data.csv")
+    listed, repeated = (
+        surestep(f"fit data.csv --formula y~x --json --cluster firm{rest}").json
+        for rest in (",town", " --cluster town")
+    )
+    assert listed == repeated
+    assert "40 clusters of 'firm' and 3 clusters of 'town'" in listed["standard_errors"]
+
+
 def test_complete_cases(surestep, rents):
     data = rents + "9999,,Sion\n9999,50,\n"
     outcome = surestep("fit data.csv --target rent --complete-cases --tol 1e-10 --json", data=data)

@@ -124,6 +124,20 @@ def test_predictions_on_the_original_scale(people, left):
         surestep.fit("wage ~ x", odd).predict(odd, original_scale=True)
 
 
+def test_a_ratio_does_not_depend_on_the_logarithms_base(people):
+    natural, decimal = (
+        surestep.fit(f"{log}(wage) ~ town", people).tidy(exponentiate=True).iloc[:, 1:]
+        for log in ("log", "log10")
+    )
+    pd.testing.assert_frame_equal(decimal, natural)
+
+
+def test_a_holdout_that_the_model_cannot_predict_is_refused(people):
+    pairs = people.assign(pair=people.index // 2)
+    with pytest.raises(ValueError, match="too few of the rows of holdout"):
+        surestep.fit("y ~ x | pair", pairs, holdout=0.2)
+
+
 def test_the_covariance_and_odds_ratios_are_statsmodels(people):
     model = surestep.fit("owns ~ x + town", people, errors="classical")
     right = logit("owns ~ x + town", people).fit(disp=False)
@@ -154,6 +168,7 @@ def test_separated_classes_get_a_penalty_that_no_unit_affects(people, unit):
     assert (x.estimate, x.std_error) == pytest.approx((right.estimate, right.std_error), 0.01)
     assert 1 < rare.estimate < 5
     assert np.isnan(rare.std_error)
+    assert model.effects(data)["std_error"].isna().tolist() == [False, True]
     assert np.isfinite(model.predict_proba(data)).all()
 
 

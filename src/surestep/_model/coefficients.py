@@ -33,9 +33,10 @@ class Coefficients:
     def of(cls, model: TableModel, level: float = 0.95, exponentiate: bool = False) -> Self:
         design, table = model.design, model.estimate.table(level)
         if exponentiate:
+            rate = np.log(design.target_log_base or np.e)
             with np.errstate(over="ignore"):
-                table |= {name: np.exp(table[name]) for name in ("estimate", "lower", "upper")}
-                table["std_error"] = table["estimate"] * table["std_error"]
+                table |= {key: np.exp(rate * table[key]) for key in ("estimate", "lower", "upper")}
+                table["std_error"] = rate * table["estimate"] * table["std_error"]
         fits, terms = shown(model)
         figures = {name: table[name].reshape(len(model.fits), -1)[fits, terms] for name in FIGURES}
         return cls(

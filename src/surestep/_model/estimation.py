@@ -41,8 +41,19 @@ class Estimation(NamedTuple):
                 unpenalized = self.solution._replace(task=self.separated.task)
                 inference, doubts = infer(rest, unpenalized)
                 doubts = [each for each in doubts if "not identified" not in each]
-                return replace(inference, not_identified=None, drift=()), doubts
+                return _held_by_the_penalty(inference, self.solution.estimates[0]), doubts
         return infer(self.rows, self.solution)
+
+
+def _held_by_the_penalty(inference: Inference, estimates: Floats) -> Inference:
+    """What the other rows do not identify has a value, but is as uncertain as it is large."""
+    covariance = np.array(inference.covariance)
+    if inference.drift:
+        is_held = np.any(inference.drift, axis=0)[list(inference.joint)]
+        places = np.arange(len(inference.joint))
+        diagonal = places * (places + 3) // 2
+        covariance[diagonal] += is_held * (1 + estimates[list(inference.joint)] ** 2)
+    return replace(inference, not_identified=None, drift=(), covariance=(*covariance.tolist(),))
 
 
 def estimate(
@@ -85,7 +96,9 @@ def _weakly_penalized(
     factors = 1 / np.where(scales > 0, scales, 1.0)
     task = task._replace(alpha=1 / (n_rows * _PRIOR_SPREAD**2))
     solution = solve(rows.map(lambda chunk: _scaled(chunk, factors)), task, callback)
-    return solution._replace(estimates=solution.estimates * np.r_[1.0, factors])
+    estimates = solution.estimates * np.r_[1.0, factors]
+    is_joint = task.loss == "multinomial" and len(estimates) > 1
+    return solution._replace(estimates=estimates - estimates[0] if is_joint else estimates)
 
 
 def _scaled(rows: Rows, factors: Floats) -> Rows:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from surestep._core import InputError, Message, Option, counted, listed, quoted
-from surestep._formulas import Dataset, Design, Request, Selection, prepare
+from surestep._formulas import Dataset, Design, Request, Selection, columns_named, prepare
 from surestep._losses import LOSSES
 from surestep._losses.protocol import on_residuals
 from surestep._model.estimation import Estimation, count, estimate
@@ -64,7 +64,8 @@ def fit_source(
         reason = error.message if isinstance(error, InputError) else str(error)
         raise InputError(f"cannot fit {quoted(design.target_name)}: ", reason) from error
     solution, fits = found.solution, fit_names(design, task.quantiles)
-    layout = Layout(design.terms, design.spans, fits, request.roles.clusters, dataset.n_clusters)
+    clusters = columns_named(request.roles.clusters, source)
+    layout = Layout(design.terms, design.spans, fits, clusters, dataset.n_clusters)
     inference, doubts = found.inference(
         partial(infer, layout=layout, errors=settings.errors, bootstrap=settings.bootstrap)
     )
@@ -86,6 +87,12 @@ def fit_source(
         inference=inference,
     )
     held_out = dataset.held_out and dataset.held_out.map(partial(_predictable_rows, model))
+    if held_out and count(held_out) < 2:
+        raise InputError(
+            "the model can predict too few of the rows of ",
+            Option("holdout", settings.holdout),
+            " to be scored on them, since their groups were not fitted",
+        )
     scored = dataset.training if settings.balanced else found.rows
     # The classes of a multinomial model share one objective.
     objectives, gaps = (

@@ -51,6 +51,8 @@ def _heading(model: TableModel) -> str:
     parts += [f"{name} {value:.4g}" for name, value in parameters.items() if value]
     parts += ["log link"] if losses_of(model.solution.task)[0].log_link else []
     parts += [f"offset {design.offset_text}"] if design.offset_text else []
+    roles = {"weights": design.weights, "frequency": design.frequency}
+    parts += [f"{role} {column}" for role, column in roles.items() if column]
     if design.classes and (model.reference_class or len(model.fits) == 1):
         parts.append(f"against class {design.classes[0]}")
     parts += [counted(model.report.rows, "row")] if model.report else []
