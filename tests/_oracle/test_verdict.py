@@ -2,14 +2,19 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from surestep import methods, minimize, prox, solve_vi
-from surestep._oracle.residual import Residual, Trend
-from surestep._oracle.verdict import Evidence, has_rare_gradients, judge
+from surestep._oracle.residual import BATCHES, Residual
+from surestep._oracle.verdict import CRITICAL_T, Evidence, judge
 
 
 def exact(field):
     return lambda x, rng: (None, field(x))
+
+
+def valley(slope):
+    return exact(lambda x: np.sign(x[0] - x[1]) * np.r_[1, -1] + slope * np.sign(x.sum() - 100))
 
 
 def test_the_residual_is_the_mean_gradient_and_its_standard_error():
@@ -74,25 +79,23 @@ def test_a_stall_does_not_settle():
 
 
 def test_a_default_that_stalls_warns_at_the_callers_line():
-    def valley(x, rng):
-        return None, np.sign(x[0] - x[1]) * np.array([1, -1]) + 1e-2 * np.sign(x.sum() - 100)
-
     with pytest.warns(RuntimeWarning, match="Stalled") as seen:
-        assert not minimize(valley, [1, 0]).solved
+        assert not minimize(exact(lambda x: np.where(x < 1, x - 2, np.nan)), [0], steps=300).solved
     assert seen[0].filename == __file__
+
+
+@pytest.mark.filterwarnings("ignore:.*Stalled")
+@pytest.mark.parametrize("slope", [1e-2, 1e-3])
+def test_a_narrow_valley_between_kinks_is_not_solved(slope):
+    assert not minimize(valley(slope), [1, 0]).solved
 
 
 @pytest.mark.parametrize(("last_loss", "troubling"), [(0.5, False), (2.0, True), (np.nan, True)])
 def test_a_grown_residual_is_worse_unless_the_loss_fell(last_loss, troubling):
-    residual = Residual(Trend(5, 0.1, 50, 0), Trend(1, 1, 1, 0), initial=1, wander=0.5, uphill=0)
+    residual = Residual(*np.array([[5.0], [0.1], [5], [1], [0], [0.5], [1]]))
     losses = np.repeat([1, last_loss], 20)
     verdict = judge(Evidence(losses, np.ones(40), np.ones(40), 0.0, residual))
     assert (verdict.troubling, "worse" in verdict.sentence) == (troubling, troubling)
-
-
-def test_a_run_that_went_uphill_is_worse_though_its_gradient_is_bounded():
-    residual = Residual(Trend(1, 0.1, 10, 0), Trend(1, 1, 1, 0), initial=1, wander=0.5, uphill=1)
-    assert "worse" in judge(Evidence(np.full(40, np.nan), *np.ones((2, 40)), 0, residual)).sentence
 
 
 def test_a_short_run_has_no_residual():
@@ -101,16 +104,15 @@ def test_a_short_run_has_no_residual():
     assert np.isnan(result.residual)
 
 
-@pytest.mark.parametrize(
-    ("norms", "rare"),
-    [
-        ([1] * 50 + [500] + [1] * 50, True),
-        (([1] * 9 + [500]) * 40, True),
-        ([0] * 50 + [1, 0], True),
-        ([0, 0, 0, 1] * 20, False),
-        ([500] + [1] * 50, False),
-        ([1] * 50 + [500, 500, 1], False),
-    ],
-)
-def test_rare_gradients_are_lone_and_weighty(norms, rare):
-    assert has_rare_gradients(np.array(norms, float)) == rare
+def test_the_critical_value_is_students_at_one_percent():
+    assert 2 * stats.t(BATCHES - 1).sf(CRITICAL_T) == pytest.approx(0.01, abs=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rare_gradients_that_a_clip_hides_are_not_solved(seed):
+    def oracle(x, rng):
+        return None, np.sign(x - 1) - 1000 * (rng.random() < 0.02) * (x < 50)
+
+    result = minimize(oracle, [0.0], methods.ProxClippedSGD(lambda k: 0.98**k, 1), seed=seed)
+    assert result.x == pytest.approx([1], abs=1e-3)
+    assert not result.solved

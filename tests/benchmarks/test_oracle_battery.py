@@ -8,14 +8,21 @@ import pytest
 
 @pytest.fixture
 def battery(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
-    return importlib.import_module("oracle_battery")
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks" / "oracles")
+    return importlib.import_module("battery")
 
 
 def test_the_defaults_stay_near_the_tuned_baselines_and_say_when_they_are_done(battery, tmp_path):
-    runs = battery.measure(range(20_000, 20_012), tmp_path)
-    assert battery.is_good(runs, "default").sum() >= 11
-    assert runs.default.max() < battery.DIVERGED
-    assert not runs.solved[runs.default > 0.05].any()
-    assert runs.solved[runs.default < 1e-4].mean() > 0.7
+    runs = battery.measure("synthetic", range(20_000, 20_012), tmp_path)
+    assert battery.is_good(runs).sum() >= 11
+    assert runs.default.max() < battery.RAN_AWAY
+    assert not runs.wrong.any()
+    assert runs.solved[runs.default < 1e-12].mean() > 0.7
     battery.report(runs)
+
+
+def test_no_textbook_family_runs_away(battery):
+    runs = battery.measure("textbook", range(20_000, 20_010))
+    assert runs.default.max() < battery.RAN_AWAY
+    assert runs.default.median() < 0.2
+    assert not runs.wrong.any()

@@ -98,8 +98,7 @@ class Run:
         loss, step, squares, clipped, _ = self._columns()
         history = History(loss, step, squares**0.5, clipped, np.array(self.errors), self.skipped)
         points = self.recommended, np.array(self.state.x), self.mean
-        found = evidence.residual
-        sizes = (found.mapping.size, found.mapping.noise, found.initial) if found else ()
+        sizes = evidence.residual.norms if evidence.residual else ()
         return Result(*points, status, message, history, self, solved, *sizes)
 
     def _columns(self) -> Array:
@@ -166,5 +165,4 @@ class Run:
         _, norms, *_, residual = self._evidence()
         assert residual is not None
         # If all gradients are zero, the rare large ones may be to come.
-        waiting = verdict.has_rare_gradients(norms) or not norms.any()
-        return not (waiting or verdict.is_stalled(residual))
+        return bool(norms.any()) and verdict.may_settle(residual)

@@ -1,8 +1,4 @@
-"""How far a run is from a solution, judged from its own draws.
-
-The draws are averaged in short spans. The last few give the prox-gradient mapping, their scatter
-gives its noise, and their trend tells whether it is still falling.
-"""
+"""How far a run is from a solution, by the method of batch means on its own draws."""
 
 import math
 from typing import NamedTuple
@@ -10,22 +6,21 @@ from typing import NamedTuple
 import numpy as np
 
 from surestep._core import Array
+from surestep._rules.arithmetic import or_else
 from surestep.methods._workers import Workers
 from surestep.prox._protocol import Prox
 
-# The spans grow with the run, so that this many of them cover its last third.
-_SPANS, _SHORTEST = 8, 4
-_GROWTH = 1.5 ** (1 / _SPANS)
-FEWEST_STEPS = (_SPANS + 1) * _SHORTEST
-# The mapping's step covers this share of the way travelled. So long a step reaches the bound or the
-# zero that a mean of iterates falls just short of.
-_REACH = 0.01
-# The share of a number that may be rounding.
-_ROUNDING = 1e-14
-_SMALLEST = 1e-300
+# The batches grow with the run, so that this many of them cover its last third.
+BATCHES, SHORTEST_BATCH = 8, 4
+_GROWTH = 1.5 ** (1 / BATCHES)
+FEWEST_STEPS = (BATCHES + 1) * SHORTEST_BATCH
+# The share of a coordinate that is left in doubt by a solution.
+TOLERANCE = 0.01
+# A change of this share of a number is put down to rounding.
+NEGLIGIBLE = 1e-10
 
 
-class Span(NamedTuple):
+class Batch(NamedTuple):
     """The mean point and gradient of consecutive draws."""
 
     point: Array
@@ -36,53 +31,40 @@ class Span(NamedTuple):
         return (self.point - prox(self.point - step * self.gradient, step)) / step
 
 
-class Trend(NamedTuple):
-    """What a series of vectors says about their mean: its norm, and that of its standard error.
-
-    `strength` is its root mean square in standard errors, which are taken by coordinate so that a
-    badly scaled one counts as much as any. `fall` is the share of it lost between the halves.
-    """
-
-    size: float
-    noise: float
-    strength: float
-    fall: float
-
-    @classmethod
-    def of(cls, series: Array, mean: Array, noise: Array) -> "Trend":
-        half = len(series) // 2
-        drop = series[:half].mean(axis=0) - series[-half:].mean(axis=0)
-        strength = _length(mean / (noise + _SMALLEST)) / math.sqrt(mean.size)
-        fall = float(np.vdot(drop, mean) / (np.vdot(mean, mean) + _SMALLEST))
-        return cls(_length(mean), _length(noise), strength, fall)
-
-
 class Residual(NamedTuple):
-    """The prox-gradient mapping and the points' velocity, over the last third of a run.
+    """The last third of a run, by coordinate.
 
-    `initial` is the mapping's norm in the first span. `wander` is the farthest that a late span is
-    from the recommended point, as a share of the way that the run has come. `uphill` is the lesser
-    cosine of that way with the first mapping and with the last.
+    `mean` is the prox-gradient mapping, `noise` its standard error, `earlier` its value in the first
+    half of the batches, and `initial` that at the run's start. `scatter` is the root mean square
+    distance of the batches from the recommended point. `unit` is what that is measured against.
     """
 
-    mapping: Trend
-    velocity: Trend
-    initial: float
-    wander: float
-    uphill: float
+    mean: Array
+    noise: Array
+    earlier: Array
+    initial: Array
+    rounding: Array
+    scatter: Array
+    unit: Array
+
+    @property
+    def norms(self) -> tuple[float, float, float]:
+        return norm(self.mean), norm(self.noise), norm(self.initial)
 
 
 class Tally:
-    """The first span, the latest ones, and the sums of the one still open."""
+    """The first batch, the latest ones, and the sums of the one still open."""
 
     def __init__(self, x0: Array) -> None:
-        self.first: Span | None = None
-        self.latest: tuple[Span, ...] = ()
-        self._open(x0, 0)
+        self.x0, self.farthest = x0, np.zeros_like(x0)
+        self.first: Batch | None = None
+        self.latest: tuple[Batch, ...] = ()
+        self._open(0)
 
-    def _open(self, like: Array, steps_taken: int) -> None:
-        self._points, self._gradients, self._count = np.zeros_like(like), np.zeros_like(like), 0
-        self._due = max(steps_taken + _SHORTEST, math.floor(_GROWTH * steps_taken))
+    def _open(self, steps_taken: int) -> None:
+        self._points, self._gradients = np.zeros_like(self.x0), np.zeros_like(self.x0)
+        self._count = 0
+        self._due = max(steps_taken + SHORTEST_BATCH, math.floor(_GROWTH * steps_taken))
 
     def add(self, workers: Workers, steps_taken: int) -> None:
         """Take in the step's draws."""
@@ -93,44 +75,37 @@ class Tally:
                 self._gradients += gradient
         if steps_taken == self._due:
             gradient = workers.share_of_all(self._gradients) / self._count
-            span = Span(self._points / self._count, gradient)
-            self.first, self.latest = self.first or span, (*self.latest, span)[-_SPANS:]
-            self._open(gradient, steps_taken)
+            batch = Batch(self._points / self._count, gradient)
+            self.first, self.latest = self.first or batch, (*self.latest, batch)[-BATCHES:]
+            self.farthest = np.maximum(self.farthest, abs(batch.point - self.x0))
+            self._open(steps_taken)
 
     @np.errstate(over="ignore", invalid="ignore")
     def residual(self, x: Array, prox: Prox) -> Residual:
         """Measure at the recommended point x, after at least `FEWEST_STEPS`."""
         assert self.first is not None
         points, gradients = map(np.array, zip(*self.latest, strict=True))
-        point, gradient, error = points.mean(axis=0), gradients.mean(axis=0), _error(gradients)
-        way = x - self.first.point
-        travelled = _length(way)
-        reach = _REACH * (travelled or _length(x) or 1)
-        step = reach / (_length(gradient) + _length(error) or 1)
-        initial = self.first.mapping(prox, reach / (_length(self.first.gradient) or 1))
-        mean = Span(point, gradient).mapping(prox, step)
+        whole = Batch(points.mean(axis=0), gradients.mean(axis=0))
+        # So long a step reaches the bound or the zero that a mean of iterates falls just short of.
+        reach = TOLERANCE * (norm(self.farthest) or norm(x) or 1.0)
+        step = reach / or_else(max(map(norm, (*gradients, self.first.gradient))), 1.0)
         mappings = np.array([each.mapping(prox, step) for each in self.latest])
-        moves = np.diff(points, axis=0)
-        rounding = _ROUNDING * (abs(point) / step + abs(gradient))
-        noise = np.maximum(_error(mappings), error) + rounding
-        farthest = max(_length(x - each) for each in points) - _ROUNDING * _length(x)
+        initial = self.first.mapping(prox, reach / or_else(norm(self.first.gradient), 1.0))
+        rounding = BATCHES * np.spacing(abs(x)) / step + NEGLIGIBLE * (
+            abs(whole.gradient) + abs(initial)
+        )
+        # A coordinate that ends at 0, or where it began, has only its travels to be measured by.
+        unit = np.minimum(abs(x), abs(x - self.x0))
         return Residual(
-            Trend.of(mappings, mean, noise),
-            Trend.of(moves, moves.mean(axis=0), _error(moves) + np.spacing(abs(point))),
-            _length(initial),
-            max(farthest, 0.0) / (travelled + _SMALLEST),
-            min(_cosine(way, initial), _cosine(way, mean)),
+            whole.mapping(prox, step),
+            mappings.std(axis=0, ddof=1) / math.sqrt(BATCHES),
+            mappings[: BATCHES // 2].mean(axis=0),
+            initial,
+            rounding,
+            np.sqrt(((points - x) ** 2).sum(axis=0) / (BATCHES - 1)),
+            unit + NEGLIGIBLE / TOLERANCE * (self.farthest + abs(x)),
         )
 
 
-def _error(samples: Array) -> Array:
-    """Return the standard error of the samples' mean, by coordinate."""
-    return samples.std(axis=0, ddof=1) / math.sqrt(len(samples))
-
-
-def _cosine(a: Array, b: Array) -> float:
-    return float(np.vdot(a, b) / (_length(a) * _length(b) + _SMALLEST))
-
-
-def _length(v: Array) -> float:
+def norm(v: Array) -> float:
     return float(np.linalg.norm(v))

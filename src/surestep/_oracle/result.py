@@ -80,8 +80,8 @@ class Result:
         The status, then whether the run reached a solution, is still improving, stalled or
         diverged, and what to change.
     solved
-        Whether the residual shows a solution: it is lost in its noise or falling fast, and what is
-        left of the way is under 0.2% of the way from the start. That is evidence, not a proof.
+        Whether, at 99% confidence and in every coordinate, the residual is zero and x is fixed to
+        1% of both its size and its distance from `x0`. Noise often leaves a good answer unsolved.
     residual, residual_noise, initial_residual
         The norm of the prox-gradient mapping over the last third of the run, its standard error,
         and its norm over the first four steps. Without a prox, the mapping is the mean gradient.

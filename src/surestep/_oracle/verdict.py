@@ -1,31 +1,24 @@
-"""What a residual and a history say about a run: solved, improving, stalled or diverging."""
+"""What a residual and a history say about a run. One test decides `solved`; the rest is advice."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from surestep._core import Array
-from surestep._oracle.residual import FEWEST_STEPS, Residual, Trend
+from surestep._oracle.residual import (
+    BATCHES,
+    FEWEST_STEPS,
+    TOLERANCE,
+    Residual,
+    norm,
+)
 
-# A mean stands clear of its noise at this many standard errors, which few spans estimate roughly.
-_CLEAR = 5.0
-# A run has arrived when what is left is at most this share of the way that it has come.
-_ARRIVED = 2e-3
-# With a residual and a wander this small a share of the start's, only rounding is left to trend.
-_VANISHED = 1e-10
-# A stalled run has a clear residual, yet loses less than this share of it and wanders this little.
-_SLOW_FALL, _STANDSTILL = 0.1, 0.05
-# A run is worse off with this many times the first residual, or after going uphill at this cosine.
-_WORSE, _UPHILL = 2.0, 0.5
-# Gradients are rare and large if this many times their neighbours, and this share of the total.
-_SPIKE, _RARE = 100.0, 0.1
-# A run's start is this many steps.
-_WINDOW = 8
-# Slow divergence shows as a gradient that has grown this much and, in the end, still grows.
-_GROWTH, _LATE_GROWTH = 10.0, 1.1
-# So does an iterate this many times as long as the start, which grows so much in each late tenth.
-_FAR, _SPEEDING = 100.0, 1.4
+# Student's t with BATCHES - 1 degrees of freedom exceeds this in size with probability 1%.
+CRITICAL_T = 3.5
+# A figure that keeps rising is diverging once it is this many times what it was at the start.
+DIVERGENCE = 10.0
+# x must also have grown by this factor in the last third. At a steady speed it grows by 1.5.
+SPEEDING = 3.0
 
 REMEDY = (
     "Check the gradient's sign, and that a solution exists. Lower the step, if you set one; with "
@@ -57,93 +50,88 @@ def judge(evidence: Evidence) -> Verdict:
     """Judge a run that has not diverged."""
     if (residual := evidence.residual) is None:
         return Verdict(f"It takes {FEWEST_STEPS} steps to tell whether x is a solution.")
-    mapping, initial = residual.mapping, residual.initial
-    figures = f"residual {mapping.size:.2g} with noise {mapping.noise:.2g}, from {initial:.2g}"
-    if is_stalled(residual):
+    size, noise, initial = residual.norms
+    figures = f"residual {size:.2g} with noise {noise:.2g}, from {initial:.2g}"
+    passed = _is_zero(residual) & _is_fixed(residual)
+    if passed.all() and _is_sharp(residual, TOLERANCE):
+        return Verdict(f"Reached a solution ({figures}).", solved=True)
+    if _is_stalled(residual):
         return Verdict(
             f"Stalled short of a solution ({figures}). Resume, or start again from x. If you set a "
             "step or a clip level, raise it. If coordinates are nearly collinear, whiten them.",
             troubling=True,
         )
-    if _is_worse(residual) and not _objective_fell(evidence):
+    if size - CRITICAL_T * noise > initial and not _objective_fell(evidence):
         return Verdict(f"Ended worse than it began ({figures}). {REMEDY}", troubling=True)
-    left = residual.wander * max(_stretch(mapping), _stretch(residual.velocity))
-    if not (left <= _ARRIVED or _has_vanished(residual)):
-        return Verdict(
-            f"Still improving ({figures}): x moves by {100 * residual.wander:.2g}% of the way that "
-            "it has come. Resume for more steps."
-        )
-    if has_rare_gradients(evidence.gradient_norms):
-        return Verdict(
-            f"Still improving, unless a few huge gradients were outliers ({figures}). Resume to "
-            "see whether they recur."
-        )
-    return Verdict(f"Reached a solution ({figures}).", solved=True)
+    doubt = (
+        "x stands still, but the residual is too noisy to confirm it"
+        if passed.all()
+        else f"{np.sum(~passed):,} of {passed.size:,} coordinates not yet fixed to {TOLERANCE:.0%}"
+    )
+    return Verdict(f"Still improving ({figures}): {doubt}. Resume for more steps.")
 
 
-def is_stalled(residual: Residual) -> bool:
-    """Tell whether x stands still although a residual persists, or creeps with no end in sight."""
-    stuck = _persists(residual.mapping) and residual.wander < _STANDSTILL
-    creeping = _persists(residual.velocity) and residual.wander < _ARRIVED
-    return (stuck or creeping) and not _has_vanished(residual)
+def _is_zero(residual: Residual) -> Array:
+    return abs(residual.mean) <= CRITICAL_T * residual.noise + residual.rounding
 
 
-def _persists(trend: Trend) -> bool:
-    return trend.strength > _CLEAR and trend.fall < _SLOW_FALL
+def _is_fixed(residual: Residual) -> Array:
+    return CRITICAL_T * residual.scatter <= TOLERANCE * residual.unit
 
 
-def _is_worse(residual: Residual) -> bool:
-    mapping = residual.mapping
-    grown = mapping.size - _CLEAR * mapping.noise > _WORSE * residual.initial
-    return grown or (mapping.strength > _CLEAR and residual.uphill > _UPHILL)
+def _is_sharp(residual: Residual, share: float) -> bool:
+    """Tell whether the residual's interval is within this share of the first residual.
+
+    A wide one covers zero wherever x is, as between kinks or when a clip hides rare gradients.
+    """
+    _, noise, initial = residual.norms
+    return CRITICAL_T * noise <= share * initial + norm(residual.rounding)
 
 
-def _has_vanished(residual: Residual) -> bool:
-    return residual.mapping.size <= _VANISHED * residual.initial and residual.wander <= _VANISHED
+def _persists(residual: Residual) -> Array:
+    """Tell in which coordinates the residual is far from zero, and not falling."""
+    falling = abs(residual.mean) + residual.noise < (1 - TOLERANCE) * abs(residual.earlier)
+    # Of many coordinates, some exceed the critical value by chance, but none its square.
+    return (abs(residual.mean) > CRITICAL_T**2 * residual.noise + residual.rounding) & ~falling
 
 
-def has_rare_gradients(norms: Array) -> bool:
-    """Tell whether lone large gradients outweigh many others. A clip may have ignored them."""
-    nonzero = norms[norms > 0]
-    # Where most gradients are zero, as a hinge's are, the others are not rare for that alone.
-    usual = np.median(nonzero) if len(nonzero) > _WINDOW else 0.0
-    neighbours = np.maximum(norms[:-1], np.append(norms[2:], 0)).clip(min=usual)
-    return bool(norms[1:][norms[1:] > _SPIKE * neighbours].sum() > _RARE * norms.sum())
+def may_settle(residual: Residual) -> bool:
+    """Tell whether x may be taken to have arrived, once it stands still."""
+    return _is_sharp(residual, 1.0) and not _persists(residual).any()
 
 
-def _stretch(trend: Trend) -> float:
-    """Return the way left over the way lately moved, if the trend goes on falling as it does."""
-    if trend.strength <= _CLEAR:
-        return 1.0
-    return 1 / trend.fall if trend.fall > 0 else math.inf
+def _is_stalled(residual: Residual) -> bool:
+    size, noise, _ = residual.norms
+    still = norm(residual.scatter) <= TOLERANCE * norm(residual.unit)
+    return still and size > CRITICAL_T * noise and bool(_persists(residual).any())
 
 
 def is_speeding_away(evidence: Evidence) -> bool:
-    """Tell whether x is far out and grows geometrically, which a bounded gradient hides."""
-    count = len(evidence.lengths)
-    if count < 4 * _WINDOW:
-        return False
-    late = evidence.lengths[(count - 1) * np.arange(7, 11) // 10]
-    return bool(late[-1] > _FAR and (late[1:] > _SPEEDING * late[:-1]).all())
+    """Tell whether x is far out and grows ever faster, which a bounded gradient hides."""
+    late = _rising_medians(evidence.lengths)
+    return late is not None and late[-1] > max(DIVERGENCE, SPEEDING * late[0])
 
 
 def is_running_away(evidence: Evidence) -> bool:
     """Tell whether the gradient grows, for another reason than that the objective falls."""
-    norms, count = evidence.gradient_norms, len(evidence.gradient_norms)
-    if count < 4 * _WINDOW:
+    norms = evidence.gradient_norms
+    if (late := _rising_medians(norms)) is None:
         return False
-    windows = norms[:_WINDOW], norms[count // 4 : count // 2], norms[count // 2 :]
-    first, middle, last = map(np.median, windows)
     # Medians miss rare large gradients, and the usual ones must grow to balance those.
-    earlier, latest = np.split(norms, [count - count // 10])
-    return bool(
-        last > max(_GROWTH * first, _LATE_GROWTH * middle)
-        and np.median(latest) > _LATE_GROWTH * earlier.mean()
-        and not _objective_fell(evidence)
-    )
+    usual = max(DIVERGENCE * np.median(norms[:BATCHES]), norms.mean())
+    return bool(late[-1] > usual) and not _objective_fell(evidence)
+
+
+def _rising_medians(series: Array) -> Array | None:
+    """Return the medians of the batches of the last third, if each is above the one before."""
+    if len(series) < FEWEST_STEPS:
+        return None
+    batches = np.array_split(series[-len(series) // 3 :], BATCHES)
+    medians = np.array([np.median(batch) for batch in batches])
+    return medians if (np.diff(medians) > 0).all() else None
 
 
 def _objective_fell(evidence: Evidence) -> bool:
     losses = evidence.losses
-    loss_rise = np.median(losses[len(losses) // 2 :]) - np.median(losses[:_WINDOW])
+    loss_rise = np.median(losses[len(losses) // 2 :]) - np.median(losses[:BATCHES])
     return bool(np.nan_to_num(loss_rise) + evidence.penalty_rise < 0)

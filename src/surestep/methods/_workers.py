@@ -89,6 +89,16 @@ class Workers:
             raise ValueError(f"Every rank must pass the same {what}.")
 
 
+def select(condition: Value, if_true: Any, if_false: Any) -> Any:
+    """Choose between two values, or named tuples of them. Many seeds at once each choose alone."""
+    if not isinstance(condition, np.ndarray):
+        return if_true if condition else if_false
+    if isinstance(if_true, tuple):
+        pairs = zip(if_true, if_false, strict=True)
+        return type(if_true)(*(select(condition, *pair) for pair in pairs))
+    return np.where(condition, if_true, if_false)
+
+
 def _unpacked(answer: Any, x: Array) -> tuple[float | None, Array, float | None]:
     try:
         if not isinstance(answer, (tuple, list)) or len(answer) not in (2, 3):

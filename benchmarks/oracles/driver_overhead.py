@@ -1,6 +1,6 @@
 """The cost of a step of `minimize` beside the same method as a bare NumPy loop, at dimension 1,000.
 
-Usage: python benchmarks/driver_overhead.py
+Usage: python benchmarks/oracles/driver_overhead.py
 """
 
 import timeit
@@ -59,3 +59,5 @@ if __name__ == "__main__":
         for oracle in (noisy, exact):
             ours, bare = compare(oracle, *case)
             print(f"| {name} | {oracle.__name__} | {ours:.1f} | {bare:.1f} | {ours / bare:.1f} |")
+    runs = timeit.repeat(lambda: minimize(noisy, np.zeros(1000), steps=STEPS), number=1, repeat=3)
+    print(f"| the default | noisy | {min(runs) / STEPS * 1e6:.1f} | | |")

@@ -1,6 +1,6 @@
 """Shifted extragradient beside plain and clipped extragradient, on a small Wasserstein GAN.
 
-Usage: python benchmarks/min_max.py
+Usage: python benchmarks/oracles/min_max.py
 
 The generator moves Gaussian noise to match the mean of 10-dimensional data with Student t(1.5)
 noise. The critic is linear, with weights in [-1, 1], so the game is bilinear and descent-ascent

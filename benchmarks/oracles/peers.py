@@ -1,4 +1,4 @@
-"""The battery's rivals, written out here: grid-tuned SGD and extragradient, DoG and Prodigy."""
+"""The battery's rivals, written out here: grid-tuned SGD and extragradient, and DoG."""
 
 import itertools
 
@@ -14,8 +14,7 @@ BLOWN_UP = 1e6
 
 def mean_draw(problem, x, rng, levels=np.inf):
     """The workers' mean at a stack of points, each worker's clipped to the point's level."""
-    draws = problem.field(x) + problem.offsets[:, None]
-    draws = draws + problem.noise(rng, draws.shape)
+    draws = problem.draws(x, rng)
     norms = np.linalg.norm(draws, axis=(-2, -1), keepdims=True)
     return np.mean(draws * np.minimum(1, levels / (norms + 1e-300)), axis=0)
 
@@ -46,19 +45,21 @@ def fixed_settings(problem, settings, steps, seed):
 
 
 def tuned(problem, steps):
-    """Tune on one draw of the noise. The three best settings then run on three new draws."""
-    unit = np.linalg.norm(problem.x0 - problem.solution) / np.linalg.norm(problem.field(problem.x0))
-    levels = [np.inf]
-    if problem.traits["noise"] == "Pareto":
-        at_solution = problem.field(problem.solution) + problem.offsets[0]
-        draws = at_solution + problem.noise(np.random.default_rng(0), (99, *problem.x0.shape))
-        levels.append(10 * np.median(np.linalg.norm(draws, axis=(1, 2))))
-    grid = list(itertools.product(unit * STEP_GRID, [0.0, 0.5], levels))
+    """Tune on one draw of the noise. The three best settings then run on three new draws.
+
+    A sampled problem's winner runs once more, which shows how much of its score was luck.
+    """
+    unit = np.linalg.norm(problem.x0 - problem.solution) / problem.gradient_scale()
+    grid = list(itertools.product(unit * STEP_GRID, [0.0, 0.5], problem.clip_levels()))
     errors = fixed_settings(problem, grid, steps, seed=1).min(axis=0)
     if problem.traits["noise"] == "none":
-        return errors.min()
+        return {"tuned": errors.min()}
     finalists = [grid[k] for k in np.argsort(errors)[:3]]
-    return fixed_settings(problem, 3 * finalists, steps, seed=2).reshape(2, 3, 3).mean(axis=1).min()
+    means = fixed_settings(problem, 3 * finalists, steps, seed=2).reshape(2, 3, 3).mean(axis=1)
+    if problem.traits["noise"] != "sampling":
+        return {"tuned": means.min()}
+    again = fixed_settings(problem, finalists, steps, seed=3)
+    return {"tuned": means.min(), "tuned again": again.flat[means.argmin()]}
 
 
 def dog(problem, steps):
@@ -72,18 +73,3 @@ def dog(problem, steps):
         x = apply_prox(problem, x - size * g, size)
         mean = mean + 9 / (k + 9) * (x - mean)
     return problem.error(mean[0])
-
-
-def prodigy(problem, steps):
-    """Mishchenko and Defazio's package, with cosine decay. It has no prox."""
-    import torch
-    from prodigyopt import Prodigy
-
-    rng, x = np.random.default_rng(0), torch.tensor(problem.x0[None], requires_grad=True)
-    optimizer = Prodigy([x])
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
-    for _ in range(steps):
-        x.grad = torch.tensor(mean_draw(problem, x.detach().numpy(), rng))
-        optimizer.step()
-        schedule.step()
-    return problem.error(x.detach().numpy()[0])

@@ -1,6 +1,6 @@
-"""The untuned defaults of `minimize` and `solve_vi` beside grid-tuned baselines.
+"""The defaults' error at its 99th percentile under heavy tails, beside grid-tuned baselines.
 
-Usage: python benchmarks/oracle_defaults.py
+Usage: python benchmarks/oracles/heavy_tails.py
 
 The error is the distance to the solution over the start's, at its 99th percentile over seeds.
 A baseline is tuned on other seeds than it is scored on, over its step, clip level and shift rate,
@@ -10,7 +10,7 @@ a constant or decaying step, and its last or averaged iterate.
 import itertools
 
 import numpy as np
-from oracle_problems import GAMES, MINIMIZATION
+from heavy_tail_problems import GAMES, MINIMIZATION
 
 from surestep import methods
 from surestep._experiments.ensemble import run_ensemble

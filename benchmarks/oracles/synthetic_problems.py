@@ -88,10 +88,29 @@ class Problem:
 
         return [oracle(offset) for offset in self.offsets]
 
+    def draws(self, x, rng):
+        """Each worker's draw at each of a stack of points."""
+        exact = self.field(x) + self.offsets[:, None]
+        return exact + self.noise(rng, exact.shape)
+
     def error(self, x):
-        """The distance to the solution, over the start's."""
-        distances = (np.linalg.norm(each - self.solution, axis=(-2, -1)) for each in (x, self.x0))
-        return np.nan_to_num(next(distances) / next(distances), nan=np.inf, posinf=np.inf)
+        return relative_distance(self, x)
+
+    def gradient_scale(self):
+        return np.linalg.norm(self.field(self.x0))
+
+    def clip_levels(self):
+        if self.traits["noise"] != "Pareto":
+            return [np.inf]
+        at_solution = self.field(self.solution) + self.offsets[0]
+        draws = at_solution + self.noise(np.random.default_rng(0), (99, *self.x0.shape))
+        return [np.inf, 10 * np.median(np.linalg.norm(draws, axis=(1, 2)))]
+
+
+def relative_distance(problem, x):
+    """The distance to the solution, over the start's."""
+    end, start = (np.linalg.norm(u - problem.solution, axis=(-2, -1)) for u in (x, problem.x0))
+    return np.nan_to_num(end / start, nan=np.inf, posinf=np.inf)
 
 
 def draw_traits(rng):

@@ -1,4 +1,4 @@
-"""Problems with known solutions, for the defaults of `minimize` and `solve_vi`."""
+"""Problems with known solutions and heavy-tailed noise, for heavy_tails.py."""
 
 import numpy as np
 
