@@ -122,7 +122,7 @@ def test_the_variations_run(run, folder, monkeypatch):
 
 
 def test_the_game_makes_progress(monkeypatch):
-    import min_max
+    from oracles import min_max
 
     monkeypatch.setattr(min_max, "STEPS", 100)
     assert min_max.error(0.3, 8.0, 0.05, seed=0) < 0.5 * min_max.MEAN.norm()

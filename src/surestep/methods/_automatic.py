@@ -172,10 +172,13 @@ def _move(memory: _Memory, probe: Array, workers: Workers, prox: Prox) -> State:
     steps = step * metric
     target = prox(stage.x - steps * gradient, steps)
     back = stage.x - target
-    # If only rare draws move x, it takes long moves to widen the radius.
-    outward = workers.inner(back, stage.x - x0) <= 0
-    longest = LONGEST_MOVE * radius / select(outward, stage.last_noise_share, 1.0)
-    x = blend(target, stage.x, 1 - clip_factor(workers.norm(back), longest))
+    # If only rare draws move x, it takes long moves to get anywhere. They are measured by where the
+    # draw was, and not by the radius, so that one overshoot cannot license the next.
+    way = probe - x0
+    outward = (workers.inner(back, way) < 0) * workers.norm(way) / stage.last_noise_share
+    longest = LONGEST_MOVE * at_least(radius, outward)
+    taken = clip_factor(workers.norm(back), longest)
+    x = blend(target, stage.x, 1 - taken)
 
     stage = _extended(stage, x, back / steps, removed / square, metric, workers, prox)
     if is_separable(prox):
@@ -184,7 +187,7 @@ def _move(memory: _Memory, probe: Array, workers: Workers, prox: Prox) -> State:
     if np.any(over):
         stage = select(over, stage.restarted(memory.metric, draws, workers), stage)
     radius = at_least(radius, workers.norm(x - x0))
-    memory = _Memory(x0, radius, stage, clips, draws + 1, metric, probe, gradient, steps)
+    memory = _Memory(x0, radius, stage, clips, draws + 1, metric, probe, gradient, taken * steps)
     return State(x, memory, x, step, clipped)
 
 
