@@ -20,7 +20,7 @@ from surestep import minimize, solve_vi
 
 STEPS, FIRST_SEED = 1000, 10_000
 NEAR_TUNED, NEGLIGIBLE, RAN_AWAY = 3, 1e-6, 5
-# A claim of `solved` is wrong at this error, or if a coordinate is off by this share of its own way.
+# A claim of `solved` is wrong at this error, in the norm or in any one coordinate.
 WRONG = 0.05
 SOURCES = {"synthetic": synthetic_problems, "textbook": textbook_problems}
 # How many problems the default runs on, and how many of them the costly peers do too.
@@ -84,10 +84,11 @@ def report(runs):
     groups = [*compared.groupby(compared.source.mask(unseen, "unseen")), *compared.groupby("kind")]
     print(pd.DataFrame({name: scores(group) for name, group in groups}).T.round(3).to_string())
     print(
-        f"\nOf {len(runs):,} runs, {(runs.default > RAN_AWAY).sum()} ended over {RAN_AWAY} times as "
-        f"far off as they began; the worst, {runs.default.max():.2g} times. Of {runs.solved.sum()} "
-        f"claims of solved, {runs.wrong.sum()} were wrong.\n{runs.status.value_counts().to_dict()}"
+        f"\nOf {len(runs):,} runs, {(runs.default > RAN_AWAY).sum()} ended over {RAN_AWAY} times "
+        f"as far off as they began; the worst, {runs.default.max():.2g} times.\n"
+        f"Of {runs.solved.sum()} claims of solved, {runs.wrong.sum()} were wrong."
     )
+    print(runs.status.value_counts().to_dict())
     bands = pd.cut(runs.default, [-1, 1e-10, 1e-4, 1e-2, WRONG, np.inf])
     print(runs.groupby(bands, observed=False)[["solved", "warned"]].agg(["count", "sum"]))
 

@@ -78,9 +78,10 @@ def test_a_stall_does_not_settle():
     assert result.residual == pytest.approx(4)
 
 
-def test_a_default_that_stalls_warns_at_the_callers_line():
+def test_a_default_that_stalls_warns_at_the_callers_line(monkeypatch):
+    monkeypatch.setattr("surestep.methods._automatic.SHARED_STEP", 0.01)
     with pytest.warns(RuntimeWarning, match="Stalled") as seen:
-        assert not minimize(exact(lambda x: np.where(x < 1, x - 2, np.nan)), [0], steps=2000).solved
+        assert not minimize(exact(lambda x: x - 2), [0], steps=300).solved
     assert seen[0].filename == __file__
 
 

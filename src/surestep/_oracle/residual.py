@@ -34,9 +34,9 @@ class Batch(NamedTuple):
 class Residual(NamedTuple):
     """The last third of a run, by coordinate.
 
-    `mean` is the prox-gradient mapping, `noise` its standard error, `earlier` its value in the first
-    half of the batches, and `initial` that at the run's start. `scatter` is the root mean square
-    distance of the batches from the recommended point. `unit` is what that is measured against.
+    `mean` is the prox-gradient mapping, with standard error `noise` and `rounding` error. `earlier`
+    is its value in the first half of the batches, and `initial` at the run's start. `scatter` is
+    the batches' root mean square distance from the recommended point, to be judged against `unit`.
     """
 
     mean: Array

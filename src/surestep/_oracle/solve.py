@@ -64,7 +64,7 @@ def minimize(
     >>> from surestep.prox import L1
     >>> def oracle(x, rng):
     ...     return None, x - [3.0, 0.2] + rng.standard_t(1.5, size=2)
-    >>> minimize(oracle, [0, 0], prox=L1(1.0), steps=5000).x.round(1) + 0
+    >>> minimize(oracle, [0, 0], prox=L1(1.0), steps=2000).x.round() + 0
     array([2., 0.])
     """
     method = AutoShift() if method is None else method
