@@ -362,6 +362,13 @@ def test_exposure_is_a_log_offset():
     assert found.warnings == ["Left out 1 row where 'years' is 0."]
 
 
+def test_under_a_log_link_the_baseline_has_a_positive_target_unless_one_is_named():
+    data = table(y=[0, 0, 1, 0, 2, 3], g=[*"aabbcc"])
+    assert prepared("y ~ g", data, loss=POISSON).design.terms == ["g[T.a]", "g[T.c]"]
+    assert prepared("y ~ g", data).design.baselines == {"g": "a"}
+    assert prepared("y ~ C(g, Treatment('a'))", data, loss=POISSON).design.baselines == {"g": "a"}
+
+
 def test_rows_own_their_arrays():
     data = table(y=np.arange(5.0), x=np.arange(5.0), w=np.arange(1.0, 6))
     rows = prepared("y ~ x", data, weights="w", offset="x").training

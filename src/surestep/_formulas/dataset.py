@@ -60,7 +60,8 @@ def prepare(
     if holdout:
         fitted, others = split(usable, strata, sizes or [count], holdout, seed)
     # Rows that were sifted or split are worth keeping, for the several passes of learning.
-    design = learning.design(target, fitted if fitted is plan.table.chunks else fitted.kept(False))
+    studied = fitted if fitted is plan.table.chunks else fitted.kept(spill=False)
+    design = learning.design(target, studied, isinstance(loss, LogLink))
     terms = ["Intercept", *design.terms] if design.has_intercept else design.terms
     if (term := repeated(terms)) is not None:
         raise InputError(f"{source.name}: two terms would be named {quoted(term)}; rename a column")

@@ -61,10 +61,11 @@ class Learning:
         classes = self._ordered(target, sorted(sorted(tally.labels), key=str.casefold))
         return Factor(plan.target_name, target.text, classes), [tally.labels[k] for k in classes]
 
-    def design(self, target: Factor, frames: Chunks[Frame]) -> Design:
+    def design(self, target: Factor, frames: Chunks[Frame], has_log_link: bool) -> Design:
         plan, side = self._plan, self._plan.side
         self._learn_states(plan.predictors, frames)
         found = self._tallies(frames)
+        nonzero = self._with_positive_targets(frames) if has_log_link else {}
         inputs = []
         for use in dict.fromkeys(use for each in plan.expressions for use in each.uses):
             field, tally = self._fields[use], found.get(use)
@@ -74,7 +75,12 @@ class Learning:
         self.notes += [f"Read {quoted(name)} as days since 1970-01-01." for name in dates]
 
         def factor(name: str, each: Expression) -> Factor:
-            return self._factor(name, each, found[each.column or each], frames)
+            tally = found[each.column or each]
+            levels = self._ordered(each, sorted(tally.labels))
+            if each in nonzero:  # No contrast is finite with a baseline whose targets are all 0.
+                baseline = next((k for k in levels if k in nonzero[each].labels), None)
+                levels = tuple(sorted(levels, key=lambda k: k != baseline))
+            return self._factor(name, each, tally, levels, frames)
 
         def grouping(name: str, each: Expression) -> Factor:
             labels = sorted(found[each.column or each].labels)
@@ -115,6 +121,15 @@ class Learning:
         limits = {each.column or each: MOST_LEVELS for each in self._plan.side.factors}
         return tallies(frames, makers, self._frequency, limits)
 
+    def _with_positive_targets(self, frames: Chunks[Frame]) -> dict[Expression, Tally]:
+        """Of the factors whose baseline is left to us."""
+        makers = {
+            each: partial(each.evaluate, memory=self.memory)
+            for each in self._plan.side.factors
+            if each.holds_categories(self.memory) and not (each.order or each.is_comparison)
+        }
+        return tallies(frames, makers, lambda f: self._plan.target.evaluate(f, self.memory).values)
+
     def _holds_classes(self, frames: Chunks[Frame], may_be_shares: bool) -> bool:
         target, classify = self._plan.target, self._plan.classify
         if target.holds_categories(self.memory):
@@ -146,14 +161,19 @@ class Learning:
                         self._states[key] = transform.learn(values)
 
     def _factor(
-        self, name: str, expression: Expression, tally: Tally, frames: Chunks[Frame]
+        self,
+        name: str,
+        expression: Expression,
+        tally: Tally,
+        levels: tuple[str, ...],
+        frames: Chunks[Frame],
     ) -> Factor:
         if not tally.count:
             raise expression.error("it has no values in the fitted rows")
         if len(tally.labels) > MOST_LEVELS:
             limit = f"it has over the limit of {MOST_LEVELS:,} categories"
             raise expression.error(f"{limit}; absorb them, as in 'y ~ x | firm'")
-        levels, fill, gaps = self._ordered(expression, sorted(tally.labels)), None, tally.gaps
+        fill, gaps = None, tally.gaps
         sums = [tally.labels[label] for label in levels] or np.atleast_1d(tally.sums).tolist()
         width = 1 if levels else len(sums)
         if expression.fills and not levels:

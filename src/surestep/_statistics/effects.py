@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ from surestep.linear_model._task import Solution
 
 _MOST_AUTOMATIC_LEVELS, _MOST_POINTS, _GRID = 100, 1_000, 50
 # Central differences: in a column, for its size, and then on the link's scale.
-_STEP, _LINK_STEP = 1e-5, 1e-4
+_STEP, _MOST_SHARE, _LINK_STEP = 1e-5, 1e-3, 1e-4
 # A row's terms jump if they change this many times more on one side of it than on the other.
 _JUMP = 100
 _SECONDS_IN_A_DAY = 86_400
@@ -96,7 +97,10 @@ class Effects:
                 self.notes.append(f"{quoted(each.name)} has many categories; name it to see them.")
         if not terms:
             raise InputError("the model has no column with an effect to report")
-        return terms, self._averaged(wanted, are_differences=True)
+        estimate = self._averaged(wanted, are_differences=True)
+        for term in compress(terms, np.isnan(estimate.value.reshape(len(terms), -1)[:, 0])):
+            self.notes.append(f"{quoted(term)} has no finite slope in some row; try its curve.")
+        return terms, estimate
 
     def curve(
         self, name: str, values: Sequence[Any] | None = None, against: Any = None
@@ -203,6 +207,8 @@ class _Change:
         low, high = self._design.ranges.get(self._variable.uses[0], (0, 0))
         sizes = np.where(np.nan_to_num(values), abs(values), 1)
         steps = _STEP * (sizes.clip(1e-6 * (high - low), high - low) if low < high else sizes)
+        if low > 0:  # It may be under a logarithm, and span many powers of ten.
+            steps = np.minimum(steps, _MOST_SHARE * sizes)
         rise, fall = (self._terms_at(values + each) - self._own for each in (steps, -steps))
         up, down = (abs(each) @ np.ones(len(self._places)) for each in (rise, fall))
         share = np.where(up > _JUMP * down, 0, np.where(down > _JUMP * up, 1, 0.5))

@@ -48,12 +48,14 @@ class Factors:
 
     def crossing(self, dummies: sparse.csr_matrix, weights: Floats) -> Crossing:
         shape, count = (self.size, self.n_rest), len(self.order)
-        stored = dense if self.size * self.n_rest <= _MOST_DENSE_CELLS else sparse.csr_matrix
-        table: Matrix = stored(sparse.coo_matrix(shape))
+        is_dense = self.size * self.n_rest <= _MOST_DENSE_CELLS
+        table = np.zeros(shape) if is_dense else sparse.csr_matrix(shape)
         for i, j in permutations(range(count), 2):
-            if j > 0:
-                cells = dummies.indices[i::count], dummies.indices[j::count] - self.n_first
-                table += stored(sparse.coo_matrix((weights, cells), shape))
+            rows, columns = dummies.indices[i::count], dummies.indices[j::count] - self.n_first
+            if j > 0 and is_dense:
+                np.add.at(table.ravel(), rows * self.n_rest + columns, weights)
+            elif j > 0:
+                table += sparse.csr_matrix((weights, (rows, columns)), shape)
         return Crossing(dummies.T @ weights, table)
 
     def split(self, values: Floats) -> list[Floats]:
