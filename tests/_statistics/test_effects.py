@@ -293,3 +293,13 @@ def test_a_slope_is_found_over_many_powers_of_ten_and_an_infinite_one_is_named()
         found = model.effects(data).estimate
     assert found[0] == pytest.approx(model.tidy().estimate[1] * np.mean(1 / data.v), rel=1e-5)
     assert np.isnan(found[1])
+
+
+@pytest.mark.filterwarnings("ignore:.*(Left out|not identified)")
+def test_a_first_category_without_claims_costs_the_others_nothing():
+    data = DATA.assign(claims=DATA.claims.where(DATA.region != "east", 0))
+    model = surestep.fit("claims ~ a + region", data, loss="poisson", **CLASSICAL)
+    peer = smf.poisson("claims ~ a + region", data[data.region != "east"]).fit(disp=False)
+    found = model.tidy().set_index("term").estimate
+    assert found["region[T.south]"] == pytest.approx(peer.params["region[T.south]"])
+    assert model.test("region").statistic == pytest.approx(peer.tvalues["region[T.south]"] ** 2)

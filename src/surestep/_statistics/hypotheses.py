@@ -63,11 +63,11 @@ class Hypotheses:
 
     def equal_slopes(self, texts: Sequence[str] = ()) -> WaldTest:
         """Koenker and Bassett's test, by default of every slope that is identified."""
-        slopes = 1 + np.flatnonzero(self._estimate.is_identified[1 : len(self._names)])
-        if not (places := [k for text in texts for k in self._meant(text)] or slopes.tolist()):
+        named = [k for text in texts for k in self._meant(text)]
+        if not (places := named or range(1, len(self._names))):
             raise InputError("the model has no slope to compare")
         name = f"Equal slopes of {', '.join(texts)}" if texts else "Equal slopes"
-        return self._tested(name, np.diff(self._picks, axis=0), self._units(places))
+        return self._tested(name, np.diff(self._picks, axis=0), self._zeros(places))
 
     def _tested(self, name: str, mixes: Floats, rows: Floats) -> WaldTest:
         """Apply each restriction to each of these mixes of the fits."""
@@ -98,14 +98,17 @@ class Hypotheses:
                 by_name += places
             if {_squeezed(each).casefold() for each in span.columns} == columns:
                 by_columns += places
-        # A pair of categories that no row has is no part of the model.
-        has_rows = np.logical_or(design.means, design.deviations) if design.means else None
-        return [k for k in by_name or by_columns if has_rows is None or has_rows[k - 1]]
+        return by_name or by_columns
 
     def _meant(self, text: str) -> list[int]:
         if places := self._named(text):
             return places
         raise InputError(f"the model has no {quoted(text)}; its terms are {listed(self._names)}")
+
+    def _zeros(self, places: Sequence[int]) -> Floats:
+        """That a factor's terms are 0, but for those such as a category with no fitted row."""
+        is_identified = self._estimate.is_identified.reshape(-1, len(self._names))
+        return self._units([k for k in places if is_identified[:, k].all()] or places)
 
     def _units(self, places: Sequence[int]) -> Floats:
         _check_count(len(places))
@@ -113,7 +116,7 @@ class Hypotheses:
 
     def _restrictions(self, text: str) -> Floats:
         if places := self._named(text):
-            return self._units(places)
+            return self._zeros(places)
         equations, names = self._with_placeholders(text)
         rows: list[Floats] = []
         try:
@@ -144,7 +147,7 @@ class Hypotheses:
 
     def _equation(self, text: str, names: Sequence[str]) -> Iterable[Floats]:
         if match := re.fullmatch(r"\s*_(\d+)\s*", text):
-            return self._units(self._meant(names[int(match[1])]))
+            return self._zeros(self._meant(names[int(match[1])]))
         nodes = [ast.parse(each.strip(), mode="eval").body for each in re.split("==?", text)]
         with np.errstate(all="ignore"):
             sides = [self._linear(node, names) for node in nodes]
