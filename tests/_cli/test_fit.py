@@ -79,14 +79,15 @@ def test_balanced_classes_meet_at_even_odds(surestep):
 
 
 def test_libsvm_with_many_classes_needs_no_options(surestep):
-    rows = "".join(f"{label} {label * 10}:1\n" for label in range(1, 7)) * 5
+    rows = "".join(f"{label} {label * 10}:1\n" for label in range(1, 8)) * 5
     Path("rows.gz").write_bytes(gzip.compress(rows.encode()))
     outcome = surestep("fit rows.gz -o model.json --holdout 0.2 --plot fit.png")
-    assert "multinomial, since 'label' holds 6 classes" in outcome.err
+    assert "multinomial, since 'label' holds 7 classes" in outcome.err
     assert re.search(r"accuracy +log_loss\nlabel +1 ", outcome.out)
+    assert "(--alpha 0 removes it)" in outcome.err
     assert re.search(r"class 3 .* 30: \d", outcome.out)
     predictions = surestep("predict model.json rows.gz").out.splitlines()[1:]
-    assert [line[0] for line in predictions] == list("123456" * 5)
+    assert [line[0] for line in predictions] == list("1234567" * 5)
 
 
 def test_runs_repeat_exactly_and_untidy_files_change_nothing(surestep, rents):

@@ -74,7 +74,7 @@ def estimate(
         why = _why_penalty(f"the classes are separated by {named}")
         penalized = _weakly_penalized(rows, n_rows, task, design, callback)
         return Estimation(
-            rows, n_rows, penalized, [*notes, f"Added a penalty, {why}."], why, solution
+            rows, n_rows, penalized, [*notes, Message("Added a penalty, ", why, ".")], why, solution
         )
     while solution.status == "separated" and (LOSSES[task.loss].log_link or task.n_levels):
         rest, more = separated_rows(rows, solution)
