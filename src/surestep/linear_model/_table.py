@@ -44,7 +44,7 @@ class Table:
         self, chunks: Chunks[Rows], plan: Plan, whole: Rows | None = None, depth: int = 0
     ) -> None:
         self.chunks, self.run, self.depth = chunks, chunks.run, depth
-        self._plan, self._whole, self.width = plan, whole, len(plan.objectives[0].lower) + 1
+        self._plan, self.whole, self.width = plan, whole, len(plan.objectives[0].lower) + 1
         self.agreed = self.run.ranks.first
         self.room = _SHARE_OF_THE_BUDGET * self.run.memory
         # Threads would reach their sums in another order on each rank.
@@ -102,8 +102,8 @@ class Table:
 
     @cached
     def rows(self) -> Rows:
-        if self._whole is not None:
-            return self._whole
+        if self.whole is not None:
+            return self.whole
         own: list[Rows] = []
         self.run.ranks.gather_made(lambda: own.extend(self.chunks))
         return Rows.join(own or [self.survey.sample.take(np.arange(0))])

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -16,8 +17,8 @@ from surestep.linear_model._table import Table
 # Up to this width, dense products are faster than sparse ones.
 _DENSE_WIDTH = 200
 _ROWS_FOR_A_MEDIAN = 255
-# So many random directions tell a row's leverage to within a factor of about two.
-_SKETCH = 8
+# So many random directions tell a row's leverage well enough to find those that stand out.
+_SKETCH = 4
 # A row lies outside the span of others if this share of its length does.
 _OUTSIDE = 1e-8
 
@@ -42,7 +43,8 @@ class Design:
             centres = ones @ sparse.csr_matrix(self.offsets)
             return sparse.hstack([rows.matrix - centres, ones], "csr")
         matrix = dense(rows.matrix)
-        columns = np.empty((rows.size, self.table.width), order="F")
+        order: Any = "C" if matrix.flags.c_contiguous else "F"
+        columns = np.empty((rows.size, self.table.width), order=order)
         np.subtract(matrix, self.offsets, out=columns[:, :-1])
         columns[:, -1] = 1.0
         return columns

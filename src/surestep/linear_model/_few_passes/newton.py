@@ -17,12 +17,17 @@ from surestep.linear_model._null_model import ROUNDING
 from surestep.linear_model._plan import Plan, Predictor
 from surestep.linear_model._table import Table
 
-# From a sample this large, two steps reach a gap of 1e-10.
-_SAMPLE_PER_TERM, _LEAST_THINNING = 2500, 4
+# From a sample of so many rows for each term, two steps reach a gap of 1e-10. One of at least so
+# many, and at most this share of the table, is still worth its pass.
+_SAMPLE_PER_TERM, _FEWEST_PER_TERM, _LARGEST_SHARE = 2500, 500, 0.15
 # If the rows are held in memory, the careful solver is faster than more steps.
 _QUICK_STEPS, _SAMPLE_STEPS, _MOST_STEPS, _MOST_CUTS = 12, 30, 100, 30
+# So many steps that gain next to nothing, yet prove nothing, show that rounding is in the way.
+_IDLE_STEPS, _IDLE_SHARE = 4, 1e-4
 # With so few values, steps to rounding error take a millisecond.
 _TINY_MATRIX, _TINY_FALL = 20_000, 1e-9
+# A step that gains more of the objective is not worth the cost of trying a proof.
+_HOPE = 3e-3
 # With a smaller share of the rows on its parabola, Huber's loss is better taken for a kink.
 _CURVED = 0.02
 _FADING, _FADED = 0.25, 0.05
@@ -39,8 +44,9 @@ def fit_by_newton(table: Table, plan: Plan, monitor: Monitor, is_held: bool) -> 
     If the table `is_held` in memory, whatever is awkward is left to the careful solver.
     """
     expansion = Expansion(table, plan, monitor.fit)
-    size, n_rows = _SAMPLE_PER_TERM * len(expansion.factor), table.survey.n_rows
-    is_large = n_rows > _LEAST_THINNING * size
+    width, n_rows = len(expansion.factor), table.survey.n_rows
+    size = min(_SAMPLE_PER_TERM * width, _LARGEST_SHARE * n_rows)
+    is_large = size > _FEWEST_PER_TERM * width
     if monitor.model is None and is_large and plan.loss != LOSSES["squared_error"]:
         sample = influential_sample(expansion.design, plan, size)[0]
         monitor.model = _rough_fit(Expansion(sample, plan, monitor.fit))
@@ -49,15 +55,16 @@ def fit_by_newton(table: Table, plan: Plan, monitor: Monitor, is_held: bool) -> 
     if may_be_kinked and table.agreed(expansion.curved_share(start)) < _CURVED:
         return
 
-    walk = _Walk(expansion, start)
-    hope = _TINY_FALL if n_rows * len(start) <= _TINY_MATRIX else 10 * monitor.tol**0.5
+    walk, idle = _Walk(expansion, start), 0
+    hope = _TINY_FALL if n_rows * width <= _TINY_MATRIX else min(10 * monitor.tol**0.5, _HOPE)
     for _ in range(_QUICK_STEPS if is_held else _MOST_STEPS):
         if not walk.aim() or (is_held and walk.is_awkward):
             return
         if walk.is_within(monitor.tol) and walk.is_endless:
             monitor.blame("separated", expansion.of_columns(walk.last_step))
             return
-        if not walk.advance(walk.is_quadratic or walk.is_within(hope)):
+        idle += walk.is_within(monitor.tol * _IDLE_SHARE) and walk.gain < _GAIN
+        if idle > _IDLE_STEPS or not walk.advance(walk.is_quadratic or walk.is_within(hope)):
             break
         monitor.best, monitor.model = walk.candidate, expansion.to_model(walk.point)
         monitor.objective, monitor.newton_steps = walk.objective, monitor.newton_steps + 1

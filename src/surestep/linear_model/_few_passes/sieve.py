@@ -21,6 +21,7 @@ from surestep.linear_model._null_model import lower_quantile, outlier_cap
 from surestep.linear_model._plan import Plan
 from surestep.linear_model._table import Table
 
+# Past this width, so many random directions tell a row's spread. With half, rounds often repeat.
 _SKETCH = 24
 # The share of the rows that tells their density at the kink.
 _NEAR = 0.1
@@ -40,6 +41,8 @@ class Sifted(NamedTuple):
     sums: Floats
 
     def joined(self, other: "Sifted") -> "Sifted":
+        if np.array_equal(self.keys, other.keys):
+            return Sifted(self.kept + other.kept, self.keys, self.sums + other.sums)
         keys, sums = np.r_[self.keys, other.keys], np.vstack([self.sums, other.sums])
         return Sifted(self.kept + other.kept, *_summed(keys, np.ones(len(keys)), sums))
 

@@ -11,10 +11,10 @@ from surestep.linear_model._plan import Plan, Predictor
 from surestep.linear_model._table import Table
 from surestep.linear_model._threads import each_fit
 
-# Beyond this many unknowns, the careful solver is faster if the rows fit in memory.
-_QUICK_WIDTH = 64
-# So it is if a sieve would keep more than this share of the rows.
-_QUICK_SHARE = 0.2
+# If the rows fit in memory, the careful solver is faster beyond this many unknowns, or if a sieve
+# would keep more than this share of them. If they are in one piece already, it has no copy to make:
+# it is then faster for every smooth loss, and down to the second share.
+_QUICK_WIDTH, _QUICK_SHARE, _QUICK_SHARE_OF_A_WHOLE = 64, 0.2, 0.11
 
 
 def fit_all(table: Table, plan: Plan, starts: Sequence[Predictor] | None = None) -> list[Monitor]:
@@ -56,16 +56,19 @@ def _needed(table: Table, plan: Plan) -> float:
 
 def _fit_in_passes(table: Table, plan: Plan, monitors: Sequence[Monitor], is_held: bool) -> None:
     has_curvature = getattr(plan.loss, "softness", 1.0) > 0
-    is_quick = table.width * plan.joint_outputs <= _QUICK_WIDTH
+    is_quick = table.whole is None and table.width * plan.joint_outputs <= _QUICK_WIDTH
     is_quick &= bool(plan.objectives[0].scaled_penalty(np.ones(table.width - 1)).is_smooth().all())
     if has_curvature and (is_quick or not is_held):
         for monitor in monitors:
             fit_by_newton(table, plan, monitor, is_held)
-    if plan.loss.has_kinks and np.isinf(monitors[0].best.objective):
+    # Huber's loss is sifted only as a last resort, where Newton steps have not begun.
+    is_begun = has_curvature and (is_held or np.isfinite(monitors[0].best.objective))
+    if plan.loss.has_kinks and not is_begun:
         from surestep.linear_model._few_passes.rounds import Sizes, fit_in_rounds
 
         sizes = Sizes.of(table, plan)
-        if sizes and (sizes.share <= _QUICK_SHARE or not is_held):
+        most = _QUICK_SHARE if table.whole is None else _QUICK_SHARE_OF_A_WHOLE
+        if sizes and (sizes.share <= most or not is_held):
             fit_in_rounds(table, plan, monitors, sizes, fit_all)
 
 
