@@ -8,7 +8,7 @@ from scipy import sparse
 
 from surestep._core import Floats
 from surestep._core.packing import size_of
-from surestep._passes import Chunks, Rows, Run, draws
+from surestep._passes import Chunks, Rows, Run
 from surestep.linear_model._plan import Plan
 from surestep.linear_model._threads import cached
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 # The careful solver's arrays for each row and output, and the share of the budget that they and the
 # solver's copies of the rows may take.
 BYTES_PER_OUTPUT, _SHARE_OF_THE_BUDGET = 250, 0.5
-_FIRST_STREAM = 3
+_PRIMES = (2, 3, 5, 7, 11, 13, 17, 19, 23, 29)
 _WIDEST, _MATRICES = 3000, 8
 _SURVEYED, _SURVEYED_PER_TERM = 20_000, 200
 
@@ -91,8 +91,13 @@ class Table:
         return Survey(n_rows, weight, size, nonzero > 0, Rows.join(samples))
 
     def draws(self, rows: Rows, use: int) -> Floats:
-        """Return a uniform number for each row. It takes no seed, since no optimum does."""
-        return draws(rows.ids, 0, _FIRST_STREAM + 2 * self.depth + use)
+        """Return a number in [0, 1) for each row, spread evenly over any regular run of rows.
+
+        Multiples of an irrational cost a fifth of a hash, and no optimum depends on the sample.
+        """
+        turn = _PRIMES[(2 * self.depth + use) % len(_PRIMES)] ** 0.5
+        multiples = rows.ids.astype(np.uint64) * np.uint64(turn % 1 * 2.0**64)
+        return multiples.view(np.int64) * 2.0**-64 + 0.5
 
     def memory_needed(self, outputs: int) -> float:
         """Return the budget in which each rank can fit its share of the rows all at once."""
