@@ -218,7 +218,7 @@ class ThreadRanks(Ranks):
 
 
 @pytest.mark.parametrize("loss", ["quantile", "hinge", "poisson", "huber"])
-def test_ranks_get_one_model_and_send_few_rows(loss):
+def test_ranks_get_one_model_and_send_no_more_rows_than_a_survey(loss):
     rows, task = drawn(loss, 120_000, epsilon=1.0 if loss == "huber" else None)
     slots, barrier = [None] * 3, threading.Barrier(3, timeout=60)
     ranks = [ThreadRanks(index, slots, barrier) for index in range(3)]
@@ -236,4 +236,5 @@ def test_ranks_get_one_model_and_send_few_rows(loss):
     assert first.status == "converged"
     assert all((other.estimates == first.estimates).all() for other in others)
     np.testing.assert_allclose(first.objectives, solve(streamed(rows), task).objectives, rtol=1e-8)
-    assert sum(each.sent for each in ranks) < 0.6 * 56 * rows.size
+    # The survey's 20,000 rows of 56 bytes, and then only sums and samples of 2,000 numbers.
+    assert sum(each.sent for each in ranks) < 20_000 * 56 + 1.5e6

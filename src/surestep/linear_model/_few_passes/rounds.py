@@ -5,16 +5,17 @@ problem that is left, and one pass measures how far the true objective is above 
 bound holds for both, so one round usually proves the gap.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from surestep._core import Floats
 from surestep._passes import Rows, Run
-from surestep._passes.blocks import in_blocks
+from surestep._passes.blocks import blocks, in_blocks
 from surestep.linear_model._few_passes.design import Design, influential_sample
-from surestep.linear_model._few_passes.sieve import Sieve
+from surestep.linear_model._few_passes.sieve import Sieve, Sifted
 from surestep.linear_model._monitor import ULPS, Candidate, Monitor
 from surestep.linear_model._null_model import ROUNDING, lower_quantile
 from surestep.linear_model._plan import Plan
@@ -42,22 +43,21 @@ class Sizes(NamedTuple):
         """Return the sizes that make least work within the budget, if any save much of it."""
         n_rows, row = table.survey.n_rows, table.survey.bytes / table.survey.n_rows
         least, root = table.width**0.5 * n_rows ** (2 / 3), _DOUBT * table.width**0.5
+        room = table.room * table.run.ranks.count
         for together in range(len(plan.objectives), 0, -1):
             cost = 2 * together * row + min(together, table.threads) * (row + BYTES_PER_OUTPUT)
-            sample = max(least, (root * n_rows * cost / table.room) ** 2)
+            sample = max(least, (root * n_rows * cost / room) ** 2)
             if sample <= (n_rows / 2 if together == 1 else max(least, n_rows / 10)):
                 return Sizes(sample, root / sample**0.5, together)
         return None
 
 
 class _Trial(NamedTuple):
-    """A small problem's solution, its loss's rise from the centre, and its monitor's word."""
+    """A small problem's solution, its loss's rise from the centre, and its monitor."""
 
     point: Floats
     rise: float
-    gap: float
-    is_solved: bool
-    state: dict[str, Any]
+    small: Monitor
 
 
 def fit_in_rounds(
@@ -83,17 +83,22 @@ def fit_in_rounds(
 
 def _run_round(table: Table, plan: Plan, fits: list[tuple[Sieve, Monitor]]) -> list[Any]:
     """Return the fits that need another."""
-    sifted = in_blocks(
-        table.chunks,
-        lambda rows: {k: sieve.sift(rows) for k, (sieve, _) in enumerate(fits)},
-        lambda first, second: {k: first[k].joined(second[k]) for k in first},
-    )
+
+    def sift(parts: Iterable[Rows]) -> list[Sifted]:
+        return reduce(merge, ([sieve.sift(rows) for sieve, _ in fits] for rows in parts))
+
+    def merge(first: list[Sifted], second: list[Sifted]) -> list[Sifted]:
+        return list(map(Sifted.joined, first, second))
+
+    # Each rank keeps what it has sifted, and they solve the small problems together.
+    own, sifted = table.chunks.map(lambda chunk: sift(blocks(chunk))), dict[int, Sifted]()
+    nothing = sift([table.sample.take(np.arange(0))])
+    table.run.ranks.gather_made(lambda: sifted.update(enumerate(reduce(merge, own, nothing))))
     trials = each_fit(
         lambda _, k: _solved(*fits[k], fits[k][0].small_problem(sifted.pop(k))),
         plan._replace(objectives=plan.objectives[: len(fits)]),
         table.threads,
     )
-    trials = table.run.ranks.gather(trials)[0]  # Other processors may round otherwise.
 
     def compared(rows: Rows) -> Floats:
         pairs = zip(fits, trials, strict=True)
@@ -114,30 +119,30 @@ def _solved(sieve: Sieve, monitor: Monitor, rows: Rows) -> _Trial:
     )
     small = Monitor(plan, 0, sieve.design.to_model(sieve.centre))
     small.newton_steps, small.epochs = monitor.newton_steps, monitor.epochs
-    fit_carefully(rows, Table.of(rows, plan, Run(threads=1)).columns, plan, small)
-    point = sieve.design.to_point(small.model)
-    rise = sieve.compare(point, rows, *plan.targets(rows, 0))[0]
-    names = "newton_steps", "epochs", "noise", "lost", "fault", "culprits"
-    state = {name: getattr(small, name) for name in names}
-    return _Trial(point, rise, max(small.best.objective - small.bound, 0.0), small.converged, state)
+    ranks = sieve.design.table.run.ranks
+    fit_carefully(rows, Table.of(rows, plan, Run(ranks=ranks, threads=1)).columns, plan, small)
+    point = ranks.first(sieve.design.to_point(small.model))
+    return _Trial(point, ranks.total(sieve.compare(point, rows, *plan.targets(rows, 0))[0]), small)
 
 
 def _is_done(
     sieve: Sieve, monitor: Monitor, trial: _Trial, rise: float, loss: float, typical: float
 ) -> bool:
     """Record the trial, given the table's means, and move the sieve to it if it is better."""
-    table, point, excess = sieve.design.table, trial.point, max(rise - trial.rise, 0.0)
+    table, (point, small_rise, small) = sieve.design.table, trial
+    excess = max(rise - small_rise, 0.0)
     penalty = sieve.plan.objectives[sieve.fit].scaled_penalty(np.ones(table.width - 1))
     charge = table.agreed(penalty.at(point))
     rise += charge - table.agreed(penalty.at(sieve.centre))
-    vars(monitor).update(trial.state)
+    for name in ("newton_steps", "epochs", "noise", "lost", "fault", "culprits"):
+        setattr(monitor, name, getattr(small, name))
     if rise <= ULPS * (typical + charge) or np.isinf(monitor.best.objective):
         monitor.best = Candidate(point, np.empty(0), loss + charge, typical + charge)
         monitor.model, monitor.objective = sieve.design.to_model(point), loss + charge
-    monitor.record(loss + charge - excess - trial.gap)
+    monitor.record(loss + charge - excess - max(small.best.objective - small.bound, 0.0))
     sieve.earlier.append(sieve.centre if rise < 0 else point)
     sieve.centre = point if rise < 0 else sieve.centre
     # Huge targets inflate the monitor's noise, but not the excess's.
     noise = min(monitor.noise, ROUNDING * lower_quantile(abs(table.sample.target), 0.9) or np.inf)
     is_tight = excess <= monitor.tolerance + noise
-    return monitor.exhausted or (is_tight and (monitor.converged or not trial.is_solved))
+    return monitor.exhausted or (is_tight and (monitor.converged or not small.converged))
