@@ -1,3 +1,4 @@
+import doctest
 import pickle
 
 import numpy as np
@@ -12,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from surestep.linear_model import LinearClassifier, LinearRegressor
+from surestep.linear_model import LinearClassifier, LinearRegressor, LinearRegressorCV
 
 
 @parametrize_with_checks(
@@ -238,3 +239,12 @@ def test_several_quantiles_score_as_their_mean(table):
         for q in (0.2, 0.8, [0.2, 0.8])
     )
     assert both == pytest.approx((low + high) / 2)
+
+
+@pytest.mark.parametrize("kind", [LinearRegressor, LinearClassifier, LinearRegressorCV])
+def test_the_examples_hold(kind):
+    """Doctest's own search misses a class whose `__module__` is the public one."""
+    names = {"np": np, kind.__name__: kind}
+    examples = doctest.DocTestParser().get_doctest(kind.__doc__, names, kind.__name__, None, 0)
+    failed, attempted = doctest.DocTestRunner().run(examples)
+    assert (failed, attempted > 0) == (0, True)

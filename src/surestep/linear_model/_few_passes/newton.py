@@ -113,7 +113,7 @@ class _Walk:
         return bool(is_free and self.gain > _GAIN and is_harmless)
 
     def is_within(self, share: float) -> bool:
-        return self.fall <= share * self.candidate.typical_objective + self.null.noise
+        return bool(self.fall <= share * self.candidate.typical_objective + self.null.noise)
 
     def aim(self) -> bool:
         """Aim at the quadratic model's minimum, unless the sums have overflowed."""
