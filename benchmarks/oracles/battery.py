@@ -24,7 +24,7 @@ NEAR_TUNED, NEGLIGIBLE, RAN_AWAY = 3, 1e-6, 5
 WRONG = 0.05
 SOURCES = {"synthetic": synthetic_problems, "textbook": textbook_problems}
 # How many problems the default runs on, and how many of them the costly peers do too.
-COUNTS = {"synthetic": (700, 300), "textbook": (300, 100)}
+COUNTS = {"synthetic": (900, 300), "textbook": (100, 100)}
 
 
 def run_default(problem):

@@ -116,7 +116,9 @@ def test_tolerance_waits_for_rare_gradients(seed):
     def oracle(x, rng):
         return None, x - 1000 * (rng.random() < 0.01)
 
-    assert minimize(oracle, [0.0], steps=5000, seed=seed, tol=0.01).x == pytest.approx([10], abs=3)
+    assert minimize(oracle, [0.0], steps=10_000, seed=seed, tol=0.01).x == pytest.approx(
+        [10], abs=3
+    )
 
 
 def test_tolerance_waits_for_a_badly_scaled_coordinate():

@@ -22,7 +22,7 @@ from surestep.prox._protocol import Prox, is_separable
 FIRST_SHARE, FIRST_LENGTH = 1e-4, 1e-6
 # The multiples of DoG's step that all coordinates share, and that one may take alone.
 SHARED_STEP, OWN_STEP = 1.6, 0.4
-# No move is longer than this share of the radius, but for one outward after a straight stage.
+# No move is longer than this share of the radius, but for one that continues a straight stage.
 LONGEST_MOVE = 0.4
 # What the clip removed counts among the squares with this weight.
 REMOVED_WEIGHT = 0.25
@@ -50,6 +50,7 @@ class _Stage(NamedTuple):
     answer_weight: Value = 0.0
     last_distance: Value = 0.0
     last_noise_share: Value = 1.0
+    last_mapping_sum: Value = 0.0
     length: Value = 0.0
     draws: Value = 0.0
     mapping_sum: Value = 0.0
@@ -84,6 +85,7 @@ class _Stage(NamedTuple):
             *self.recommended(shrinkage),
             last_distance=distance,
             last_noise_share=noise_share,
+            last_mapping_sum=self.mapping_sum,
             length=at_least(length, SHORTEST_STAGE + STAGE_SHARE * all_draws),
         )
 
@@ -153,6 +155,7 @@ def _first_draw(x0: Array, workers: Workers, prox: Prox) -> State:
     x = prox(x0, TINY)
     radius = FIRST_SHARE * workers.norm(x) + FIRST_LENGTH
     stage = _Stage(x, x, x, DoG(radius), DoG(0.0), x, length=SHORTEST_STAGE)
+    stage = stage._replace(last_mapping_sum=np.zeros_like(x))
     return State(x, _Memory(x, radius, stage, first_clips(x, workers), 1, 1.0, x), x)
 
 
@@ -175,7 +178,8 @@ def _move(memory: _Memory, probe: Array, workers: Workers, prox: Prox) -> State:
     # If only rare draws move x, it takes long moves to get anywhere. They are measured by where the
     # draw was, and not by the radius, so that one overshoot cannot license the next.
     way = probe - x0
-    outward = (workers.inner(back, way) < 0) * workers.norm(way) / stage.last_noise_share
+    onward = (workers.inner(back, way) < 0) & (workers.inner(back, stage.last_mapping_sum) > 0)
+    outward = onward * workers.norm(way) / stage.last_noise_share
     longest = LONGEST_MOVE * at_least(radius, outward)
     taken = clip_factor(workers.norm(back), longest)
     x = blend(target, stage.x, 1 - taken)
