@@ -14,7 +14,7 @@ from surestep._statistics import cautions, inference
     [
         ("y ~ x", {"alpha": 0.1}, "a penalty shrinks the estimates"),
         ("owns ~ x", {"loss": "hinge"}, "pass bootstrap=200"),
-        ("x > 2 ~ x", {"alpha": 0}, "the fit has no optimum"),
+        ("high ~ x", {"alpha": 0}, "the fit has no optimum"),
         ("owns ~ x", {"quantile": 0.2}, "too many rows lie on the fit"),
         ("I(y * 1e150) ~ I(x / 1e100)", {}, "overflow"),
         ("y ~ C(firm)", {}, "the limit is 30 terms"),
@@ -26,7 +26,7 @@ from surestep._statistics import cautions, inference
 def test_a_fit_without_errors_says_why(people, monkeypatch, formula, options, reason):
     monkeypatch.setattr(inference, "MOST_TERMS", 30)
     with warnings.catch_warnings(action="ignore"):
-        model = surestep.fit(formula, people, **options)
+        model = surestep.fit(formula, people.assign(high=people["x"] > 2), **options)
     assert reason in " ".join(str(model.summary()).split())
     assert model.tidy()[["std_error", "lower", "upper", "p_value"]].isna().all(axis=None)
 

@@ -256,6 +256,40 @@ def test_a_rare_category_in_a_long_table_borrows_the_others_density():
     assert error == pytest.approx((np.pi / 2 / 15) ** 0.5, rel=0.15)
 
 
+@pytest.mark.parametrize("formula", ["y ~ 0 + x", "y ~ x | firm"])
+def test_a_medians_error_follows_noise_that_grows_with_a_firms_size(formula):
+    rng, firm = np.random.default_rng(0), np.repeat(np.arange(100), 15)
+    size = rng.lognormal(0, 1.5, 100)[firm]
+    x, y = size * rng.normal(size=(2, 1500))
+    model = surestep.fit(formula, pd.DataFrame({"y": y, "x": x, "firm": firm}), quantile=0.5)
+    expected = np.linalg.norm(x) / 2 / np.sum(x**2 * stats.norm.pdf(0) / size)
+    assert figures(model)["std_error"]["x"] == pytest.approx(expected, rel=0.4)
+
+
+def test_a_category_with_no_row_on_hubers_parabola_leaves_the_others_their_errors(people):
+    data = people.assign(rare=np.arange(800) < 4, y=[-40, -30, 30, 40, *people["y"][4:]])
+    with_it, without = (
+        surestep.fit("y ~ x + rare", data, "huber"),
+        surestep.fit("y ~ x", data[4:], "huber"),
+    )
+    assert figures(with_it)["std_error"]["x"] == pytest.approx(
+        figures(without)["std_error"]["x"], 0.03
+    )
+
+
+def test_a_curves_middle_does_not_take_the_freedom_of_a_splines_end(people):
+    curve = surestep.fit("y ~ bs(z, df=4) + town", people).curve("town", people)
+    assert ((curve["upper"] - curve["estimate"]) / curve["std_error"]).max() < 2.05
+
+
+def test_one_treated_cluster_gets_no_error_beside_absorbed_factors(people):
+    data = people.assign(
+        year=np.arange(800) % 4, treated=(people["firm"] == 3) * (np.arange(800) % 4 > 1)
+    )
+    with pytest.warns(UserWarning, match="too few clusters.*treated"):
+        surestep.fit("y ~ treated | firm + year", data, cluster="firm")
+
+
 def test_a_median_of_pairs_has_the_error_of_their_differences():
     rng = np.random.default_rng(0)
     data = pd.DataFrame(rng.normal(size=(8000, 2)), columns=["x", "y"]).assign(

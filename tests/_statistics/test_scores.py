@@ -30,6 +30,10 @@ def test_weighted_quantile():
     )
 
 
+def test_no_rows_have_no_scores():
+    assert set(score(*fitted("quantile", [], [], quantiles=[0.9]))[0].values()) == {None}
+
+
 def test_classes():
     odds = math.log(3)
     [found] = score(*fitted("log_loss", [-odds, odds, odds], [0, 1, 0], n_classes=2))

@@ -33,11 +33,10 @@ def calibrate(
         return ()
     # New rows come in new clusters, unless the model needs to know a cluster to predict it.
     way = 0 if layout.n_clusters and not has_nested(rows, solution.task, layout) else None
-    if held_out is None:
-        table = _cross_fitted(rows, solution, None if way is None else layout.n_clusters[0])
-    else:
-        count = held_out.summarize(lambda chunk: frequencies(chunk).sum())
+    if held_out and (count := held_out.summarize(lambda chunk: frequencies(chunk).sum())):
         table = _sample(held_out, solution, way, count)
+    else:
+        table = _cross_fitted(rows, solution, None if way is None else layout.n_clusters[0])
     *fits, actual, units = table[np.isfinite(table).all(axis=1)].T
     calibrations = []
     for k in range(len(levels) // 2 if len(actual) else 0):

@@ -28,8 +28,10 @@ _PINBALL = "quantile", "absolute_error"
 _WITHOUT_DISPERSION = "log_loss", "multinomial", "poisson", "negative_binomial"
 # Separate fits with more estimates than this in all get no joint covariance.
 _MOST_JOINT = 2_000
-# The rows beyond a quantile must outnumber the terms by this many, and a term needs its own share.
-_SPARE_ROWS_BEYOND, _ROWS_BEYOND_FOR_A_TERM = 4, 0.5
+# The rows beyond a quantile must outnumber the terms by this many.
+_SPARE_ROWS_BEYOND = 4
+# With so few of its own rows beyond it, a term has 2 degrees of freedom, or no error.
+_FEW_FOR_A_TERM, _TOO_FEW_FOR_A_TERM = 0.5, 0.1
 _FIRST_STREAM = 100
 _FLAT = Message(
     "too many rows lie on the fit, or too few near it, to tell how the loss curves; try ",
@@ -180,7 +182,8 @@ def _sandwich(
     for own, concentration, fit in zip(noise, meat.concentration, fits, strict=True):
         if fit.kinks:  # A density is noise too, with a degree of freedom for each row it counts.
             own += 1 / fit.kinks.in_window
-            own[fit.kinks.tail < _ROWS_BEYOND_FOR_A_TERM * concentration] = np.nan
+            own += 0.5 * (fit.kinks.tail < _FEW_FOR_A_TERM * concentration)
+            own[fit.kinks.tail < _TOO_FEW_FOR_A_TERM * concentration] = np.nan
     return matrix, 1 / np.clip(noise, 1 / (count - space.parameters), 1), meat.clusters
 
 

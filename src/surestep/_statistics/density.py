@@ -1,12 +1,14 @@
 """The curvature that a loss with kinks has on average, which is a density of the residuals."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import linalg, special
 
-from surestep._core import Floats
+from surestep._core import Array, Floats
 from surestep._losses.quadratic import PiecewiseQuadratic
 from surestep._passes import Rows, quantiles
 from surestep._passes.blocks import gram, in_blocks
@@ -24,12 +26,17 @@ _TIED = 1e-4
 # The scale is refitted until it settles, unless each term has so many rows that it hardly matters.
 _SCALE_ROUNDS, _SETTLED, _ROWS_TO_NEED_NO_SCALE = 4, 0.1, 10_000
 _LEAST_SCALE, _TYPICAL = 0.2, 0.95
+# Rows are banded by the logarithm of their leverage over the mean one, from this up.
+_LEAST_LEVERAGE, _BANDS = 0.007, 30
+_NEGLIGIBLE = 0.05
+# Levels with fewer rows each, one of which is on the fit, do not tell their scales apart.
+_ROWS_TO_TELL_A_SCALE = 2.5
 # A row that marks a window's edge must not fall in or out by its rounding.
 _SOFT_EDGE = 0.05
 
 
 class TiedError(Exception):
-    """So many residuals are equal that they have no density."""
+    """So many rows lie on the fit that the others do not tell the density there."""
 
 
 def level_of(loss: Any) -> float:
@@ -49,6 +56,8 @@ class Residuals:
         if not self._cap:
             raise TiedError
         self._mean, self._coefficients = 1.0, np.zeros(space.rank)
+        self._stretches: list[tuple[Callable[[Rows], Array], Floats]] = []
+        self._design = smooth(space, self.slopes, None)
         for _ in range(_SCALE_ROUNDS if space.count < _ROWS_TO_NEED_NO_SCALE * space.rank else 1):
             totals, sums, on_count = in_blocks(space.rows, self._summary)
             self.below, self.on, self.on_parabola, mean, square = totals / space.total
@@ -74,7 +83,39 @@ class Residuals:
 
     def scales(self, block: Rows) -> Floats:
         linear = self._mean + self.space.times(block, self._coefficients)
-        return np.maximum(linear, _LEAST_SCALE * self._mean)
+        scales = np.maximum(linear, _LEAST_SCALE * self._mean)
+        for group_of, stretches in self._stretches:
+            scales *= stretches[group_of(block)]
+        return scales
+
+    def _stretch(self, group_of: Callable[[Rows], Array], size: int) -> bool:
+        """Give each group its own scale, if they differ beyond doubt. Roots tame the outliers."""
+
+        def summary(block: Rows) -> Floats:
+            sizes = np.abs(self.of(block))
+            counts, roots = (
+                frequencies(block) * (sizes > self._tolerance),
+                np.sqrt(sizes / self.scales(block)),
+            )
+            groups = group_of(block)
+            return np.array([np.bincount(groups, counts * roots**k, size) for k in range(3)])
+
+        counts, sums, squares = in_blocks(self.space.rows, summary)
+        mean, seen = sums.sum() / max(counts.sum(), 1), np.count_nonzero(counts)
+        if not 1 < seen < counts.sum() - 1:
+            return False
+        excesses, sizes = sums - mean * counts, np.maximum(counts, 1)
+        noise = np.sum(squares - sums**2 / sizes) / (counts.sum() - seen)
+        if np.sum(excesses**2 / sizes) <= noise * (seen + 3 * np.sqrt(2 * seen)):
+            return False
+        # Each group is drawn to the mean as if it had one more row, which lay there.
+        self._stretches.append((group_of, (1 + excesses / (counts + 1) / mean) ** 2))
+        return True
+
+    def _leverage_band(self, block: Rows) -> Array:
+        leverages = self._design.leverages(block, self.space.columns(block)) / block.row_weights
+        relative = np.maximum(leverages * self.space.total / self.space.rank, _LEAST_LEVERAGE)
+        return np.minimum(np.log(relative / _LEAST_LEVERAGE), _BANDS - 1).astype(int)
 
     def slopes(self, block: Rows) -> Floats:
         """The rows on the fit share the slope that balances the others'."""
@@ -87,12 +128,39 @@ class Residuals:
         """Powell's estimate: how much each row's slope changes over a window of predictions.
 
         The window holds Hall and Sheather's share of the rows, and widens with a row's own scale.
-        Where it has few rows for each term, the estimate leans on that scale alone.
+        Where it has few rows like one, the estimate leans on that scale alone. Then the scale must
+        follow the absorbed levels and the rows' leverage too, as a firm's noise does its size.
         """
+        space, level = self.space, level_of(self.loss)
+        reach = min(bandwidth(level, space.worth), _MOST_OF_A_TAIL * min(level, 1 - level))
+        if self.loss.softness and self.on_parabola > 2 * reach:
+            return smooth(space, self.slopes, self._hubers_curvatures)
+        for k, size in enumerate(space.nuisance.n_levels):
+            self._stretch(partial(space.nuisance.levels, k), size)
+        fit, borrowed = self._windowed(reach)
+        for _ in range(_SCALE_ROUNDS):
+            if borrowed < _NEGLIGIBLE or not self._stretch(self._leverage_band, _BANDS):
+                break
+            if space.count < _ROWS_TO_TELL_A_SCALE * space.absorbed.parameters:
+                raise TiedError
+            fit, borrowed = self._windowed(reach)
+        return fit
+
+    def _hubers_curvatures(self, block: Rows) -> Floats:
+        """A rare category may have no row on the parabola. It borrows a little of the mean."""
+        trust = self._trust(self._design, block, self.space.columns(block), self.on_parabola)[0]
+        is_curved = self._is_curved(self.of(block))
+        return np.where(is_curved, 1, (1 - trust) * self.on_parabola) / self.loss.softness
+
+    def _trust(self, fit: Fit, block: Rows, columns: Any, width: float) -> tuple[Floats, Floats]:
+        """In a window of this share, with the leverages. A row's weight may follow its target."""
+        typical = self.space.total / self.space.worth
+        leverages = fit.leverages(block, columns) * typical / block.row_weights
+        return np.minimum(1.01 / (1 + (_ROWS_TO_TRUST * leverages / width) ** 2), 1), leverages
+
+    def _windowed(self, reach: float) -> tuple[Fit, float]:
+        """The fit, and the greatest share of its curvature in any direction that is borrowed."""
         space, loss, level, gone = self.space, self.loss, level_of(self.loss), self._drawn * self.on
-        reach = min(bandwidth(level, self.space.worth), _MOST_OF_A_TAIL * min(level, 1 - level))
-        if loss.softness and self.on_parabola > 2 * reach:
-            return smooth(space, self.slopes, lambda b: self._is_curved(self.of(b)) / loss.softness)
         # Rows drawn onto the fit have left one side or the other, perhaps with none to spare.
         centre = self.below + self.on / 2
         sides = np.maximum(np.array([centre, 1 - centre]) - gone / 2, 0)
@@ -114,9 +182,7 @@ class Residuals:
             )
             weights, is_on = block.row_weights, np.abs(residuals) <= self._tolerance
             rises = weights * (1 - self._drawn * is_on) * (upper - lower) / (1 - gone)
-            # One over the number of rows like this one. Its own weight may depend on its target.
-            leverages = fit.leverages(block, columns) / weights * space.total / space.worth
-            trust = np.minimum(1.01 / (1 + (_ROWS_TO_TRUST * leverages / width) ** 2), 1)
+            trust, leverages = self._trust(fit, block, columns, width)
             own, others = (
                 gram(columns[chosen := np.flatnonzero(each > 0)], each[chosen])
                 for each in (trust * rises / scales, (1 - trust) * weights / scales)
@@ -130,9 +196,14 @@ class Residuals:
         own, others, rise, squares, leverages = in_blocks(self.space.rows, summary)
         # An effect that is put on one of its rows makes the residuals lopsided, but not skewed.
         peak = _peak(level, reaches, low, high, 1.0 if self.space.within else _MOST_SKEW)
-        hessian = (own + rise / space.total * others) * peak / (high - low)
+        others *= rise / space.total
+        borrowed = linalg.eigvalsh(others, own + others)[-1]
         kinks = Kinks(min(level, 1 - level), rise**2 / squares, max(leverages))
-        return replace(fit, hessian=hessian, kinks=kinks, tied=self.tied)
+        if space.within:  # A row's share in the variance does not depend on its density.
+            plain = in_blocks(space.rows, lambda b: gram(fit.space.columns(b), b.weights))
+            fit = replace(fit, weights=self._design.weights, information=plain)
+        hessian = (own + others) * peak / (high - low)
+        return replace(fit, hessian=hessian, kinks=kinks, tied=self.tied), borrowed
 
     def hendricks_koenker(self, solution: Solution) -> Fit:
         """quantreg's `nid`: a row's density is one over its fitted quantile's rate of change."""

@@ -79,24 +79,29 @@ class Estimate:
     def combine(self, jacobian: ArrayLike, value: Floats | None = None) -> "Estimate":
         """The delta method: a function's `value`, given its derivatives in a row for each output.
 
-        Without a value the function is linear. An output's degrees of freedom are the harmonic
-        mean of its inputs', by their shares of its variance.
+        Without a value the function is linear. An output has the degrees of freedom of its best
+        input, less by Satterthwaite's rule as far as it is correlated with a worse one.
         """
         jacobian = np.atleast_2d(np.asarray(jacobian, float))
         joint = np.arange(len(self.value)) if self.joint is None else self.joint
         inside, freedom = jacobian[:, joint], self.freedom[joint]
-        shares = inside**2 * np.maximum(self.covariance.diagonal(), np.finfo(float).tiny)
-        is_lost = np.isnan(freedom)
-        sound = shares[:, ~is_lost]
-        with np.errstate(divide="ignore", invalid="ignore"):
-            combined = sound.sum(axis=1) / (sound @ (1 / freedom[~is_lost]))
+        variances = np.maximum(self.covariance.diagonal(), np.finfo(float).tiny)
+        shares, is_lost = inside**2 * variances, np.isnan(freedom)
+        crossed, is_used = inside @ self.covariance, (inside != 0) & ~is_lost
+        covariance = crossed @ inside.T
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            noise = np.where(is_used, 1 / freedom, np.nan)
+            least = np.fmin.reduce(noise, axis=1, initial=1.0)
+            squares = np.minimum(crossed / variances * crossed / covariance.diagonal()[:, None], 1)
+            more = np.fmax.reduce(squares**2 * (noise - least[:, None]), axis=1, initial=0.0)
+            combined = 1 / (least + more)
         combined[~jacobian.any(axis=1)] = np.inf
         combined[np.delete(jacobian, joint, axis=1).any(axis=1)] = np.nan
         combined[shares[:, is_lost].sum(axis=1) > _NEGLIGIBLE_SHARE * shares.sum(axis=1)] = np.nan
         drift = self.drift
         return Estimate(
             jacobian @ self.value if value is None else value,
-            inside @ self.covariance @ inside.T,
+            covariance,
             combined,
             drift=None
             if drift is None

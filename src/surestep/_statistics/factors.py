@@ -54,6 +54,10 @@ class Nuisance(NamedTuple):
     def has_absorbed(self) -> bool:
         return len(self.n_levels) > len(self.written)
 
+    def levels(self, k: int, chunk: Rows) -> Array:
+        written = k - len(chunk.absorbed)
+        return chunk.absorbed[k] if written < 0 else self.written[written].levels(chunk)
+
     def absorbing(self, chunk: Rows) -> Rows:
         if not self.written:
             return chunk

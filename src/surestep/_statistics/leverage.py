@@ -219,6 +219,8 @@ def _corrected(
     )
     noise = np.sum(shares**2, axis=0) + between
     noise[lost.sum(axis=0) > _MOST_FITTED_EXACTLY] = np.nan
+    if fit.space.within:  # Partialling out leaves the other clusters a share that is not theirs.
+        noise[shares.max(axis=0) > 1 - 2 * _MOST_FITTED_EXACTLY] = np.nan
     return whitened @ (fit.whitener.T @ fit.information), noise
 
 

@@ -92,7 +92,9 @@ def _of_quantiles(
         plain = pinball(net(chunk)[:, None] - constants)
         return {"loss": pinball(residuals), "below": residuals <= 0, "plain": plain}
 
-    constants = quantiles(rows.map(lambda chunk: (net(chunk), chunk.weights)), levels)
+    constants = np.zeros(len(levels))
+    if rows.summarize(lambda chunk: chunk.size):
+        constants = quantiles(rows.map(lambda chunk: (net(chunk), chunk.weights)), levels)
     found = means(rows, values)
     return [
         {"pinball_loss": loss, "coverage": coverage, "pseudo_r2": _explained(loss, plain)}
