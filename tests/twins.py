@@ -13,49 +13,104 @@ def toward(mean, sample, weight):
     return (1 - weight) * mean + weight * sample
 
 
-def moving_mean(samples):
-    return np.average(samples, weights=0.99 ** np.arange(len(samples))[::-1], axis=0)
-
-
 class SureStep:
     """docs/pytorch.md, "How SureStep works". With a `shape`, the weights are a hidden matrix."""
 
     def __init__(
-        self, y, lower_bound="auto", robust=True, lr=1, weight_decay=0, max_step=1e30, shape=None
+        self, y, lower_bound=None, robust=True, lr=1, weight_decay=0, max_step=1e30, shape=None
     ):
-        self.bound, self.least_share = (0.0, 0.1) if lower_bound == "auto" else (lower_bound, 0.0)
+        self.bound = None if lower_bound == "auto" else lower_bound
         self.robust, self.max_step = robust, max_step
         self.lr, self.weight_decay, self.shape = lr, weight_decay, shape
-        self.x, self.y, self.z, self.square = y, y, y, np.zeros_like(y)
-        self.mean_norm = self.peak = self.mean_count = 0.0
-        self.norms, self.losses, self.powers, self.leads, self.outliers = [0.0], [], [0.0], [0.0], 0
+        self.x = self.y = self.z = y
+        self.square, self.signs = np.zeros_like(y), np.ones_like(y)
+        self.t = self.outliers = self.count = self.age = 0
+        self.norm = self.rms = self.usual = self.largest = self.variation = self.loss = 0.0
+        self.step_size = self.metric_norm = self.lead = self.squared_weights = self.agreement = 0.0
+        self.agreements, self.fast, self.slow, self.warm_up = np.zeros(2), 0.0, 0.0, 1.0
 
     def step(self, loss, g):
-        self.losses.append(loss)
-        self.norms.append(norm(g))
-        t = len(self.losses)
-        weight = 0.01 / (1 - 0.99**t)
-        level = self._clip_level(norm(g), t, weight)
-        divisor = max(norm(g), level) if self.robust else level
-        u = g / divisor if g.any() else g
-        changes = [abs(a - b) / (a + b) if a + b else 1 for a, b in itertools.pairwise(self.norms)]
-        noise = (0.08**2 + moving_mean(changes) ** 2 * (1 + t / 1000)) ** 0.5
-        count = max(np.count_nonzero(g), np.count_nonzero(self.square))
-        size = self._size(count, noise, t)
-        cap = max(self._polyak_cap(level, count), self.least_share * size)
-        self.step_size = min(size, cap, self.max_step)
+        self.t += 1
+        weight = self.t ** (-2 / 3)
+        u, excess, is_largest = self._clipped(g, weight)
+        self.count, before = (
+            max(self.count, np.count_nonzero(abs(g) + abs(self.square)), 1),
+            self.count,
+        )
+        drift = self._drift(weight)
+        self._warm_up(weight, 1 - before / self.count)
+        both = norm(g) + self.norm
+        self.variation = toward(self.variation, both and abs(norm(g) - self.norm) / both, weight)
+        noise = (0.08**2 + self.variation**2 * (1 + self.t / 1000)) ** 0.5
+        size = 0.031 / noise / (self.count + 300) ** (1 / 3)
+        size += 5 * drift * (self.squared_weights / self.count) ** 0.5 / self.t
+        cap = self._polyak_cap(loss, g, weight)
+        self.step_size, self.norm = min(self.warm_up * size, cap, self.max_step), norm(g)
 
-        direction = self._orthogonalized(u) if self.shape else self._scaled(u, weight)
-        self.powers.append(u @ direction)
-        self.leads.append(u @ (self.z - self.y))
-        step, recency = self.lr * self.step_size, 2 + 0.5 / noise
+        if self.shape:
+            direction = self._orthogonalized(u)
+        else:
+            self.square = toward(self.square, u**2, weight)
+            direction = u / (self.square**0.5 + 1e-8)
+            self.agreement = excess * (direction @ self.signs)
+            self.signs = np.where(u < 0, -1, 1) if is_largest else self.signs
+        self.metric_norm, self.lead = self.lr * u @ direction, u @ (self.z - self.y)
+        self.squared_weights, step = sum(self.y[u != 0] ** 2), self.lr * self.step_size
         self.z = self.z - step * direction - min(step * self.weight_decay, 1) * self.y
-        self.x = toward(self.x, self.z, recency / (t - 1 + recency))
-        self.y = 0.8 * self.x + 0.2 * self.z
+        self.x = toward(self.x, self.z, 3 / (self.age + 2))
+        self.y = self.x + 0.2 * (self.z - self.x)
 
-    def _scaled(self, u, weight):
-        self.square = toward(np.where(self.square == 0, u**2, self.square), u**2, weight)
-        return u / (np.sqrt(self.square) + 1e-8)
+    def _clipped(self, g, weight):
+        t, length = self.t, norm(g)
+        sample = self.agreement / max(self.count, 1)
+        self.agreements = toward(self.agreements, np.array([sample, abs(sample)]), 2 / (t + 1))
+        if not length:
+            self.usual, self.largest = max(self.usual, self.rms), (1 - weight) * self.largest
+            return g, 0.0, False
+        if not self.rms or t == 2:
+            self.rms = self.usual = min(self.rms or length, length)
+        self.usual = max(self.usual, self.rms)
+        counted = min(length, 3 * self.usual) if self.robust else length
+        self.rms = toward(self.rms**2, counted**2, 1 / t) ** 0.5
+        self.usual = self.usual if self.robust else max(self.usual, self.rms)
+        level = limit = 0.3 * self.usual
+        relative = length / self.rms if length < 3 * t**0.5 * self.usual else 0.0
+        if relative and self.agreements[0] > 0:
+            limit *= (10 * t**0.5) ** min(2 * (self.agreements[0] / self.agreements[1]) ** 2, 1)
+        is_largest = relative > (1 - weight) * self.largest
+        self.largest = max((1 - weight) * self.largest, relative)
+        self.outliers += self.robust and length > max(limit, 3 * self.usual)
+        factor = min(1, limit / length) if self.robust else 1
+        return factor * g / level, max(relative - 1, 0), is_largest
+
+    def _drift(self, weight):
+        step = self.step_size
+        sample = np.array([step * self.lead, 0.8 * step**2 * self.metric_norm])
+        lead, diffusion = self.slow = toward(self.slow, sample, 6 / (self.age + 6))
+        drift = min(-lead / diffusion, 1) if lead < 0 else 0
+        self.age = self.age / (1 + 6 * weight * drift) + 1
+        return drift
+
+    def _warm_up(self, weight, new_share):
+        self.fast = toward(self.fast, np.array([self.lead, self.metric_norm]), weight)
+        lead, diffusion = self.fast * [1, 0.8 * self.step_size]
+        if lead <= 0:
+            self.warm_up = min(1.2 * self.warm_up, 1)
+        elif 0.4 * diffusion < lead < 0.6 * diffusion:
+            self.warm_up *= 0.98
+        self.warm_up /= 1 + 49 * new_share**2
+
+    def _polyak_cap(self, loss, g, weight):
+        if self.bound is not None:
+            self.loss = toward(self.loss, loss, weight)
+            if loss < self.bound or (self.loss == self.bound and g.any()):
+                self.bound = None
+        if self.bound is None:
+            return np.inf
+        level = 0.3 * self.usual
+        divisor = level * max(self.metric_norm or self.lr * self.count**0.5, self.fast[1])
+        excess = self.loss - self.bound + level * self.lead
+        return max(excess, 0) / divisor if divisor else 0.0
 
     def _orthogonalized(self, u):
         """Newton-Schulz acts on each singular value alone."""
@@ -65,32 +120,6 @@ class SureStep:
         for _ in range(5):
             values = 3.4445 * values - 4.7750 * values**3 + 2.0315 * values**5
         return 0.6 * max(self.shape) ** 0.5 * (left * values @ right).ravel()
-
-    def _clip_level(self, length, t, weight):
-        typical, peak = self.mean_norm or length, self.peak if t > 5 else 0.0
-        if t <= 4:
-            typical = min(typical, 10 * length)
-        usual = 2 * max(typical, peak)
-        self.outliers += self.robust and length > usual
-        self.mean_norm = toward(typical, min(length, usual) if self.robust else length, weight)
-        self.peak = min(max(peak, self.mean_norm), 1000 * self.mean_norm)
-        return self.peak / 2
-
-    def _size(self, count, noise, t):
-        self.mean_count = toward(self.mean_count, count, 0.1)
-        count = max(count, self.mean_count, 1)
-        usual = 0.27 / noise / (count + 40_000) ** 0.5
-        level = moving_mean(self.leads) / (max(self.powers[-1], moving_mean(self.powers)) or 1)
-        size = max(usual - 3 * level if level < 0 else usual, level)
-        return min(size, 0.3 * norm(self.y) + usual / t**2) * self.mean_count / count
-
-    def _polyak_cap(self, level, count):
-        if self.bound is None or min(self.losses) < self.bound or self.losses[0] == self.bound:
-            return np.inf
-        power = self.powers[-1] or max(count, self.mean_count, 1) ** 0.5
-        divisor = level * max(power, moving_mean(self.powers))
-        excess = moving_mean(self.losses) - self.bound + level * self.leads[-1]
-        return max(excess, 0) / divisor if divisor else 0.0
 
 
 def trust(square, error):
@@ -223,7 +252,7 @@ def default(oracles, x, prox, separable, extragradient):
 def batches(name):
     """Yield functions from the weights to a loss and a gradient, which stress one ingredient."""
     rng = np.random.default_rng(0)
-    for k in range(850 if name == "wild spell" else 150):
+    for k in range(150):
         noise = rng.standard_t(1.5, 3)
 
         def batch(y, k=k, noise=noise):
@@ -237,6 +266,8 @@ def batches(name):
                 "rare class": (g @ g, g * 0.9**k * (100 if k % 40 == 39 else 1)),
                 "wild spell": (g @ g, g * (1e6 if k < 8 else 1)),
                 "zeros": (loss, g * (k > 2) * (k % 7 != 0) * [1, 1e-8, k > 20]),
+                "skewed": (loss, residual + abs(noise) - 2),
+                "oscillation": (loss, y - 1 + [1e-3, 2e-3, -1e-3]),
                 "zero loss": (0.0, g),
                 "tiny weights": (loss, y + 1e-4 * noise),
                 "tiny units": (1e-12 * g @ g, 1e-12 * g),
@@ -247,5 +278,5 @@ def batches(name):
 
 STRESSES = [
     *("noisy", "near its bound", "steady descent", "freak opening", "rare class", "wild spell"),
-    *("zeros", "zero loss", "tiny weights", "tiny units"),
+    *("zeros", "zero loss", "tiny weights", "tiny units", "skewed", "oscillation"),
 ]

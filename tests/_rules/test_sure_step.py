@@ -1,29 +1,47 @@
-"""SureStep's rule, on NumPy arrays with no backend, against its twin."""
+"""SureStep's rule, on NumPy arrays with no backend: its twin, and what it keeps true.
+
+Each property is also run with its own part of the rule removed, and must then fail.
+"""
 
 import numpy as np
 import pytest
 import twins
 
-from surestep._rules import muon
-from surestep._rules.sure_step import Batch, Statistics, SureStepRule
-from surestep._rules.updates import MeasureSizes
+from surestep._rules import muon, stamps
+from surestep._rules.sure_step import Batch, Measure, Options, Statistics, Sums, SureStepRule
 
 RULE = SureStepRule()
 
 
 class Run:
-    def __init__(self, start, *options):
-        self.y, self.z, self.square, self.options = start, start, 0 * start, options
-        self.means, self.sums, self.steps = Statistics(), (0.0, 0.0, 0.0), 0
+    def __init__(self, start, rule=RULE, **options):
+        self.y, self.rule, self.options = np.array(start, float), rule, Options(**options)
+        self.lag, self.square = 0 * self.y, 0 * self.y
+        self.statistics, self.sums, self.steps = Statistics(), Sums(), 0
 
-    def step(self, loss, g):
-        sizes = map(sum, MeasureSizes(1.0).apply(g, self.y)[1])
-        plan = RULE.plan(self.means, self.steps, Batch(loss, *sizes, *self.sums), *self.options)
-        move = RULE.move(plan, plan.step, 0.0, 1.0)
-        (self.y, self.z, self.square), terms = move.apply(g, self.y, self.z, self.square)
-        self.means, self.sums, self.steps = plan.statistics, map(sum, terms), self.steps + 1
-        self.x = RULE.x_from(self.y, self.z)
+    @property
+    def x(self):
+        edited = stamps.is_edited(self.y, self.lag, self.square)
+        return np.where(edited, self.y, self.rule.x_from(self.y, self.lag))
+
+    def step(self, g, loss=0.0, lr=1.0):
+        sizes = (float(term.sum()) for term in Measure(1.0).apply(g, self.y)[1])
+        batch = Batch(float(loss), *sizes, lr)
+        plan = self.rule.plan(self.statistics, self.steps, batch, self.sums, self.options)
+        move = stamps.Stamped(self.rule.move(plan, lr, lr * plan.statistics.step_size, 0.0, 1.0))
+        (self.y, self.lag, self.square), terms = move.apply(g, self.y, self.lag, self.square)
+        self.statistics, self.steps = plan.statistics, self.steps + 1
+        self.sums = Sums(*(float(term.sum()) for term in terms))
         return plan
+
+    def on(self, gradient, samples):
+        for sample in samples:
+            self.step(gradient(self.y, sample))
+        return self
+
+
+def squared_error(y, target):
+    return y - target
 
 
 @pytest.mark.parametrize(
@@ -36,35 +54,171 @@ class Run:
     ],
 )
 def test_the_rule_follows_its_twin(stress, robust, bound):
-    start = np.ones(3) * (stress != "tiny weights")
-    run, twin, outliers = Run(start, bound, robust), twins.SureStep(start, bound, robust), 0
+    start, outliers = np.ones(3) * (stress != "tiny weights"), 0
+    run, twin = Run(start, lower_bound=bound, robust=robust), twins.SureStep(start, bound, robust)
     for batch in twins.batches(stress):
         loss, g = batch(twin.y)
         twin.step(loss, g)
-        plan = run.step(loss, g)
-        outliers += plan.outlier
-        assert plan.step == pytest.approx(twin.step_size, rel=1e-6, abs=1e-14)
-    np.testing.assert_allclose([run.y, run.z, run.x], [twin.y, twin.z, twin.x], rtol=1e-7)
-    np.testing.assert_allclose(RULE.y_from(twin.x, twin.z), twin.y)
+        outliers += run.step(g, loss).clipped
+        assert run.statistics.step_size == pytest.approx(twin.step_size, rel=1e-6, abs=1e-14)
+    ours = run.y, run.y + run.lag, run.x, RULE.y_from(twin.x, twin.z - twin.y)
+    np.testing.assert_allclose(ours, [twin.y, twin.z, twin.x, twin.y], rtol=1e-7, atol=1e-12)
     assert outliers == twin.outliers
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_an_overshoot_of_a_distant_mean_is_repaid(seed):
-    """A Gaussian's mean and the logarithm of its deviation, from zero."""
-    rng, run = np.random.default_rng(seed), Run(np.zeros(2), "auto", True)
-    for sample in rng.normal(50, 5, (2500, 32)):
-        mean, deviation = run.y[0], np.exp(run.y[1])
-        r = (sample - mean) / deviation
-        run.step(run.y[1] + np.mean(r**2) / 2, np.array([-r.mean() / deviation, 1 - np.mean(r**2)]))
-    assert (run.x[0], np.exp(run.x[1])) == pytest.approx((50, 5), abs=0.3)
-
-
 def test_the_first_step_by_hand():
-    batch = Batch(0.0, 9.0, 100.0, count=50_000, power=0.0, lead=0.0, last_count=0.0)
-    # The jitter starts at 1, and a tenth of the warm-up has passed.
-    step = 0.27 / (0.08**2 + 1.001) ** 0.5 / 300 / 10
-    assert RULE.plan(Statistics(), 0, batch, None, True).step == pytest.approx(step)
+    # The norm's variation starts at 1, and the warm-up at a fiftieth.
+    step = 0.031 / (0.08**2 + 1.001) ** 0.5 / 10 / 50
+    plan = RULE.plan(Statistics(), 0, Batch(0.0, 9.0, count=700, lr=1.0), Sums(), Options())
+    assert plan.statistics.step_size == pytest.approx(step)
+
+
+# Noise of mean 1, whose median is far below that.
+SKEWED = {
+    "lognormal": lambda rng, shape: rng.lognormal(-0.72, 1.2, shape),
+    "mostly 0": lambda rng, shape: 10.0 * (rng.random(shape) < 0.1),
+    "0 or 2.5": lambda rng, shape: 2.5 * (rng.random(shape) < 0.4),
+    "Pareto": lambda rng, shape: 1.5 * rng.pareto(2.5, shape),
+}
+
+
+@pytest.mark.parametrize(("seed", "noise"), list(enumerate(SKEWED)))
+@pytest.mark.parametrize("loss", ["squared", "Poisson"])
+def test_1_it_ends_at_the_mean_however_skewed_the_noise(seed, noise, loss):
+    rng = np.random.default_rng(seed)
+    means, link = rng.uniform(0.5, 1.5, 3), np.exp if loss == "Poisson" else np.positive
+    targets = means * SKEWED[noise](rng, (3000, 1))
+
+    def bias(rule):
+        end = Run(rng.normal(0, 0.3, 3), rule).on(lambda y, target: link(y) - target, targets).x
+        return abs(link(end).sum() / targets[1000:].mean(0).sum() - 1)
+
+    assert bias(RULE) < 0.1
+    assert loss == "Poisson" or bias(RULE._replace(skew_gain=0.0)) > 0.2
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_1_outliers_with_no_steady_direction_do_not_derail_it(seed):
+    rng = np.random.default_rng(seed)
+    mean, size = rng.normal(size=20), np.where(rng.random((1000, 1)) < 0.05, 40.0, 1.0)
+    targets = mean + size * rng.normal(size=(1000, 20))
+
+    def error(**options):
+        return np.mean((Run(np.zeros(20), **options).on(squared_error, targets).x - mean) ** 2)
+
+    assert error() < 0.01 < 0.05 < error(robust=False)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_2_neither_the_losss_scale_nor_its_zero_matters(seed):
+    rng = np.random.default_rng(seed)
+    curvatures, best = np.exp(rng.uniform(-1, 1, 10)), rng.normal(0, 0.3, 10)
+
+    def path(factor=1.0, shift=0.0, rule=RULE):
+        run = Run(np.zeros(10), rule)
+        for _ in range(500):
+            g = curvatures * np.sign(run.y - best) * abs(run.y - best) ** 0.5
+            run.step(factor * g, factor * g @ (run.y - best) + shift)
+        return run.x
+
+    # A power of 2 changes no rounding.
+    for other in (path(2.0**-40), path(2.0**40), path(shift=1.0), path(shift=-1.0)):
+        np.testing.assert_allclose(other, path(), rtol=1e-9)
+    # What lets it converge is the oscillation of its steps, and no loss.
+    assert abs(path() - best).max() < 1e-5 < abs(path(rule=RULE._replace(band=0.0)) - best).max()
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_2_a_lower_bound_caps_the_step_at_polyaks(seed):
+    """With a true bound, z never passes the point where the loss's tangent meets that bound."""
+    slopes = np.random.default_rng(seed).uniform(1, 2, 5)
+
+    def first_gain(**options):
+        run = Run(np.zeros(5), **options)
+        run.step(slopes, loss=3 + 1e-6)
+        return -slopes @ (run.y + run.lag)
+
+    assert 0 < first_gain(lower_bound=3.0) <= 1e-6 / RULE.clip < first_gain() / 100
+
+
+@pytest.mark.parametrize("change", ["jump", "ramp"])
+def test_3_the_average_is_never_far_worse_for_long(change, monkeypatch):
+    rng = np.random.default_rng(len(change))
+    late = np.maximum(np.arange(3000) - 2400, 0)[:, None]
+    targets = rng.choice([-1, 1], 8) * (2 * (late > 0) if change == "jump" else late / 200)
+    noise = 0.3 * rng.normal(size=targets.shape)
+
+    def worst_ratio():
+        run, errors = Run(np.zeros(8)), []
+        for target, sample in zip(targets, targets + noise, strict=True):
+            run.step(run.y - sample)
+            errors.append([sum((each - target) ** 2) for each in (run.x, run.y)])
+        average, training = np.reshape(errors, (-1, 100, 2)).mean(1).T
+        return max(average / training)
+
+    assert worst_ratio() < 4
+    monkeypatch.setattr(
+        SureStepRule, "_average", lambda _, old, *__: (old._replace(age=old.age + 1), 0)
+    )
+    assert worst_ratio() > 20
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_4_an_edit_touches_only_its_values_and_the_average_stays_in_its_box(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    best = rng.uniform(-0.6, 0.6, 30)
+    targets = best + 0.3 * rng.normal(size=(400, 30))
+
+    def clamped():
+        run, furthest = Run(np.zeros(30)), 0
+        for target in targets:
+            run.step(run.y - target)
+            before, inside = run.x, abs(run.y) <= 0.3
+            run.y = run.y.clip(-0.3, 0.3)
+            np.testing.assert_array_equal(run.x[inside], before[inside])
+            furthest = max(furthest, abs(run.x).max())
+        return furthest <= 0.3 and abs(run.x - best.clip(-0.3, 0.3)).max() < 0.1
+
+    assert clamped()
+    monkeypatch.setattr(stamps, "is_edited", lambda y, *_: np.zeros(len(y), bool))
+    assert not clamped()
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_5_bounded_gradients_move_a_weight_by_a_polynomial(seed):
+    """Twice the steps may go 2^degree times as far, and no further."""
+    gradients = np.random.default_rng(seed).uniform(0.5, 1, (800, 1 + 3 * seed))
+
+    def growth(rule):
+        run = Run(0 * gradients[0], rule).on(lambda y, g: g, gradients[:400])
+        halfway = abs(run.y).max()
+        return abs(run.on(lambda y, g: g, gradients[400:]).y).max() / halfway
+
+    class Unbounded(SureStepRule):
+        def _size(self, old, t, weight, norm, drifting):
+            return super()._size(old, t, weight, norm, drifting * t / 100)
+
+    assert growth(RULE) < 1.1 * 2**5 < 1e6 < growth(Unbounded())
+
+
+def test_a_rising_lr_does_not_raise_a_step_that_has_stopped_descending():
+    def last_step(lr_at):
+        rng, run = np.random.default_rng(0), Run(np.zeros(2000))
+        for k in range(100):
+            run.step(run.y + 1e-4 * rng.normal(size=2000), lr=lr_at(k))
+        return run.statistics.step_size
+
+    assert last_step(lambda k: k / 99) < 5 * last_step(lambda k: 1.0)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_distant_mean_and_its_deviation_are_found(seed):
+    def gradient(y, sample):
+        r = (sample - y[0]) / np.exp(y[1])
+        return np.array([-r.mean() / np.exp(y[1]), 1 - np.mean(r**2)])
+
+    x = Run(np.zeros(2)).on(gradient, np.random.default_rng(seed).normal(50, 5, (2500, 32))).x
+    assert (x[0], np.exp(x[1])) == pytest.approx((50, 5), abs=0.3)
 
 
 def test_hidden_matrices_are_told_by_name():

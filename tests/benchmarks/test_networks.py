@@ -15,7 +15,7 @@ from PIL import Image
 
 @pytest.fixture(autouse=True)
 def importable_benchmarks(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks" / "networks")
     # The benchmarks set these for the whole process.
     monkeypatch.setattr("torch.set_num_threads", lambda count: None)
     monkeypatch.setattr("torch.set_flush_denormal", lambda mode: None)
@@ -66,38 +66,38 @@ def logged(folder, task, name):
 
 
 def test_every_task_takes_steps(folder):
-    from network_tasks import LARGE, TASKS, Sources
-    from network_training import train
+    from tasks import LARGE, TASKS, Sources
+    from training import train
 
     for name, make in TASKS.items():
         downloads = make.__module__.endswith("pretrained") or name.endswith("ratings")
-        if not (downloads or name.startswith("ppo") or name in LARGE):
+        if not (downloads or name.startswith(("ppo", "trainer", "rare_")) or name in LARGE):
             task = replace(make(Sources(folder, folder)), steps=2)
             assert np.isfinite(train(task, "SureStep", None, 0)).all(), name
 
 
 def test_the_comparison_runs_and_resumes(run, folder, monkeypatch):
-    import networks
+    import compare
 
-    monkeypatch.setattr(networks, "SEEDS", (0, 1))
-    tasks = "--tasks", "diamond_prices", "message_transformer"
-    rows = run(networks.main, *tasks)
-    for task, row in zip(tasks[1:], rows, strict=True):
-        rate, _, ratio = map(float, row.split("|")[5:8])
+    monkeypatch.setattr(compare, "SEEDS", (0, 1))
+    tasks = "--tasks", "diamond_prices", "communities", "--optimizers", "SureStep", "Prodigy"
+    rows = run(compare.main, *tasks)
+    for task, row in zip(tasks[1:3], rows, strict=True):
+        rate, _, ratio = map(float, row.split("|")[3:6])
         theirs = logged(folder, task, "AdamW")
         swept = {rate: scores[0] for (rate, seed), scores in theirs.items() if seed == 0}
         assert rate == min(sorted(swept), key=swept.get)
         ours = sum(scores[1] for scores in logged(folder, task, "SureStep").values())
         assert ratio == pytest.approx(ours / (theirs[rate, 0][1] + theirs[rate, 1][1]), abs=5e-4)
     assert (folder / "log.png").stat().st_size > 10_000
-    monkeypatch.delattr("network_training.train")
-    assert run(networks.main, *tasks) == rows
+    monkeypatch.delattr("training.train")
+    assert run(compare.main, *tasks) == rows
 
 
 @pytest.mark.parametrize(("name", "rate"), [("SureStep", None), ("AdamW", 0.01)])
 def test_a_run_in_pieces_ends_where_a_whole_one_does(folder, name, rate):
-    from network_tasks import TASKS, Sources
-    from network_training import OutOfTime, train
+    from tasks import TASKS, Sources
+    from training import OutOfTime, train
 
     task = replace(TASKS["diamond_prices"](Sources(folder, folder)), steps=5)
     with pytest.raises(OutOfTime) as stop:
@@ -105,20 +105,17 @@ def test_a_run_in_pieces_ends_where_a_whole_one_does(folder, name, rate):
     assert train(task, name, rate, 0, saved=stop.value.args[0]) == train(task, name, rate, 0)
 
 
-def test_the_variations_run(run, folder, monkeypatch):
-    import network_variations as variations
+def test_the_ablation_has_a_row_for_each_constant(run, folder):
+    import ablation
 
-    monkeypatch.setattr(variations, "SEEDS", (0,))
-    rows = run(variations.main, "--tasks", "diamond_prices")
-    ratios = {row.split("|")[1].strip(): float(row.split("|")[2]) for row in rows}
-    assert ratios.keys() == variations.REMOVALS.keys()
+    from surestep._rules.sure_step import SureStepRule
 
-    def loss(name):
-        return logged(folder, "diamond_prices", name)[None, 0][0]
-
-    change = loss("SureStep, no warm-up") / loss("SureStep")
-    assert ratios["no warm-up"] == pytest.approx(change, abs=5e-3)
-    assert change != 1
+    assert [title.split("`")[1] for title in ablation.CHANGES] == list(SureStepRule._fields)
+    row = run(ablation.main, "--tasks", "diamond_prices")[-1]
+    names = "SureStep, growth=0", "SureStep"
+    changed, whole = (logged(folder, "diamond_prices", name)[None, 0][0] for name in names)
+    assert float(row.split("|")[3]) == pytest.approx(changed / whole, abs=5e-3)
+    assert changed != whole
 
 
 def test_the_game_makes_progress(monkeypatch):

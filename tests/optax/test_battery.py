@@ -101,7 +101,7 @@ def test_injected_options_scan_and_vmap_over_a_sweep(make):
         ("sps_safe", jnp.float16),
     ],
 )
-@pytest.mark.filterwarnings("ignore:lr=0.002")
+@pytest.mark.filterwarnings("ignore:lr=0")
 def test_half_precision_weights_are_the_rounded_path_of_single_ones(name, dtype):
     # Each step is far below the spacing of the numbers near 2.
     tx = OPTIMIZERS[name](lr=0.002 if name == "sps_safe" else 0.1)

@@ -71,9 +71,9 @@ def test_a_checkpoint_resumes_bit_for_bit(tmp_path):
     )
 
 
-def stored(part, like):
+def stored(part, like, fixture=FIXTURE):
     """The fixture has each array's values and type, by its path."""
-    arrays = json.loads(FIXTURE.read_bytes())[part]
+    arrays = json.loads(fixture.read_bytes())[part]
     tree = jax.tree.map_with_path(
         lambda path, _: jnp.array(*arrays.pop(jax.tree_util.keystr(path))), like
     )
@@ -86,13 +86,37 @@ def assert_close(first, second):
 
 
 def test_the_first_format_resumes_and_recommends_what_it_did():
-    runs = stored("runs", start())
+    runs = stored("runs", so.in_first_format(start()))
+    old = runs["sure_step"]
+    runs["sure_step"] = old | {"state": so.upgraded(**old)}
+    assert_close(so.eval_params(**old), so.eval_params(**runs["sure_step"]))
     assert jax.tree.map(jax.typeof, runs) == jax.tree.map(jax.typeof, start())
     jax.tree.map(assert_close, before := recommended(runs), stored("recommended", before))
     resumed, unbroken = recommended(train(runs)), recommended(train(start(), 10))
     # SureStep's constants may be tuned, but the papers' methods are fixed.
     assert (before["sure_step"] < resumed.pop("sure_step")).all()
     jax.tree.map(assert_close, resumed, {name: unbroken[name] for name in resumed})
+
+
+def test_sure_steps_first_format_is_restored_through_orbax(tmp_path):
+    old = stored("runs", so.in_first_format(start()))["sure_step"]
+    save(tmp_path / "old", old)
+    tx, restored = (
+        so.sure_step(),
+        restore(tmp_path / "old", so.in_first_format(start()["sure_step"])),
+    )
+    params, state = restored["params"], restored["state"]
+    with pytest.raises(ValueError, match="upgraded"):
+        tx.update(params - 3, state, params)
+    state = jax.jit(tx.update)(params - 3, so.upgraded(state, params), params)[1]
+    assert 0.5 < state.statistics["step_size"] / old["state"].statistics["step_size"] < 2
+
+
+def test_sure_steps_second_format_recommends_what_it_did():
+    fixture = FIXTURE.with_name("sure-step-v2.json")
+    run = stored("run", start()["sure_step"], fixture)
+    assert_close(average := so.eval_params(**run), stored("recommended", average, fixture))
+    assert not np.allclose(average, run["params"], rtol=1e-5)
 
 
 def test_another_method_or_version_is_refused(tmp_path):

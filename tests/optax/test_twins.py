@@ -13,6 +13,7 @@ from jax.flatten_util import ravel_pytree
 
 from surestep import methods, minimize, prox, solve_vi
 from surestep import optax as so
+from surestep.optax._sure_step import is_edited
 
 pytestmark = pytest.mark.usefixtures("double")
 RNG = np.random.default_rng(0)
@@ -53,9 +54,9 @@ def numpy_run(method, penalty=None):
 @pytest.mark.parametrize(
     ("stress", "options"),
     [
-        *((each, {}) for each in ("noisy", "zeros", "tiny units")),
+        *((each, {}) for each in ("noisy", "zeros", "tiny units", "skewed")),
         ("noisy", {"robust": False, "lr": 0.5, "weight_decay": 0.1, "max_step": 0.01}),
-        *(("near its bound", {"lower_bound": each}) for each in ("auto", None, 0.0)),
+        *(("near its bound", {"lower_bound": each}) for each in ("auto", 0.0)),
     ],
 )
 def test_sure_step(stress, options):
@@ -129,3 +130,27 @@ def test_a_min_max_game_with_a_prox_for_each_player():
     method = methods.ProxClippedSEGShift(0.5, 1.0, 0.5)
     result = solve_vi(lambda x, rng: [x[1] + 0.25, 0.5 - x[0]], [1, 1], method, prox.Box(-1, 1), 10)
     assert_close(x, result.x_last)
+
+
+def test_sure_step_restarts_clamped_weights_and_no_others():
+    """In single precision too, of 1.2 million roundings, hardly any may look like an edit."""
+    tx, params = so.sure_step(), jnp.zeros(4000, jnp.float32)
+    best = jnp.linspace(-0.6, 0.6, 4000, dtype=jnp.float32)
+
+    def step(run, key):
+        params, state = run
+        g = params - best + 0.1 * jax.random.normal(key, best.shape, best.dtype)
+        updates, state = tx.update(g, state, params)
+        moved = optax.apply_updates(params, updates)
+        params = moved.clip(-0.3, 0.3)
+        edited = is_edited(state.buffers | {"x": params})
+        # A lag that is 0 loses nothing by a restart.
+        matters = abs(state.buffers["lag"]) > 1e-3
+        return (params, state), (edited & matters & (abs(moved) < 0.299)).sum()
+
+    keys = jax.random.split(jax.random.key(0), 300)
+    (params, state), false_edits = jax.lax.scan(step, (params, tx.init(params)), keys)
+    average = so.eval_params(state, params)
+    assert false_edits.sum() < 20
+    assert abs(average).max() <= np.float32(0.3)
+    np.testing.assert_allclose(average, best.clip(-0.3, 0.3), atol=0.05)

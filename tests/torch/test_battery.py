@@ -80,6 +80,7 @@ def test_it_learns_in_every_precision(make, dtype):
 @every_optimizer
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 @pytest.mark.usefixtures("either_path")
+@pytest.mark.filterwarnings("ignore:lr=0.02")
 def test_half_precision_weights_are_the_rounded_path_of_single_ones(make, dtype):
     gradients = torch.randn(40, 50, generator=torch.Generator().manual_seed(0)).to(dtype)
     start = torch.linspace(2, 3, 50).to(dtype)

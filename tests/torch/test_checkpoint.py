@@ -43,10 +43,6 @@ def loaded(name):
 def test_format_1_loads_whole(name):
     saved, x, optimizer = loaded(name)
     found, stored = optimizer.state_dict(), saved["optimizer"]
-    if name == "SureStep":
-        [group] = stored["param_groups"]
-        group["format"] = "SureStep/2"
-        group["statistics"] |= {"mean_jitter": 0.2, "last_loss": 0, "last_raw_loss": 0}
     assert found["param_groups"] == stored["param_groups"]
     torch.testing.assert_close(found["state"], stored["state"], rtol=0, atol=0)
     optimizer.train()
@@ -98,6 +94,60 @@ def test_format_2_loads_whole(direction):
     torch.testing.assert_close(params, saved["averaged"])
 
 
+def matrices(version, direction):
+    """Return a fixture, and three new matrices and their optimizer to load it into."""
+    saved = torch.load(FIXTURES / f"sure-step-v{version}.pt", weights_only=True)[direction]
+    model = torch.nn.ParameterList([torch.zeros_like(each) for each in saved["params"]])
+    return saved, model, st.SureStep(model.parameters(), direction=direction)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("direction", ["adam", "muon"])
+@pytest.mark.parametrize("distributed", [False, True])
+@pytest.mark.filterwarnings("ignore:torch.distributed is disabled")
+def test_surestep_keeps_its_average_and_its_step(version, direction, distributed, tmp_path):
+    saved, model, optimizer = matrices(version, direction)
+    state = saved["optimizer"]
+    if distributed:
+        state = through_a_distributed_checkpoint(state, model, optimizer, tmp_path)
+    optimizer.load_state_dict(state)
+    # The model may be loaded second.
+    model.load_state_dict({str(k): each for k, each in enumerate(saved["params"])})
+    with optimizer.averaged():
+        torch.testing.assert_close(list(model), saved["averaged"])
+    assert optimizer.state_dict()["param_groups"][0]["format"] == "SureStep/3"
+    step, norm = optimizer.step_size, optimizer.gradient_norm
+    for param in model:
+        param.grad = torch.full_like(param, norm / (3 * param.numel()) ** 0.5)
+    optimizer.step()
+    assert 0.5 < optimizer.step_size / step < 2
+
+
+def through_a_distributed_checkpoint(state, model, optimizer, folder):
+    """Save the state, and read it into what a new optimizer asks for."""
+    from torch.distributed import checkpoint
+    from torch.distributed.checkpoint.state_dict import get_optimizer_state_dict
+
+    get_optimizer_state_dict(model, optimizer)
+    checkpoint.save({"optimizer": state}, checkpoint_id=folder)
+    checkpoint.load({"optimizer": (asked := optimizer.state_dict())}, checkpoint_id=folder)
+    return asked
+
+
+@pytest.mark.filterwarnings("ignore:torch.distributed is disabled")
+def test_format_1_resumes_from_a_distributed_checkpoint_of_its_averaged_weights(tmp_path):
+    saved, x, _ = loaded("SureStep")
+    model = torch.nn.ParameterList([x])
+    optimizer = st.SureStep(model.parameters())
+    state = through_a_distributed_checkpoint(saved["optimizer"], model, optimizer, tmp_path)
+    optimizer.load_state_dict(state)
+    optimizer.train()
+    training = saved["optimizer"]["state"][0]["training"]
+    torch.testing.assert_close(model[0].detach(), training, rtol=1e-12, atol=0)
+    optimizer.eval()
+    torch.testing.assert_close(model[0].detach(), saved["x"], rtol=1e-12, atol=0)
+
+
 def test_whole_objects_pickled_under_their_first_module_names_open():
     stored = pickle.loads((FIXTURES / "objects-v1.pickle").read_bytes())
     assert stored["methods"] == [methods.AutoShift(), methods.SPSSafe(2.0), methods.ProxSGD(0.1)]
@@ -126,7 +176,7 @@ def test_the_wrong_checkpoint_is_refused_and_changes_nothing():
     optimizer = st.SureStep([x])
     take_steps(x, optimizer, 2)
     before, newer = optimizer.state_dict(), optimizer.state_dict()
-    newer["param_groups"][0]["format"] = "SureStep/3"
+    newer["param_groups"][0]["format"] = "SureStep/4"
     for target, checkpoint, message in [
         (optimizer, newer, "upgrade surestep"),
         (optimizer, st.SPSSafe([x]).state_dict(), "from SPSSafe"),

@@ -32,12 +32,11 @@ def language_model():
 
 
 def orthogonalized(model, params):
-    """Only Muon's buffer keeps a gradient's sign."""
     optimizer = SureStep(params, direction="muon")
     for param in model.parameters():
         param.grad = -torch.ones_like(param)
     optimizer.step()
-    return [name for name, param in model.items() if optimizer.state[param]["square"].min() < 0]
+    return [name for name, param in model.items() if param in optimizer._matrices]
 
 
 def test_hidden_matrices_are_told_by_place_shape_and_name_or_by_the_user():

@@ -105,3 +105,14 @@ def test_the_constructor_warns_at_once_at_the_callers_line():
     with pytest.warns(RuntimeWarning, match="multiplier") as seen:
         SureStep([torch.ones(1, requires_grad=True)], lr=1e-3)
     assert seen[0].filename == __file__
+
+
+def test_a_rate_from_sgd_warns_unless_another_group_is_at_full_speed():
+    def slow_down(optimizer, k):
+        for group in optimizer.param_groups:
+            group["lr"] = 0.05
+
+    assert "lr=0.05 " in warnings_of(slow_down, steps=20)[0]
+    assert not warnings_of(set_by_hand(lambda k: 0.05), steps=20)
+    with pytest.warns(RuntimeWarning, match="lr=0.1 "):
+        SureStep([torch.ones(1, requires_grad=True)], lr=0.1)

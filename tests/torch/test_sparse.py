@@ -49,7 +49,9 @@ def test_a_touched_row_moves_as_the_iterate_of_a_dense_step_does(table):
     dense.sparse = False
     first, second = (st.SureStep(each.parameters()) for each in (table, dense))
     train(dense, second, [[0, 0, 7]])
-    torch.testing.assert_close(train(table, first, [[0, 0, 7]]), second.state[dense.weight]["z"])
+    torch.testing.assert_close(
+        train(table, first, [[0, 0, 7]]), dense.weight + second.state[dense.weight]["lag"]
+    )
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])

@@ -34,23 +34,10 @@ def test_the_losss_units_do_not_matter(factor):
 
 
 @pytest.mark.parametrize("change", [lambda f, k: f - 1e4, lambda f, k: f - f.detach()])
-def test_a_loss_that_breaks_the_bound_is_ignored_and_only_a_given_bound_warns(change):
-    assert fit(change) == fit(lower_bound=None) < 0.03
+def test_a_loss_that_breaks_the_bound_is_ignored_and_a_given_bound_warns(change):
+    assert fit(change) == fit() < 0.03
     with pytest.warns(RuntimeWarning, match="lower_bound"):
-        assert fit(change, lower_bound=0.0) == fit(lower_bound=None)
-
-
-def test_the_automatic_bound_caps_a_step_down_to_a_tenth():
-    def step_size(loss, **options):
-        x = torch.ones(4, requires_grad=True)
-        optimizer, x.grad = SureStep([x], **options), torch.full((4,), 8.0)
-        optimizer.step(loss=loss)
-        return optimizer.step_size
-
-    free = step_size(None)
-    assert step_size(1e-9, lower_bound=None) == step_size(1.0) == free
-    assert step_size(16 * free / 2) == pytest.approx(free / 2)
-    assert step_size(1e-9) == pytest.approx(free / 10)
+        assert fit(change, lower_bound=0.0) == fit(lower_bound="auto")
 
 
 def test_a_loss_that_starts_above_zero_reaches_a_minimum_below():
@@ -64,24 +51,12 @@ def test_a_loss_that_starts_above_zero_reaches_a_minimum_below():
     assert x.tolist() == pytest.approx([1] * 3, abs=0.01)
 
 
-def test_a_run_that_stops_passing_its_loss_keeps_its_step():
-    x, steps = torch.ones(4, requires_grad=True), []
-    for bound in ("auto", None):
-        torch.manual_seed(0)
-        optimizer = SureStep([x], lower_bound=bound)
-        for k in range(50):
-            x.grad = 1e3 * torch.randn(4)
-            optimizer.step(loss=1.0 if k < 10 else None)
-        steps.append(optimizer.step_size)
-    assert steps[0] == pytest.approx(steps[1], rel=0.3)
-
-
 def test_a_lower_bound_caps_the_step_at_polyaks():
     x = torch.ones(4, requires_grad=True)
     optimizer, x.grad = SureStep([x], lower_bound=2.0), torch.full((4,), 8.0)
     optimizer.step(loss=2 + 2**-16)
-    # The clipped gradient is 4 in each value, and the direction is 1.
-    assert optimizer.step_size == pytest.approx(2**-16 / 16)
+    # The clipped gradient is 2.4 in each value, and the direction is 1.
+    assert optimizer.step_size == pytest.approx(2**-16 / 9.6)
     with pytest.raises(RuntimeError, match="needs the loss"):
         optimizer.step()
 
@@ -110,12 +85,12 @@ def test_a_rare_class_keeps_its_probability():
     assert logit.sigmoid().item() == pytest.approx(0.005, rel=0.2)
 
 
-def test_without_clipping_it_finds_the_mean_of_rare_large_claims():
+@pytest.mark.parametrize("robust", [True, False])
+def test_it_finds_the_mean_of_rare_large_claims(robust):
     def claims(shape):
         return 100.0 * (torch.rand(shape) < 0.01)
 
-    assert fit_a_constant(F.mse_loss, claims, robust=False).item() == pytest.approx(1, rel=0.2)
-    assert fit_a_constant(F.mse_loss, claims).item() < 0.6
+    assert fit_a_constant(F.mse_loss, claims, robust=robust).item() == pytest.approx(1, rel=0.2)
 
 
 @pytest.mark.filterwarnings("ignore:A loss was below")
@@ -124,7 +99,6 @@ def test_without_clipping_it_finds_the_mean_of_rare_large_claims():
     [
         *((each, {}) for each in twins.STRESSES),
         ("noisy", {"robust": False, "lr": 0.5, "weight_decay": 0.3, "max_step": 0.02}),
-        ("near its bound", {"lower_bound": None}),
         ("near its bound", {"lower_bound": -1e-4}),
         ("near its bound", {"lower_bound": 1e-5}),
     ],
@@ -137,9 +111,9 @@ def test_it_follows_its_twin(stress, options):
         twin.step(loss, g)
         y.grad = torch.tensor(g)
         optimizer.step(loss=float(loss))
-    np.testing.assert_allclose(y.detach(), twin.y, rtol=1e-7)
+    np.testing.assert_allclose(y.detach(), twin.y, rtol=1e-7, atol=1e-12)
     optimizer.eval()
-    np.testing.assert_allclose(y.detach(), twin.x, rtol=1e-7)
+    np.testing.assert_allclose(y.detach(), twin.x, rtol=1e-7, atol=1e-12)
     assert optimizer.clipped_steps == twin.outliers
 
 
@@ -169,6 +143,31 @@ def test_a_layer_that_joins_late_warms_up_to_a_step_that_suits_its_size(held_by)
             body.grad = torch.randn(400_000) / 100 * (k >= 100 or held_by != "zero gradient")
         optimizer.step()
         steps.append(optimizer.step_size)
-    # The step goes like 1 / sqrt(count + 40,000), and the warm-up starts at a tenth.
-    assert steps[-1] == pytest.approx(steps[99] / 11**0.5, rel=0.25)
-    assert steps[100] == pytest.approx(steps[-1] / 10, rel=0.25)
+    # A full step is a tenth of what it was, and the warm-up starts at a fiftieth.
+    assert steps[100] == pytest.approx(steps[99] / 500, rel=0.5)
+    assert max(steps[100:]) < steps[99] / 5
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("evaluating", [False, True])
+def test_an_edit_leaves_the_other_values_of_its_tensor_as_they_were(dtype, evaluating):
+    def averaged(pruned):
+        torch.manual_seed(0)
+        optimizer = SureStep([x := torch.ones(1000, dtype=dtype, requires_grad=True)])
+        for _ in range(40):
+            x.grad = torch.randn_like(x) + 0.3
+            optimizer.step()
+        if evaluating:
+            optimizer.eval()
+        x.data[:pruned] = 0
+        optimizer.train()
+        optimizer.eval()
+        return x.detach()
+
+    assert not averaged(500)[:500].any()
+    assert torch.equal(averaged(500)[500:], averaged(0)[500:])
+
+
+def test_adams_options_are_refused_with_advice():
+    with pytest.raises(TypeError, match=r"no option betas or eps: remove .* sets its own"):
+        SureStep([torch.ones(1, requires_grad=True)], betas=(0.9, 0.99), eps=1e-8)

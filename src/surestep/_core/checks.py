@@ -25,7 +25,8 @@ _RANGES: dict[str, dict[str, Any]] = {
 }
 _SCHEDULED = ("step", "clip", "shift_rate")
 _OPTIONAL = ("batches_per_epoch", "max_step")
-LARGEST_LEFTOVER_RATE = 0.01
+# The highest usual learning rates of Adam and of SGD.
+LARGEST_ADAM_RATE, LARGEST_LEFTOVER_RATE = 0.01, 0.1
 
 
 def check_number(
@@ -69,7 +70,7 @@ def check_parameter(name: str, value: Any) -> None:
 
 
 def warn_of_leftover_rate(lr: float, stacklevel: int) -> bool:
-    """Warn if the peak of an `lr` looks meant for Adam, and tell whether it does."""
+    """Warn if the peak of an `lr` looks meant for Adam or SGD, and tell whether it does."""
     if leftover := 0 < lr <= LARGEST_LEFTOVER_RATE:
         warnings.warn(
             f"lr={lr:g} makes every step that much smaller: lr is a multiplier. Use lr=1, in place "

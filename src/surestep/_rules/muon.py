@@ -5,10 +5,12 @@ networks". They run on any array that has `@`.
 import math
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from surestep._core import Value
-from surestep._rules.arithmetic import TINY
-from surestep._rules.updates import Gather, ScheduleFree
+from surestep._rules.arithmetic import TINY, where
+from surestep._rules.averaging import blend
+from surestep._rules.updates import Outcome
 
 DIRECTIONS = ("adam", "muon")
 # Jordan's Newton-Schulz polynomial, which takes singular values to about 1 in five rounds.
@@ -34,9 +36,13 @@ def matrix_shape(shape: Sequence[int]) -> tuple[int, int]:
     return shape[0], math.prod(shape[1:])
 
 
-def gather(move: ScheduleFree) -> Gather:
-    """Return the update of the mean gradient that goes before this move."""
-    return Gather(move.follow.scale, _NEWEST)
+class Gather(NamedTuple):
+    """Updates the mean of the clipped gradients, which takes the place of Adam's mean square."""
+
+    scale: Value
+
+    def apply(self, g: Value, y: Value, lag: Value, square: Value, edited: Value) -> Outcome:
+        return (y, where(edited, 0.0, lag), blend(square, self.scale * g, _NEWEST)), ()
 
 
 def direction(mean: Value) -> Value:

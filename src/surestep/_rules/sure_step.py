@@ -1,166 +1,323 @@
-"""The numbers behind a step of the network optimizer, SureStep. docs/pytorch.md gives the reasons.
+"""SureStep's rule: Schedule-Free Adam, whose clip level, step and average set themselves.
 
-With u the clipped gradient over its clip level, and d the direction, these words are ours:
+It has the form of the Polyak paper's (IMA). An iterate z takes the steps, x is its average, and the
+gradient g is taken at y, between them. With u the clipped gradient and d Adam's direction,
 
-- the *count* is the number of weights that have a gradient, or have had one;
-- the *jitter* is how much the gradient's norm changes from one step to the next, from 0 to 1;
-- the *power* is <u, d>, the squared norm in the direction's metric;
-- the *lead* is <u, z - y>, as in `polyak`, and is negative in steady descent.
+    z <- z - step d;   x <- x + c (z - x);   y = momentum x + (1 - momentum) z.
+
+The *lead* <u, z - y> is the paper's <g, z - x>, and <u, d> is its |g|^2 in Adam's metric. Their
+ratio, lead / (momentum step <u, d>), tests for stationarity, as Pflug's statistic does: its mean is
+negative while z descends, 0 while it diffuses, and 1/2 once it only oscillates about a minimum.
+
+docs/pytorch.md, "How SureStep works", states what the rule keeps true.
 """
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from surestep._core import Value
-from surestep._rules.arithmetic import TINY, at_least, at_most, clamp, or_else
+from surestep._rules.arithmetic import TINY, at_least, at_most, clamp, or_else, root, where
 from surestep._rules.averaging import blend, recent_weight
-from surestep._rules.polyak import LARGEST_STEP, polyak_step
-from surestep._rules.updates import Follow, ScheduleFree
+from surestep._rules.polyak import bounded, polyak_step
+from surestep._rules.updates import Outcome, descent
 
-Bound = Value | Literal["auto"] | None
-# It stands for a loss that was not given, and breaks the automatic bound.
-MISSING_LOSS = -1.0
+# It stands for a loss that was not given.
+MISSING_LOSS = 0.0
+# Adam's epsilon. It has no units, since u has none.
+_EPSILON = 1e-8
 
-_DECAY = 0.99
-# Added to Adam's divisor. Gradients are divided by their clip level, so it has no units.
-_FLOOR = 1e-8
-# Until there have been so many steps, the mean norm may be mostly one bad batch. So a norm that
-# many times below it pulls it down at once.
-_OPENING, _OPENING_DROP = 4, 10.0
-# A norm counts toward the mean up to this many peaks, and is an outlier beyond.
-_OUTLIER = 2.0
-# The peak is at most this many mean norms, so that a wild spell is forgotten.
-_HIGHEST_PEAK = 1000.0
+
+class Sums(NamedTuple):
+    """Sums over the weights from the last step's move, so no batch sets its own step."""
+
+    metric_norm: Value = 0.0
+    lead: Value = 0.0
+    squared_weights: Value = 0.0
+    # The weights that have had a gradient.
+    trained: Value = 0.0
+    # The sum of d times the signs of the largest recent gradient.
+    agreement: Value = 0.0
+
+
+class Batch(NamedTuple):
+    """This batch's loss, the sums of `Measure`, and the highest `lr` of any group."""
+
+    loss: Value
+    squared_norm: Value
+    count: Value
+    lr: Value
+
+
+class Options(NamedTuple):
+    lower_bound: Value | None = None
+    robust: bool = True
+    max_step: float | None = None
 
 
 class Statistics(NamedTuple):
-    """The last gradient's norm, moving averages, and how often the bound was broken."""
+    """What the rule remembers. Each paragraph belongs to one of its methods."""
 
     gradient_norm: Value = 0.0
-    mean_norm: Value = 0.0
-    peak_norm: Value = 0.0
-    mean_jitter: Value = 0.0
-    mean_count: Value = 0.0
-    mean_power: Value = 0.0
+    mean_squared_norm: Value = 0.0
+    usual_norm: Value = 0.0
+    # The largest recent norm, and the last one's excess, in units of the root mean square.
+    largest_norm: Value = 0.0
+    excess_norm: Value = 0.0
+    mean_agreement: Value = 0.0
+    mean_absolute_agreement: Value = 0.0
+
+    age: Value = 0.0
+    averaged_lead: Value = 0.0
+    averaged_diffusion: Value = 0.0
+
+    step_size: Value = 0.0
+    count: Value = 0.0
+    highest_lr: Value = 0.0
+    warm_up: Value = 0.0
+    mean_variation: Value = 0.0
     mean_lead: Value = 0.0
+    mean_metric_norm: Value = 0.0
+
     mean_loss: Value = 0.0
     below_bound: Value = 0.0
 
 
-class Batch(NamedTuple):
-    """This batch's loss and the sums of `MeasureSizes`, and then the last move's sums."""
-
-    loss: Value
-    squared_norm: Value
-    squared_weights: Value
-    count: Value
-    power: Value
-    lead: Value
-    last_count: Value
-
-
 class Plan(NamedTuple):
-    """What a step does, before any group's `lr` and decay."""
+    """What a step does, before any group's `lr` and decay. Its size is among the statistics."""
 
     statistics: Statistics
-    step: Value
-    outlier: Value
+    # Whether an outlier was clipped.
+    clipped: Value
+    # This takes g to u.
     scale: Value
+    is_largest: Value
     square_weight: Value
-    mean_weight: Value
+    average_weight: Value
 
 
 class SureStepRule(NamedTuple):
-    """The ingredients that the benchmarks vary, at their defaults."""
+    """The constants, each of which has a row in benchmarks/networks/ablation.py."""
 
-    # A step's length over all the weights is this over the noise.
-    length: float = 0.27
-    # A small model counts as having this many more weights.
-    extra_count: float = 40_000.0
-    least_noise: float = 0.08
-    # Jitter counts for more as a run goes on: its square doubles after so many steps.
-    fading_steps: float = 1000.0
-    warm_up: float = 10.0
-    # Steady descent earns longer steps, and none is longer than this share of the weights' norm.
-    descent_credit: float = 3.0
-    longest_share: float = 0.3
-    # When z has overshot, the step stays long enough to fetch it back, or y would drift after it.
-    repayment: float = 1.0
-    # The less noise there is, the more the average favours recent steps.
-    recency: float = 0.5
-    # Gradients are taken at y = momentum x + (1 - momentum) z.
+    # Step t enters a moving mean, Adam's among them, with the weight t^-forgetting.
+    forgetting: float = 2 / 3
+    # Gradients are clipped to this many usual norms, and are outliers beyond that many.
+    clip: float = 0.3
+    outlier: float = 3.0
+    # How readily the clip level gives way to large gradients that share a direction.
+    skew_gain: float = 2.0
+    # The average weights step t like t^(recency - 1).
+    recency: float = 3.0
     momentum: float = 0.8
-    # A gradient is clipped to this many peak norms.
-    clip: float = 0.5
-    # The automatic bound of 0 is only a guess, so it leaves at least this share of a step.
-    least_share: float = 0.1
+    # The step is length / (noise (count + extra_count)^size_exponent).
+    length: float = 0.031
+    extra_count: float = 300.0
+    size_exponent: float = 1 / 3
+    least_noise: float = 0.08
+    # The noise counts for more as a run goes on: its square doubles after so many steps.
+    decay_steps: float = 1000.0
+    # Under steady descent, the weights may grow like t^degree.
+    degree: float = 5.0
+    # The warm-up's first value, its growth in a step, and how near 1/2 the ratio is if it falls.
+    first_warm_up: float = 0.02
+    growth: float = 0.2
+    band: float = 0.1
 
-    def plan(self, old: Statistics, steps: Value, batch: Batch, bound: Bound, robust: bool) -> Plan:
-        t, norm = steps + 1, batch.squared_norm**0.5
-        weight = (1 - _DECAY) / (1 - _DECAY**t)
-        mean_norm, peak_norm, outlier = _track_norm(old, steps, norm, weight, robust)
-        both = at_least(norm + old.gradient_norm, TINY)
-        count = at_least(batch.count, batch.last_count)
-        new = Statistics(
-            norm,
-            mean_norm,
-            peak_norm,
-            mean_jitter=blend(
-                old.mean_jitter, 1 - 2 * at_most(norm, old.gradient_norm) / both, weight
-            ),
-            # It starts from 0 and lags the count, which warms up a run and a late layer alike.
-            mean_count=blend(old.mean_count, count, 1 / self.warm_up),
-            mean_power=blend(old.mean_power, batch.power, weight),
-            mean_lead=blend(old.mean_lead, batch.lead, weight),
-            mean_loss=blend(old.mean_loss, batch.loss, weight),
-            below_bound=old.below_bound,
+    def plan(
+        self, old: Statistics, steps: Value, batch: Batch, sums: Sums, options: Options
+    ) -> Plan:
+        t, norm = steps + 1, root(batch.squared_norm)
+        weight = t**-self.forgetting
+        new, limit, is_largest = self._clip(old, t, weight, norm, sums.agreement, options.robust)
+        new, drift = self._average(new, weight, sums)
+        new = self._warm_up(new, weight, batch, sums)
+        new = self._size(new, t, weight, norm, drift * root(sums.squared_weights / new.count))
+        level = self.clip * new.usual_norm
+        if options.lower_bound is not None:
+            new = _capped(new, weight, batch, sums, level, options.lower_bound)
+        new = new._replace(step_size=bounded(new.step_size, options.max_step))
+        scale = 1 / at_least(level * at_least(_ratio(norm, limit) * options.robust, 1.0), TINY)
+        clipped = options.robust & (norm > at_least(limit, self.outlier * new.usual_norm))
+        return Plan(
+            new, clipped, scale, is_largest, weight, recent_weight(new.age - 1, self.recency)
         )
 
-        level, count = self.clip * peak_norm, at_least(at_least(count, new.mean_count), 1.0)
-        noise = (self.least_noise**2 + new.mean_jitter**2 * (1 + t / self.fading_steps)) ** 0.5
-        usual = self.length / (noise * (count + self.extra_count) ** 0.5)
-        earned = self.descent_credit * polyak_step(-new.mean_lead, batch.power, new.mean_power)
-        owed = self.repayment * polyak_step(new.mean_lead, batch.power, new.mean_power)
-        # The second term lets weights leave zero.
-        longest = self.longest_share * batch.squared_weights**0.5 + usual / t**2
-        step = clamp(usual + earned, owed, longest) * new.mean_count / count
+    def _clip(
+        self, old: Statistics, t: Value, weight: Value, norm: Value, agreement: Value, robust: bool
+    ) -> tuple[Statistics, Value, Value]:
+        """Return also the norm to clip to, and whether to keep this gradient's signs.
 
-        if bound is not None:
-            bound, share = (0.0, self.least_share) if isinstance(bound, str) else (bound, 0.0)
-            # At a true bound the gradient would vanish. GRPO's loss is always at 0.
-            at_bound = (new.mean_loss == bound) & (norm > 0)
-            new = new._replace(below_bound=old.below_bound + ((batch.loss < bound) | at_bound))
-            # The first direction is the gradient's sign, whose power is at most this.
-            power = or_else(batch.power, count**0.5)
-            excess = new.mean_loss - bound + level * batch.lead
-            cap = polyak_step(excess, level * power, level * new.mean_power)
-            # A bound that has been broken tells nothing.
-            step = clamp(cap + LARGEST_STEP * (new.below_bound > 0), share * step, step)
+        Clipping biases the mean only if what it cuts off has a steady direction. So each large
+        gradient is compared with an earlier one, and the more often they agree, the higher the
+        limit. Any steady agreement takes it to infinity with t, and chance takes it nowhere.
+        """
+        # The first batch may be an outlier itself, which only the second can show.
+        square, second = or_else(old.mean_squared_norm, norm**2), (t == 2) & (norm > 0)
+        square = where(second, at_most(square, norm**2), square)
+        # It never falls, or a rare class would be clipped ever harder as the rest is learned.
+        usual = where(second, root(square), at_least(old.usual_norm, root(square)))
+        counted = at_most(norm, self.outlier * usual) if robust else norm
+        square = blend(square, counted**2, (norm > 0) / t)
+        usual = usual if robust else at_least(usual, root(square))
 
-        scale = 1 / at_least(at_least(norm * robust, level), TINY)
-        mean_weight = recent_weight(steps, 2 + self.recency / noise)
-        return Plan(new, step, outlier, scale, weight, mean_weight)
+        sample, share = old.excess_norm * agreement / at_least(old.count, 1.0), 2 / (t + 1)
+        signed = blend(old.mean_agreement, sample, share)
+        absolute = blend(old.mean_absolute_agreement, abs(sample), share)
+        skew = at_most(self.skew_gain * _ratio(at_least(signed, 0.0), absolute) ** 2, 1.0)
 
-    def move(self, plan: Plan, step: Value, decay: Value, moving: Value) -> ScheduleFree:
+        # A gradient that outweighs the whole run so far is taken for corrupt, and has no say.
+        highest = self.outlier * root(t)
+        credible = norm < highest * usual
+        limit = self.clip * usual * (highest / self.clip) ** (skew * credible)
+        relative = where(credible, _ratio(norm, root(square)), 0.0)
+        largest = (1 - weight) * old.largest_norm
+        new = old._replace(
+            mean_squared_norm=square,
+            usual_norm=usual,
+            largest_norm=at_least(largest, relative),
+            excess_norm=at_least(relative - 1, 0.0),
+            mean_agreement=signed,
+            mean_absolute_agreement=absolute,
+        )
+        return new, limit, relative > largest
+
+    def _average(self, old: Statistics, weight: Value, sums: Sums) -> tuple[Statistics, Value]:
+        """Shorten the average while z drifts away from it. Return also the drift, from 0 to 1.
+
+        Over the average's own window, the ratio is negative just when z is further from x than a
+        random walk of the same steps would be. Then x is stale.
+        """
+        share, step = recent_weight(old.age, 2 * self.recency), old.step_size
+        lead = blend(old.averaged_lead, step * sums.lead, share)
+        diffusion = blend(old.averaged_diffusion, step**2 * sums.metric_norm, share)
+        drift = clamp(-_ratio(lead, self.momentum * diffusion), 0.0, 1.0)
+        age = old.age / (1 + 2 * self.recency * weight * drift) + 1
+        return old._replace(age=age, averaged_lead=lead, averaged_diffusion=diffusion), drift
+
+    def _warm_up(self, old: Statistics, weight: Value, batch: Batch, sums: Sums) -> Statistics:
+        """Find the share of a full step that the model bears.
+
+        It grows only under descent, which soon ends for pretrained weights. It falls while z only
+        oscillates, which lets a fit with no noise converge.
+        """
+        lead = blend(old.mean_lead, sums.lead, weight)
+        metric_norm = blend(old.mean_metric_norm, sums.metric_norm, weight)
+        ratio = _ratio(lead, self.momentum * old.step_size * metric_norm)
+        share, oscillates = or_else(old.warm_up, 1.0), abs(ratio - 0.5) < self.band
+        share = where(oscillates, share * (1 - self.growth * self.band), share)
+        share = clamp(where(ratio <= 0, share * (1 + self.growth), share), _EPSILON, 1.0)
+
+        # Weights that join start it again, as far as they are new.
+        count = at_least(at_least(old.count, 1.0), at_least(batch.count, sums.trained))
+        share = share / blend(1.0, 1 / self.first_warm_up, (1 - old.count / count) ** 2)
+        # What the model bore under a lower lr says nothing of a higher one.
+        lr = at_least(old.highest_lr, batch.lr)
+        share = clamp(share * _ratio(old.highest_lr, lr), self.first_warm_up, share)
+        return old._replace(
+            count=count, highest_lr=lr, warm_up=share, mean_lead=lead, mean_metric_norm=metric_norm
+        )
+
+    def _size(
+        self, old: Statistics, t: Value, weight: Value, norm: Value, drifting: Value
+    ) -> Statistics:
+        """Set the step from the noise, and lengthen it by a share of the `drifting` weights' size.
+
+        That share is at most degree / t, so no gradient makes a weight grow exponentially.
+        """
+        change = _ratio(abs(norm - old.gradient_norm), norm + old.gradient_norm)
+        variation = blend(old.mean_variation, change, weight)
+        step = self.full_step(variation, old.count, t) + self.degree * drifting / t
+        return old._replace(
+            gradient_norm=norm, mean_variation=variation, step_size=old.warm_up * step
+        )
+
+    def full_step(self, variation: Value, count: Value, t: Value) -> Value:
+        """The norm varies little between large batches, and much under heavy tails."""
+        noise = root(self.least_noise**2 + variation**2 * (1 + t / self.decay_steps))
+        return self.length / (noise * (count + self.extra_count) ** self.size_exponent)
+
+    def move(self, plan: Plan, lr: Value, step: Value, decay: Value, moving: Value) -> "AdamMove":
         """Return a group's update. Unless it is `moving`, even its averages stand still."""
-        scale, square_weight, mean_weight = (moving * each for each in plan[-3:])
-        z_share = 1 - self.momentum * (1 - mean_weight)
-        return ScheduleFree(Follow(step, decay, scale, mean_weight, z_share), square_weight, _FLOOR)
+        scale, is_largest, square_weight, average_weight = (moving * (1.0 * c) for c in plan[-4:])
+        move = Move(lr, step, decay, scale, average_weight, self.momentum)
+        return AdamMove(move, square_weight, is_largest)
 
-    def x_from(self, y: Value, z: Value) -> Value:
-        return blend(y, z, 1 - 1 / self.momentum)
+    def x_from(self, y: Value, lag: Value) -> Value:
+        return y - (1 / self.momentum - 1) * lag
 
-    def y_from(self, x: Value, z: Value) -> Value:
-        return blend(x, z, 1 - self.momentum)
+    def y_from(self, x: Value, lag: Value) -> Value:
+        return self.x_from(x, -lag)
 
 
-def _track_norm(
-    old: Statistics, steps: Value, norm: Value, weight: Value, robust: bool
-) -> tuple[Value, Value, Value]:
-    """Return the new mean and peak of the norm, and whether this one is an outlier."""
-    typical = or_else(old.mean_norm, norm)
-    typical = blend(typical, at_most(typical, _OPENING_DROP * norm), 1.0 * (steps < _OPENING))
-    peak = old.peak_norm * (steps > _OPENING)
-    largest_usual = _OUTLIER * at_least(typical, peak)
-    # Unclipped gradients count in full, or u would be huge while the level caught up.
-    mean = blend(typical, at_most(norm, largest_usual) if robust else norm, weight)
-    return mean, clamp(peak, mean, _HIGHEST_PEAK * mean), robust & (norm > largest_usual)
+def _capped(
+    old: Statistics, weight: Value, batch: Batch, sums: Sums, level: Value, bound: float
+) -> Statistics:
+    """Cap the step at (IMA-SPS_safe), with the mean metric norm as the safeguard.
+
+    It takes the mean loss, since a step in proportion to the batch's own would be biased.
+    """
+    loss = blend(old.mean_loss, batch.loss, weight)
+    # At a true bound the gradient would vanish. GRPO's loss is always at 0.
+    broken = old.below_bound + ((batch.loss < bound) | ((loss == bound) & (batch.squared_norm > 0)))
+    # The first direction is the gradient's sign, whose metric norm is at most this.
+    metric_norm = or_else(sums.metric_norm, batch.lr * root(old.count))
+    excess = loss - bound + level * sums.lead
+    cap = polyak_step(excess, level * metric_norm, level * old.mean_metric_norm)
+    # A bound that has been broken tells nothing.
+    step = where(broken > 0, old.step_size, at_most(old.step_size, cap))
+    return old._replace(mean_loss=loss, below_bound=broken, step_size=step)
+
+
+def _ratio(value: Value, divisor: Value) -> Value:
+    return value / at_least(divisor, TINY)
+
+
+class Measure(NamedTuple):
+    """Sums |g|^2, and counts the weights that have a gradient, if they are `moving`."""
+
+    moving: Value
+
+    def apply(self, g: Value, y: Value) -> Outcome:
+        return (), (g * g, where(g != 0, self.moving, 0.0))
+
+
+class Move(NamedTuple):
+    """The move of z along a direction, and of x and y after it. It keeps the lag z - y."""
+
+    lr: Value
+    step: Value
+    decay: Value
+    scale: Value
+    average_weight: Value
+    momentum: Value
+
+    def apply(
+        self, g: Value, y: Value, lag: Value, square: Value, edited: Value, direction: Value
+    ) -> Outcome:
+        """A weight that was edited from outside starts again at x = y = z, and is left out of the
+        ratio.
+        """
+        u = self.scale * g
+        lag, fall = where(edited, 0.0, lag), descent(y, direction, self.step, self.decay)
+        new_lag = (1 - self.average_weight) * (lag - self.momentum * fall)
+        new_y = y + ((lag - new_lag) - fall)
+        metric_norm = where(edited, 0.0, self.lr * u * direction)
+        terms = metric_norm, u * lag, where(u != 0, y * y, 0.0), square != 0
+        return (new_y, new_lag, square), terms
+
+
+class AdamMove(NamedTuple):
+    """That move along Adam's direction.
+
+    A mean square has no use for its sign, so that holds the sign of the largest recent gradient.
+    """
+
+    move: Move
+    square_weight: Value
+    is_largest: Value
+
+    def apply(self, g: Value, y: Value, lag: Value, square: Value, edited: Value) -> Outcome:
+        u = self.move.scale * g
+        size = blend(abs(square), u * u, self.square_weight)
+        direction = u / (root(size) + _EPSILON)
+        signed = where(where(self.is_largest != 0, u, square) < 0, -size, size)
+        new, terms = self.move.apply(g, y, lag, signed, edited, direction)
+        return new, (*terms, where(square < 0, -direction, direction))

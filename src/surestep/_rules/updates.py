@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from surestep._core import Value
-from surestep._rules.arithmetic import at_most, or_else, root
+from surestep._rules.arithmetic import at_most
 from surestep._rules.averaging import blend
 from surestep._rules.clipping import shift_update
 
@@ -148,60 +148,6 @@ class HalfStep(NamedTuple):
         start = first * x + second * anchor
         x, h = self.descend.apply(g, start, first * shift + second * second_shift)[0]
         return (x, first * h + second * shift, second * h + first * second_shift, start), ()
-
-
-class MeasureSizes(NamedTuple):
-    """Sums |g|^2 and |y|^2, and counts the values that have a gradient, if they are `moving`."""
-
-    moving: Value
-
-    def apply(self, g: Value, y: Value) -> Outcome:
-        return (), (g * g, y * y, self.moving * (g != 0))
-
-
-class Follow(NamedTuple):
-    """SureStep's move of z along a direction, and of y, which mixes z with its mean x.
-
-    It sums the next step's power, lead and count: see `sure_step`.
-    """
-
-    step: Value
-    decay: Value
-    scale: Value
-    mean_weight: Value
-    z_share: Value
-
-    def apply(self, g: Value, y: Value, z: Value, square: Value, direction: Value) -> Outcome:
-        u, lag = self.scale * g, z - y
-        fall = descent(y, direction, self.step, self.decay)
-        y = y + (self.mean_weight * lag - self.z_share * fall)
-        return (y, z - fall), (u * direction, u * lag, square != 0)
-
-
-class ScheduleFree(NamedTuple):
-    """That move along Adam's direction."""
-
-    follow: Follow
-    square_weight: Value
-    floor: Value
-
-    def apply(self, g: Value, y: Value, z: Value, square: Value) -> Outcome:
-        u = self.follow.scale * g
-        # A value's first gradient starts its mean square, however late it comes. Only a
-        # checkpoint of Muon's means, resumed without Muon, has negative ones.
-        square = blend(or_else(abs(square), u * u), u * u, self.square_weight)
-        (y, z), terms = self.follow.apply(g, y, z, square, u / (root(square) + self.floor))
-        return (y, z, square), terms
-
-
-class Gather(NamedTuple):
-    """Muon's mean of the scaled gradients, which takes the place of the mean square."""
-
-    scale: Value
-    weight: Value
-
-    def apply(self, g: Value, y: Value, square: Value) -> Outcome:
-        return (y, blend(square, self.scale * g, self.weight)), ()
 
 
 def buffers_of(update: Update) -> tuple[str, ...]:

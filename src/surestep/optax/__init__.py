@@ -10,11 +10,13 @@ from surestep.optax._shifted import (
     prox_clipped_sstm_shift,
 )
 from surestep.optax._sure_step import sure_step
+from surestep.optax._upgrade import in_first_format, upgraded
 
 __all__ = [
     "accumulate",
     "eval_params",
     "ima_sps_safe",
+    "in_first_format",
     "prox_clipped_seg_shift",
     "prox_clipped_sgd_shift",
     "prox_clipped_sstm_shift",
@@ -22,4 +24,5 @@ __all__ = [
     "sps_max",
     "sps_safe",
     "sure_step",
+    "upgraded",
 ]

@@ -11,11 +11,17 @@ from jax import Array
 
 from surestep.optax._leaves import unpacked
 from surestep.optax._state import State, format_of, stored_trees
-from surestep.optax._sure_step import RULE
+from surestep.optax._sure_step import RULE, is_edited
 from surestep.optax._trees import Tree, by_path, shown, with_leaves
+from surestep.optax._upgrade import upgraded
+
+
+def _average(values: dict[str, Array]) -> Array:
+    return jnp.where(is_edited(values), values["shown"], RULE.x_from(values["x"], values["lag"]))
+
 
 _RECOMMENDED: dict[str, Callable[[dict[str, Array]], Array]] = {
-    format_of("sure_step"): lambda values: RULE.x_from(values["x"], values["z"]),
+    format_of("sure_step"): _average,
     format_of("prox_clipped_sstm_shift"): lambda values: values["y"],
 }
 NOT_LAST = (
@@ -32,6 +38,7 @@ def eval_params(state: Tree, params: Tree) -> Tree:
     `partition` or any other wrapper that keeps the weights' tree. In Flax NNX, pass
     `optimizer.opt_state` and the model.
     """
+    state = upgraded(state, params)
     if not (states := _outermost(state, lambda node: isinstance(node, State))):
         raise ValueError(
             "eval_params(state, params) found no surestep transformation in the state. "
@@ -44,11 +51,13 @@ def eval_params(state: Tree, params: Tree) -> Tree:
         [kind] = each.format
         if recommend := _RECOMMENDED.get(kind):
             trees = {name: by_path(tree) for name, tree in stored_trees(each).items()}
-            for path, z in trees["z"].items():
+            for path, z in next(iter(trees.values())).items():
                 if path not in weights or jnp.shape(weights[path]) != z.shape:
                     raise ValueError(f"params has no weights of shape {z.shape} at {shown(path)}.")
                 stored = {name: leaves[path] for name, leaves in trees.items()}
-                exact = recommend(unpacked(stored | {"param": weights[path]}))
+                exact = recommend(
+                    unpacked(stored | dict.fromkeys(("param", "shown"), weights[path]))
+                )
                 weights[path] = exact.astype(jnp.result_type(weights[path]))
     return with_leaves(params, weights.values())
 

@@ -12,7 +12,8 @@ from surestep.optax._precision import has_half, working_dtype, zeros_like
 from surestep.optax._trees import Tree
 
 Statistics = dict[str, Value]
-_VERSION = 1
+# The formats that have changed since their first version.
+_VERSIONS = {"sure_step": 2}
 _COUNTS = ("steps", "skipped_steps", "clipped_steps")
 
 
@@ -33,7 +34,7 @@ class State(NamedTuple):
 
 
 def format_of(name: str) -> str:
-    return f"{name}_v{_VERSION}"
+    return f"{name}_v{_VERSIONS.get(name, 1)}"
 
 
 def new_format(name: str) -> dict[str, Array]:
@@ -67,7 +68,8 @@ def check_format(name: str, state: object) -> None:
     if found != format_of(name):
         raise ValueError(
             f"{name} needs a state of format {format_of(name)}, but got {found}. "
-            "Restore a checkpoint into the state that init returns."
+            "Restore a checkpoint into the state that init returns, or pass one of an earlier "
+            "format through surestep.optax.upgraded."
         )
 
 

@@ -1,14 +1,15 @@
 """SureStep, the optimizer with nothing to tune."""
 
+from functools import reduce
 from typing import Literal
 
+import jax.numpy as jnp
 import optax
 from jax import Array
 
-from surestep._rules import muon, polyak
-from surestep._rules.sure_step import Batch, Plan, SureStepRule
-from surestep._rules.sure_step import Statistics as Means
-from surestep._rules.updates import MeasureSizes, Update
+from surestep._rules import muon
+from surestep._rules.sure_step import Batch, Measure, Options, Plan, Sums, SureStepRule
+from surestep._rules.sure_step import Statistics as Remembered
 from surestep.optax._frame import Method, Transformation, transformation
 from surestep.optax._leaves import Leaf, run
 from surestep.optax._matrices import hidden_matrices, orthogonalized
@@ -17,13 +18,14 @@ from surestep.optax._state import Statistics
 from surestep.optax._trees import Tree
 
 RULE = SureStepRule()
-_SUMS = ("power", "lead", "last_count")
+# A weight may move by so many roundings between two steps, and not count as edited.
+_ROUNDINGS = 8
 
 
 def sure_step(
     *,
     direction: str | Tree = "adam",
-    lower_bound: float | Literal["auto"] | None = "auto",
+    lower_bound: float | Literal["auto"] | None = None,
     robust: bool = True,
     lr: optax.ScalarOrSchedule | Tree = 1.0,
     weight_decay: float | Tree = 0.0,
@@ -32,20 +34,19 @@ def sure_step(
     """Needs no learning rate, schedule or run length. Evaluate and save `eval_params`.
 
     It steps along clipped, scaled gradients, by a length that their noise sets, and averages as
-    Schedule-Free does. It is surestep's own, and has no theorem. It keeps two arrays for each leaf.
+    Schedule-Free does. It is surestep's own, and has no theorem. It keeps three arrays
+    for each leaf.
 
     Parameters
     ----------
     direction : "adam", "muon" or a tree of them
         "muon" orthogonalizes the steps of hidden matrices, which it tells from embeddings and
         heads by their shape and path. A tree names them instead.
-    lower_bound : "auto", float or None
-        A value that no batch's loss goes under, which caps the step at Polyak's. It is dropped if
-        broken. "auto" tries 0 if `update` is given the loss as `value=`, which protects pretrained
-        weights. With a number `update` needs the loss, and with None it does not use it.
+    lower_bound : float, optional
+        A value that no batch's loss goes under, which caps the step at Polyak's. `update` then
+        needs the loss, as `value=`. It is dropped if broken.
     robust : bool
-        Whether to clip gradients. Pass False if rare huge ones are the signal, as when fitting the
-        mean of insurance claims.
+        Whether to clip gradients whose outliers have no steady direction.
     lr : float, schedule or a tree of them
         A multiplier of the step.
     weight_decay : float or a tree of them
@@ -60,8 +61,8 @@ def sure_step(
     >>> tx, params = sure_step(), jax.numpy.ones(2)
     >>> @jax.jit
     ... def step(params, state):
-    ...     loss, grads = jax.value_and_grad(lambda x: (x.sum() - 100) ** 2)(params)
-    ...     updates, state = tx.update(grads, state, params, value=loss)
+    ...     grads = jax.grad(lambda x: (x.sum() - 100) ** 2)(params)
+    ...     updates, state = tx.update(grads, state, params)
     ...     return optax.apply_updates(params, updates), state
     >>> state = tx.init(params)
     >>> for _ in range(300):
@@ -69,32 +70,47 @@ def sure_step(
     >>> round(float(eval_params(state, params).sum()))
     100
     """
-    bounded = lower_bound is not None and lower_bound != "auto"
-    check_options(max_step=max_step, lower_bound=lower_bound if bounded else 0.0)
+    bound = None if isinstance(lower_bound, str) and lower_bound == "auto" else lower_bound
+    check_options(max_step=max_step, lower_bound=0.0 if bound is None else bound)
 
     def advance(leaves: list[Leaf], old: Statistics, loss: Array) -> tuple[Array, Statistics]:
-        sizes = run(leaves, lambda leaf: MeasureSizes(leaf.lr != 0))
-        # The other sums are the last step's, which keeps this batch's noise out.
-        batch = Batch(loss, *sizes, *(old[name] for name in _SUMS))
-        means, steps = Means(*(old[name] for name in Means._fields)), old["steps"]
-        plan = RULE.plan(means, steps.astype(loss.dtype), batch, lower_bound, bool(robust))
-        step = polyak.bounded(plan.step, max_step)
+        squared_norm, count = run(leaves, lambda leaf: Measure(leaf.lr != 0))
+        highest_lr = reduce(jnp.maximum, {id(leaf.lr): leaf.lr for leaf in leaves}.values())
+        plan = RULE.plan(
+            Remembered(*(old[name] for name in Remembered._fields)),
+            old["steps"].astype(loss.dtype),
+            Batch(loss, squared_norm, count, highest_lr),
+            Sums(*(old[name] for name in Sums._fields)),
+            Options(bound, bool(robust), max_step),
+        )
         matrices = hidden_matrices(leaves, search=direction == "muon")
-        sums = run(leaves, lambda leaf: _move(leaf, plan, step, matrices.get(leaf.path)))
-        changes = plan.statistics._asdict() | dict(zip(_SUMS, sums, strict=True))
-        changes |= {"step_size": step, "clipped_steps": old["clipped_steps"] + plan.outlier}
-        return loss + batch.squared_norm, changes
+        for leaf in leaves:
+            leaf.values["edited"] = is_edited(leaf.values) & (old["steps"] > 0)
+        parts = [_move(leaf, plan, matrices.get(leaf.path)) for leaf in leaves]
+        sums = Sums(*(jnp.array(each).sum() for each in zip(*parts, strict=True)))
+        changes = plan.statistics._asdict() | sums._asdict()
+        return loss + squared_norm, changes | {"clipped_steps": old["clipped_steps"] + plan.clipped}
 
-    own = (*Means._fields, *_SUMS)
-    method = Method("sure_step", advance, ("z", "square"), own, bounded, needs_params=True)
+    own = (*Remembered._fields, *Sums._fields)
+    method = Method("sure_step", advance, ("lag", "square", "left"), own, bound is not None, True)
     return transformation(method, direction=direction, lr=lr, weight_decay=weight_decay)
 
 
-def _move(leaf: Leaf, plan: Plan, step: Array, matrix: tuple[int, int] | None) -> Update:
-    """Return a leaf's move. A hidden matrix first gets its direction."""
-    move = RULE.move(plan, *leaf.step_and_decay(step), leaf.lr != 0)
-    if matrix is None:
-        return move
-    leaf.run(muon.gather(move))
-    leaf.values["direction"] = orthogonalized(leaf.values["square"], matrix)
-    return move.follow
+def _move(leaf: Leaf, plan: Plan, matrix: tuple[int, int] | None) -> Sums:
+    values = leaf.values
+    adam = RULE.move(plan, leaf.lr, *leaf.step_and_decay(plan.statistics.step_size), leaf.lr != 0)
+    if matrix is not None:
+        leaf.run(muon.Gather(adam.move.scale))
+        values["direction"] = orthogonalized(values["square"], matrix)
+    sums = leaf.run(adam if matrix is None else adam.move)
+    values["left"] = values["x"]
+    return Sums(*sums)
+
+
+def is_edited(values: dict[str, Array]) -> Array:
+    """Tell which weights are not where the last step `left` them.
+
+    A hash would not do, as it does in PyTorch: XLA rounds a weight differently for each use.
+    """
+    y, rounding = values["x"], _ROUNDINGS * jnp.finfo(values["x"].dtype).eps
+    return abs(y - values["left"]) > rounding * (abs(y) + abs(values["lag"]))

@@ -1,4 +1,4 @@
-"""Noticing an `lr` that was meant for Adam, whoever set it."""
+"""Noticing an `lr` that was meant for Adam or SGD, whoever set it."""
 
 import math
 from collections import defaultdict
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import torch
 
-from surestep._core.checks import LARGEST_LEFTOVER_RATE, warn_of_leftover_rate
+from surestep._core.checks import LARGEST_ADAM_RATE, LARGEST_LEFTOVER_RATE, warn_of_leftover_rate
 from surestep.torch._runtime.state import Group
 
 # A rate that has not risen for so many steps is no warm-up. A scheduler may rise once an epoch.
@@ -28,7 +28,7 @@ class _Peak:
         if lr > self.height:
             self.stride = self.steps_since if self.height or self.steps_since > 1 else None
             self.height, self.steps_since = lr, 0
-        elif self.last == self.height > 0 and lr <= LARGEST_LEFTOVER_RATE * self.height:
+        elif self.last == self.height > 0 and lr <= LARGEST_ADAM_RATE * self.height:
             # No decay falls so far at once: the loop sets its own rate, but only after a step.
             self.height, self.steps_since, self.stride = lr, 0, None
         self.last = lr
@@ -63,7 +63,11 @@ class RateWatch:
             scheduled = _on_host(group.get("initial_lr", 0.0)) > LARGEST_LEFTOVER_RATE
             # Until the peak is known, OneCycleLR says where it will be.
             height = peak.height if peak.is_final(scheduled) else _on_host(group.get("max_lr", 0.0))
-            if warn_of_leftover_rate(height, stacklevel=4):
+            # Beside a group at full speed, a tenth is a choice.
+            chosen = height > LARGEST_ADAM_RATE and any(
+                each.height > LARGEST_LEFTOVER_RATE for each in self._peaks.values()
+            )
+            if not chosen and warn_of_leftover_rate(height, stacklevel=4):
                 self._watching = False
                 return
 

@@ -8,15 +8,68 @@ import torch
 from surestep.torch._guards.edits import Edits, frozen
 from surestep.torch._guards.sharding import drop_gathered_weights
 from surestep.torch._optimizers.base import Optimizer
-from surestep.torch._runtime.state import restart
+from surestep.torch._runtime.state import State, restart
 
 
 class AveragingOptimizer(Optimizer):
-    """Its state has copies of the weights, which an outside edit of the model must restart."""
+    """It swaps the model's weights between the two."""
 
     _watches_weights = True
     # The count of steps when `eval` was called, if a graph can take steps unseen.
     _evaluated_at: float | None = None
+
+    def train(self) -> None:
+        self._switch(evaluating=False)
+
+    def eval(self) -> None:
+        self._switch(evaluating=True)
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        super().load_state_dict(state_dict)
+        self._evaluated_at = None
+
+    def _prepare_switch(self) -> None:
+        """Runs before every step and switch, even one to the present mode."""
+
+    def _show_average(self, param: torch.Tensor, state: State) -> None:
+        raise NotImplementedError
+
+    def _show_training_weights(self, param: torch.Tensor, state: State) -> None:
+        raise NotImplementedError
+
+    def _switch(self, evaluating: bool) -> None:
+        # State that was made in inference mode could not be updated later.
+        with torch.inference_mode(False), torch.no_grad():
+            self._check_replays(evaluating)
+            self._prepare_switch()
+            if evaluating != bool(self._statistics["evaluating"]):
+                self._swap(evaluating)
+
+    def _swap(self, evaluating: bool) -> None:
+        # Frozen weights stay as they are.
+        still = set(frozen(self.param_groups))
+        for param, state in self.state.items():
+            if param in still:
+                restart(param, state)
+            if state:
+                (self._show_average if evaluating else self._show_training_weights)(param, state)
+        drop_gathered_weights(list(self.state))
+        self._statistics["evaluating"] = float(evaluating and any(self.state.values()))
+
+    def _check_replays(self, evaluating: bool) -> None:
+        """A replayed step cannot call `train`, so it would have stepped from the average."""
+        if not self._in_a_graph or not (evaluating or self._statistics["evaluating"]):
+            return
+        steps = float(self._statistics["steps"])
+        before, self._evaluated_at = self._evaluated_at, steps if evaluating else None
+        if before not in (None, steps):
+            raise RuntimeError(
+                "A CUDA graph took steps after eval(): call train() before a replay."
+            )
+
+
+class PointsOptimizer(AveragingOptimizer):
+    """Its state has points beside the weights, which an outside edit of the model must restart."""
 
     @cached_property
     def _edits(self) -> Edits:
@@ -24,12 +77,6 @@ class AveragingOptimizer(Optimizer):
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_edits": self._edits}
-
-    def train(self) -> None:
-        self._switch(evaluating=False)
-
-    def eval(self) -> None:
-        self._switch(evaluating=True)
 
     @torch.no_grad()
     def state_dict(self) -> dict[str, Any]:
@@ -43,7 +90,7 @@ class AveragingOptimizer(Optimizer):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         super().load_state_dict(state_dict)
         # The model may be loaded next, so its weights count from their next use.
-        self._edits, self._evaluated_at = Edits(), None
+        self._edits = Edits()
 
     def _evaluation_weights(self, param: torch.Tensor) -> torch.Tensor:
         raise NotImplementedError
@@ -56,39 +103,20 @@ class AveragingOptimizer(Optimizer):
         super()._create_state()
         self._edits.restart_any(self.state)
 
-    # State that was made in inference mode could not be updated later.
-    @torch.inference_mode(False)
-    @torch.no_grad()
-    def _switch(self, evaluating: bool) -> None:
-        self._check_replays(evaluating)
-        if evaluating == bool(self._statistics["evaluating"]):
-            if not self._edits.copies:
-                self._edits.remember(self.state)
-            return
+    def _prepare_switch(self) -> None:
+        if not self._edits.copies:
+            self._edits.remember(self.state)
+
+    def _swap(self, evaluating: bool) -> None:
         self._edits.restart_any(self.state)
-        for param in frozen(self.param_groups):
-            restart(param, self.state.get(param, {}))
-        for param, state in self.state.items():
-            if not state:
-                continue
-            if evaluating:
-                # Keeping these, not recomputing them, leaves the run the same to the last bit.
-                state["training"] = param.detach().clone()
-                param.copy_(self._evaluation_weights(param))
-            else:
-                saved = state.pop("training", None)
-                param.copy_(self._training_weights(param) if saved is None else saved)
-        drop_gathered_weights(list(self.state))
-        self._statistics["evaluating"] = float(evaluating and any(self.state.values()))
+        super()._swap(evaluating)
         self._edits.remember(self.state)
 
-    def _check_replays(self, evaluating: bool) -> None:
-        """A replayed step cannot call `train`, so it would have stepped from the average."""
-        if not self._in_a_graph or not (evaluating or self._statistics["evaluating"]):
-            return
-        steps = float(self._statistics["steps"])
-        before, self._evaluated_at = self._evaluated_at, steps if evaluating else None
-        if before not in (None, steps):
-            raise RuntimeError(
-                "A CUDA graph took steps after eval(): call train() before a replay."
-            )
+    def _show_average(self, param: torch.Tensor, state: State) -> None:
+        # Keeping these, not recomputing them, leaves the run the same to the last bit.
+        state["training"] = param.detach().clone()
+        param.copy_(self._evaluation_weights(param))
+
+    def _show_training_weights(self, param: torch.Tensor, state: State) -> None:
+        saved = state.pop("training", None)
+        param.copy_(self._training_weights(param) if saved is None else saved)

@@ -1,5 +1,7 @@
 """Parameter groups: checking their options, and what `lr` and `weight_decay` do."""
 
+from collections.abc import Iterable
+
 from surestep._core import Value, check_number
 from surestep._core.checks import check_parameter
 from surestep._rules.updates import group_step
@@ -22,6 +24,10 @@ def check_options(owner: str, group: Group, defaults: Group, special: Group) -> 
     for name in defaults:
         if options[name] not in special.get(name, ()):
             check_parameter(name, options[name])
-    for name in _FOREIGN_OPTIONS:
-        if group.get(name) and name not in defaults:
-            raise ValueError(f"{owner} has no option {name}: remove it.")
+    foreign = {name for name in _FOREIGN_OPTIONS if group.get(name) and name not in defaults}
+    if foreign:
+        raise ValueError(no_such_options(owner, foreign))
+
+
+def no_such_options(owner: str, names: Iterable[str]) -> str:
+    return f"{owner} has no option {' or '.join(sorted(names))}: remove it."

@@ -21,7 +21,7 @@ from surestep._rules.arithmetic import where
 from surestep._rules.averaging import blend
 from surestep._rules.clipping import clip_factor, triangle_step, triangle_weight
 from surestep._rules.updates import Update
-from surestep.torch._optimizers.averaging import AveragingOptimizer
+from surestep.torch._optimizers.averaging import PointsOptimizer
 from surestep.torch._optimizers.base import Optimizer, Params, ProcessGroup
 from surestep.torch._optimizers.groups import bucket_step
 from surestep.torch._runtime.buckets import Bucket
@@ -126,7 +126,7 @@ class ProxClippedSGDShift(Optimizer):
                 local(param).copy_(where(wanted, local(point), local(param)))
 
 
-class ProxClippedSSTMShift(AveragingOptimizer, ProxClippedSGDShift):
+class ProxClippedSSTMShift(PointsOptimizer, ProxClippedSGDShift):
     """The accelerated method. `step` is 1 / (a L), and from y = z and S = 0:
 
         s = (k + 2) step / 2;   x = (S y + s z) / (S + s);   z <- prox(z - s est(x));

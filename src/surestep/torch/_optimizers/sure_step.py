@@ -1,34 +1,37 @@
 """SureStep, the optimizer with nothing to tune."""
 
 from collections.abc import Hashable
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, ClassVar, Literal
 
 import torch
 
 from surestep._core import Ranks, Value, check_choice
 from surestep._rules import muon
-from surestep._rules.arithmetic import where
-from surestep._rules.sure_step import Batch, Statistics, SureStepRule
-from surestep._rules.updates import MeasureSizes, ScheduleFree
+from surestep._rules.arithmetic import at_least, where
+from surestep._rules.stamps import Stamped, StampedAlong, is_edited, stamped
+from surestep._rules.sure_step import (
+    AdamMove,
+    Batch,
+    Measure,
+    Options,
+    Statistics,
+    Sums,
+    SureStepRule,
+)
+from surestep.torch._optimizers import sure_step_formats as formats
 from surestep.torch._optimizers.averaging import AveragingOptimizer
 from surestep.torch._optimizers.base import Params, ProcessGroup
-from surestep.torch._optimizers.groups import bucket_step
+from surestep.torch._optimizers.groups import bucket_step, no_such_options
 from surestep.torch._optimizers.matrices import hidden_matrices, orthogonalized
 from surestep.torch._optimizers.polyak import PolyakOptimizer
 from surestep.torch._runtime.buckets import Bucket
 from surestep.torch._runtime.checkpoint import format_of
 from surestep.torch._runtime.passes import Passes
-from surestep.torch._runtime.state import Group, exact_value
+from surestep.torch._runtime.state import Group, State, exact_value, local
 from surestep.torch._runtime.statistics import commit
 
-# torch.distributed.checkpoint refuses a save that lacks one of our keys. So format 2 has only the
-# keys of format 1, and keeps its two counts under names that it no longer needs.
-_MEANS = tuple({"mean_count": "last_loss"}.get(name, name) for name in Statistics._fields)
-_SUMS = ("power", "lead", "last_raw_loss")
-# Format 1 had no jitter of the gradient. This is a small network's.
-_USUAL_JITTER = 0.2
-# A smaller table's dense step costs little, and learns faster.
+# A smaller table's dense step costs little, and averages it.
 _LARGE_TABLE = 500_000
 
 
@@ -44,13 +47,11 @@ class SureStep(AveragingOptimizer, PolyakOptimizer):
     direction : "adam" or "muon"
         "muon" orthogonalizes the steps of hidden matrices, which it tells from embeddings and
         heads by their place, shape and name. A group's own `direction` overrides that choice.
-    lower_bound : "auto", float or None
-        A value that no batch's loss goes under, which caps the step at Polyak's. It is dropped if
-        broken. "auto" tries 0 if `step` is given the loss, which protects pretrained weights. With
-        a number `step` needs the loss, and with None it ignores it.
+    lower_bound : float, optional
+        A value that no batch's loss goes under, which caps the step at Polyak's. `step` then needs
+        the loss. It is dropped if broken.
     robust : bool
-        Whether to clip gradients. Pass False if rare huge ones are the signal, as when fitting the
-        mean of insurance claims.
+        Whether to clip gradients whose outliers have no steady direction.
     lr : float
         A multiplier of the step, for each group.
     weight_decay : float
@@ -66,17 +67,17 @@ class SureStep(AveragingOptimizer, PolyakOptimizer):
     >>> optimizer = SureStep(model.parameters())
     >>> for _ in range(300):
     ...     optimizer.zero_grad()
-    ...     optimizer.backward((model(torch.ones(1)) - 100).square().sum())
+    ...     (model(torch.ones(1)) - 100).square().sum().backward()
     ...     optimizer.step()
     >>> optimizer.eval()
     >>> round(model(torch.ones(1)).item())
     100
     """
 
-    _buffers = ("z", "square")
+    _buffers = ("lag", "square")
     _special_values: ClassVar[Group] = {"lower_bound": (None, "auto")}
     _rule = SureStepRule()
-    _own_statistics = (*_MEANS, *_SUMS)
+    _own_statistics = (*Statistics._fields, *Sums._fields)
     # Whether the last pass's sums cover only this rank's shards.
     _sums_are_local = False
 
@@ -85,26 +86,26 @@ class SureStep(AveragingOptimizer, PolyakOptimizer):
         params: Params,
         *,
         direction: Literal["adam", "muon"] = "adam",
-        lower_bound: float | Literal["auto"] | None = "auto",
+        lower_bound: float | Literal["auto"] | None = None,
         robust: bool = True,
         lr: float = 1.0,
         weight_decay: float = 0.0,
         max_step: float | None = None,
         process_group: ProcessGroup = None,
+        **foreign: Any,
     ) -> None:
+        if foreign:
+            advice = "SureStep sets its own momentum, scaling and step."
+            raise TypeError(f"{no_such_options('SureStep', foreign)} {advice}")
         own: dict[str, Any] = {"lower_bound": lower_bound, "robust": robust}
         check_choice("direction", direction, muon.DIRECTIONS)
-        # For the same reason as above, a default direction has no key.
+        # A distributed checkpoint must have every key, and the first ones had no direction.
         own |= {"finds_matrices": True} if direction == "muon" else {}
         super().__init__(params, process_group, lr, weight_decay, **own, max_step=max_step)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         self.__dict__.pop("_matrices", None)
-        if self._option("format") == "SureStep/1":
-            # The weights, their average and the clip level go on. The step warms up again.
-            fresh = {"mean_jitter": _USUAL_JITTER, "last_loss": 0.0, "last_raw_loss": 0.0}
-            self.param_groups[0].update(format=format_of(self), statistics=self._statistics | fresh)
 
     def add_param_group(self, param_group: Group) -> None:
         check_choice("direction", param_group.get("direction", "adam"), muon.DIRECTIONS)
@@ -118,11 +119,14 @@ class SureStep(AveragingOptimizer, PolyakOptimizer):
     def state_dict(self) -> dict[str, Any]:
         state_dict = super().state_dict()
         if self._sums_are_local:
-            sums = Ranks.of(self._process_group).mean_scalars([self._statistics[n] for n in _SUMS])
-            state_dict["param_groups"][0]["statistics"].update(
-                zip(_SUMS, map(float, sums), strict=True)
-            )
-        return state_dict
+            own = [self._statistics[name] for name in Sums._fields]
+            sums = Sums(*map(float, Ranks.of(self._process_group).mean_scalars(own)))
+            state_dict["param_groups"][0]["statistics"].update(sums._asdict())
+        return formats.written(state_dict)
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        super().load_state_dict(formats.read(state_dict))
+        self._sums_are_local = False
 
     def _moves_rows(self, group: Group, param: torch.Tensor) -> bool:
         return param.numel() >= _LARGE_TABLE and param not in self._matrices
@@ -135,46 +139,68 @@ class SureStep(AveragingOptimizer, PolyakOptimizer):
         return bool(self._matrices) and param in self._matrices
 
     def _advance(self, passes: Passes, loss: Value) -> None:
-        old, options = self._statistics, (self._option("lower_bound"), bool(self._option("robust")))
-        sums = passes.run(lambda bucket: MeasureSizes(bucket.moving), terms=3)
-        # The other sums are the last step's: that saves a pass, and keeps this batch's noise out.
-        batch = Batch(*self._across_ranks(passes, loss, *sums, *(old[name] for name in _SUMS)))
-        passes.call(lambda _: self._edits.restart_any(self.state))
-        means = Statistics(*(old[name] for name in _MEANS))
-        plan = self._rule.plan(means, old["steps"], batch, *options)
-        step = self._capped(plan.step)
+        old, bound = self._statistics, self._option("lower_bound") if self._needs_loss else None
+        options = Options(bound, bool(self._option("robust")), self._option("max_step"))
+        sizes = passes.run(lambda bucket: Measure(bucket.moving), terms=2)
+        totals = self._across_ranks(passes, loss, *sizes, *(old[name] for name in Sums._fields))
+        batch = Batch(totals[0], totals[1], totals[2], reduce(at_least, passes.rates))
+        statistics = Statistics(*(old[name] for name in Statistics._fields))
+        plan = self._rule.plan(statistics, old["steps"], batch, Sums(*totals[3:]), options)
         changes = self._observations(passes, plan.statistics.gradient_norm)
-        changes |= dict(zip(_MEANS, plan.statistics, strict=True))
-        changes |= {"step_size": step, "clipped": old["clipped"] + plan.outlier}
+        changes |= plan.statistics._asdict() | {"clipped": old["clipped"] + plan.clipped}
         ok = commit(old, batch.loss + batch.squared_norm, changes)
 
-        def move(bucket: Bucket) -> ScheduleFree:
-            return self._rule.move(plan, *bucket_step(bucket, step), bucket.moving)
+        def adam(bucket: Bucket) -> AdamMove:
+            step, decay = bucket_step(bucket, plan.statistics.step_size)
+            return self._rule.move(plan, bucket.lr, step, decay, bucket.moving)
+
+        def gather(bucket: Bucket) -> Stamped | None:
+            return Stamped(muon.Gather(adam(bucket).move.scale)) if bucket.label else None
+
+        def move(bucket: Bucket) -> Stamped:
+            return StampedAlong(adam(bucket).move) if bucket.label else Stamped(adam(bucket))
 
         if self._matrices:
-            passes.run(lambda bucket: muon.gather(move(bucket)) if bucket.label else None, ok)
+            passes.run(gather, ok)
             passes.supply("direction", True, self._orthogonalized)
-        sums = passes.run(
-            lambda bucket: move(bucket).follow if bucket.label else move(bucket), ok, 3
-        )
-        for name, value in zip(_SUMS, sums, strict=True):
+        sums = passes.run(move, ok, len(Sums._fields))
+        for name, value in zip(Sums._fields, sums, strict=True):
             old[name] = where(ok, value, old[name])
-        passes.call(lambda _: self._edits.remember(self._dense_states()))
         self._sums_are_local = passes.sharded
-
-    def _dense_states(self) -> dict[torch.Tensor, Any]:
-        """A table whose rows have moved must look edited, since its z has not followed them."""
-        sparse = {p for p in self.state if p.grad is not None and p.grad.is_sparse}
-        return {
-            p: s for p, s in self.state.items() if not (p in sparse and self._moves_rows({}, p))
-        }
 
     def _orthogonalized(self, params: list[torch.Tensor]) -> list[torch.Tensor]:
         means = [self.state[param]["square"] for param in params]
         return orthogonalized(means, Ranks.of(self._process_group))
 
-    def _evaluation_weights(self, param: torch.Tensor) -> torch.Tensor:
-        return self._rule.x_from(exact_value(param, self.state[param]), self.state[param]["z"])
+    def _prepare_switch(self) -> None:
+        """Upgrade an earlier format at its first use, as the model may be loaded after it."""
+        if self._option("format") != format_of(self):
+            formats.upgrade(self.param_groups[0], self.state, self._rule)
+            self.param_groups[0]["format"] = format_of(self)
 
-    def _training_weights(self, param: torch.Tensor) -> torch.Tensor:
-        return self._rule.y_from(param, self.state[param]["z"])
+    def _show_average(self, param: torch.Tensor, state: State) -> None:
+        y, lag, square = _local_parts(param, state)
+        lag.masked_fill_(is_edited(y, lag, square), 0)
+        # Keeping these, not recomputing them, leaves the run the same to the last bit.
+        state["training"] = param.detach().clone()
+        local(param).copy_(self._rule.x_from(y, lag))
+
+    def _show_training_weights(self, param: torch.Tensor, state: State) -> None:
+        shown, lag = local(param), local(state["lag"])
+        if (saved := state.pop("training", None)) is None:
+            # A distributed checkpoint has dropped them.
+            shown.copy_(self._rule.y_from(shown, lag))
+        else:
+            average = self._rule.x_from(_local_parts(saved.to(param), state)[0], lag)
+            edited = shown != average.to(shown)
+            shown.copy_(torch.where(edited, shown, local(saved)))
+            lag.masked_fill_(edited, 0)
+        y, lag, square = _local_parts(param, state)
+        for buffer, new in zip((lag, square), stamped(y, lag, square), strict=True):
+            buffer.copy_(new)
+
+
+def _local_parts(param: torch.Tensor, state: State) -> list[torch.Tensor]:
+    """Return this rank's part of the exact weights, the lag and the mean square."""
+    parts = {name: local(buffer) for name, buffer in state.items()}
+    return [exact_value(local(param), parts).to(parts["lag"]), parts["lag"], parts["square"]]

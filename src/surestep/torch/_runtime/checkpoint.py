@@ -8,7 +8,7 @@ import torch
 from surestep.torch._runtime.state import working_dtype
 
 # The formats that have changed since their first version.
-_VERSIONS = {"SureStep": 2}
+_VERSIONS = {"SureStep": 3}
 # Stands for a prox or a schedule, which is code. The loading optimizer keeps its own.
 _FUNCTION = "<function>"
 

@@ -11,7 +11,6 @@ from surestep.torch import SureStep
 # SureStep, and any with another rule that a benchmark adds.
 VARIANTS = {
     "SureStep": SureStep,
-    "SureStep, no loss": functools.partial(SureStep, lower_bound=None),
     "SureStep, muon": functools.partial(SureStep, direction="muon"),
 }
 
@@ -52,6 +51,21 @@ class Muon(torch.optim.Muon):
             return super().step()
 
 
+def schedule_free_plus(params, steps):
+    """It is in the schedule_free repository, and not in that project's package on PyPI."""
+    from schedulefree.adamc_schedulefree_plus_paper import AdamCScheduleFreePlusPaper
+
+    class Stepping(AdamCScheduleFreePlusPaper):
+        def step(self, closure):
+            self.param_groups[0]["lr"] = min((self.param_groups[0]["k"] + 1) / warm_up, 1)
+            self.step_func(float(closure()))
+
+    warm_up = max(steps // 20, 1)
+    optimizer = Stepping(params, c_warmup=2 * warm_up)
+    optimizer.train()
+    return optimizer
+
+
 def make_optimizer(name, model, steps, rate):
     """All but AdamW and Muon are at their authors' defaults."""
     params = [param for param in model.parameters() if param.requires_grad]
@@ -68,6 +82,8 @@ def make_optimizer(name, model, steps, rate):
         from prodigyopt import Prodigy
 
         return Scheduled([Prodigy(params)], steps, 0)
+    if name == "ScheduleFree+":
+        return schedule_free_plus(params, steps)
     if name == "Schedule-Free":
         from schedulefree import AdamWScheduleFree
 

@@ -5,8 +5,8 @@ Their weights must travel far, and a step too far makes the loss explode.
 
 from torch.distributions import Categorical, Laplace, MixtureSameFamily, Normal
 
-from network_tasks.data import table
-from network_tasks.task import Task, perceptron, split
+from tasks.data import table
+from tasks.task import Task, perceptron, split
 
 
 def likelihood_task(sources, name, unit, widths, distribution):

@@ -7,10 +7,10 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from network_tasks.data import characters, cifar10, fashion, first, shakespeare, table
-from network_tasks.task import Task, perceptron, split
 from surestep._experiments.networks import cifar
 from surestep._experiments.networks.resnet import resnet
+from tasks.data import characters, cifar10, fashion, first, shakespeare, table
+from tasks.task import Task, perceptron, split
 
 
 def fashion_mlp(sources):

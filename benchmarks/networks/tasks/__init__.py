@@ -1,6 +1,10 @@
 """Small real training tasks. Each takes from seconds to a minute on one core."""
 
-from network_tasks import (
+from tasks import (
+    fields,
+    games,
+    generated,
+    hugging_face,
     likelihoods,
     policies,
     pretrained,
@@ -8,7 +12,7 @@ from network_tasks import (
     supervised,
     transformers,
 )
-from network_tasks.data import Sources
+from tasks.data import Sources
 
 __all__ = ["LARGE", "SETS", "SLOW", "TASKS", "TRANSFORMERS", "Sources"]
 
@@ -18,6 +22,9 @@ def named(*makers):
 
 
 DEVELOPMENT = named(
+    *(generated.skewed_costs, generated.skewed_counts, generated.sudden_change),
+    *(fields.clamped_pixels, fields.sine_network, generated.communities, generated.rare_rows),
+    *(games.ring_gan, games.sac_point_mass, hugging_face.trainer_gpt),
     *(supervised.fashion_mlp, supervised.fashion_cnn, supervised.corrupted_batches),
     *(supervised.flight_delays, supervised.diamond_prices, supervised.rare_events),
     *(supervised.noisy_labels, supervised.cifar_resnet, representations.autoencoder),
@@ -27,25 +34,25 @@ DEVELOPMENT = named(
     *(representations.contrastive_fashion, representations.film_ratings),
     *(supervised.narrow_houses, supervised.large_batch_images, supervised.long_noisy_labels),
     likelihoods.diamond_spread,
-)
-# The automatic lower bound is the one choice that was made after looking at these.
-SEEN_ONCE = named(
     *(pretrained.bert_full, pretrained.bert_lora, pretrained.unfreezing_fashion),
     *(policies.ppo_relu, policies.grpo_sorting, representations.diffusion),
     *(representations.contrastive_cifar, representations.lecture_ratings),
     *(supervised.narrow_flights, supervised.large_batch_text, supervised.long_houses),
     *(transformers.message_transformer, transformers.fashion_transformer),
-)
-# No choice in SureStep was made by looking at these.
-UNSEEN = named(
     *(pretrained.gpt2_messages, pretrained.dino_full, pretrained.dino_lora),
     *(policies.grpo_anchored, supervised.cifar_mlp),
     *(likelihoods.house_spread, likelihoods.delay_mixture),
 )
-SETS = {"unseen": UNSEEN, "seen once": SEEN_ONCE, "development": DEVELOPMENT}
+# No choice in SureStep was made by looking at these.
+UNSEEN = named(
+    *(generated.centred_claims, generated.rare_counts, generated.turning_classes),
+    *(fields.nonnegative_factors, fields.oscillator, generated.sensor_field, generated.rare_words),
+    *(games.grid_gan, games.sac_pendulum, hugging_face.trainer_llama),
+)
+SETS = {"unseen": UNSEEN, "development": DEVELOPMENT}
 # For a GPU.
 LARGE = named(transformers.large_gpt, supervised.large_resnet, transformers.large_vit)
-TASKS = UNSEEN | SEEN_ONCE | DEVELOPMENT | LARGE
+TASKS = UNSEEN | DEVELOPMENT | LARGE
 # These get one seed.
 SLOW = [
     *("gpt2_full", "gpt2_lora", "bert_full", "bert_lora", "unfreezing_cifar", "unfreezing_fashion"),

@@ -6,12 +6,15 @@ import json
 import math
 import sys
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import torch
-from network_optimizers import make_optimizer
-from network_tasks import TASKS, Sources
+from optimizers import make_optimizer
+from tasks import TASKS, Sources
+from tasks.task import Loop
 
 from surestep.torch import refresh_batch_norm
 
@@ -20,9 +23,36 @@ class OutOfTime(Exception):
     """Carries what `train` needs to go on."""
 
 
+@dataclass
+class Contender:
+    """Makes the optimizers of a `Loop`."""
+
+    name: str
+    steps: int
+    rate: float | None
+
+    def __call__(self, module):
+        optimizer, params = (
+            make_optimizer(self.name, module, self.steps, self.rate),
+            [*module.parameters()],
+        )
+
+        def descend(loss):
+            module.zero_grad()
+            loss.backward(inputs=params)
+            for param in () if self.name.startswith("SureStep") else params:
+                param.grad = param.grad.to_dense()
+            optimizer.step(loss.detach)
+
+        return SimpleNamespace(descend=descend, eval=optimizer.eval)
+
+
 def train(task, name, rate, seed, device="cpu", deadline=math.inf, saved=None):
     """Return the validation and the test score."""
     torch.manual_seed(seed)
+    if isinstance(task, Loop):
+        score = task.run(Contender(name, task.steps, rate), task.steps)
+        return [score if math.isfinite(score) else math.inf] * 2
     model, generator = task.model().to(device).train(), torch.Generator().manual_seed(seed)
     optimizer, first = make_optimizer(name, model, task.steps, rate), 0
     if saved:
@@ -53,18 +83,20 @@ class Runs:
 
     def __init__(self, description):
         parser = argparse.ArgumentParser(description=description)
-        parser.add_argument("folder", type=Path, help="see Sources in network_tasks/data.py")
+        parser.add_argument("folder", type=Path, help="see Sources in tasks/data.py")
         parser.add_argument("--fashion", type=Path, default="/usr/share/datasets/fashion-mnist")
         parser.add_argument("--tasks", nargs="+", choices=TASKS)
         parser.add_argument("--steps", type=int, help="shorten every run, to try the benchmark")
         parser.add_argument("--device", default="cpu")
         parser.add_argument("--minutes", type=float, default=math.inf, help="then save and stop")
-        parser.add_argument("--log", type=Path, default="results/networks.jsonl")
+        parser.add_argument("--log", type=Path, default="results/networks/runs.jsonl")
+        parser.add_argument("--optimizers", nargs="+", help="run only these, besides AdamW")
+        parser.add_argument("--afresh", action="store_true", help="do not read peers.csv")
         self.options = options = parser.parse_args()
         self._deadline = time.monotonic() + 60 * options.minutes
         sources = Sources(options.folder, options.fashion)
         self.task = functools.lru_cache(1)(lambda name: TASKS[name](sources))
-        options.log.parent.mkdir(exist_ok=True)
+        options.log.parent.mkdir(parents=True, exist_ok=True)
         options.log.touch()
         torch.set_num_threads(1)
         torch.set_flush_denormal(True)
@@ -90,7 +122,7 @@ class Runs:
 
     def ratio(self, task, ours, theirs):
         """Return how two scores compare. Under 1, ours is better."""
-        return theirs / ours if self.task(task).is_reward else ours / theirs
+        return np.divide(theirs, ours) if self.task(task).is_reward else ours / theirs
 
     def best_rate(self, task, name="AdamW", seeds=(0,)):
         """Sweep rates half a decade apart, until the best validation score is inside them.

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from torch import nn
 
-from network_tasks.data import characters, cifar10, fashion, first, messages, shakespeare
-from network_tasks.supervised import Normalized, cropped
-from network_tasks.task import Task, split
+from tasks.data import characters, cifar10, fashion, first, messages, shakespeare
+from tasks.supervised import Normalized, cropped
+from tasks.task import Task, split
 
 
 class Transformer(nn.Module):

@@ -6,9 +6,9 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from network_tasks.data import cifar10, coloured_fashion, first, messages, shakespeare
-from network_tasks.task import Task, split
 from surestep._experiments.networks import cifar
+from tasks.data import cifar10, coloured_fashion, first, messages, shakespeare
+from tasks.task import Task, split
 
 
 def hub_model(kind, name, **options):

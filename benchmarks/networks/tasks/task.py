@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
@@ -62,6 +63,32 @@ class Game:
     @torch.no_grad()
     def scores(self, model):
         return [self.reward(model), self.reward(model)]
+
+
+@dataclass
+class Loop:
+    """A task with a loop of its own. `run(start, steps)` trains and returns the score.
+
+    `start(module)` makes an optimizer, whose `descend(loss)` takes a whole step.
+    """
+
+    run: Callable
+    steps: int
+    rate: float
+    is_reward: bool = False
+
+
+def digits_gained(first, last):
+    """Return the score of a loss that tends to 0."""
+    return math.log10(first / last) if 0 < last < math.inf else 0.0
+
+
+@contextmanager
+def same_draws(seed):
+    """Make a task's data the same under every seed of the run."""
+    with torch.random.fork_rng():
+        torch.manual_seed(seed)
+        yield
 
 
 def split(arrays, held_out):

@@ -4,9 +4,9 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from network_tasks.data import cifar10, fashion, ratings
-from network_tasks.task import Task, perceptron, split
 from surestep._experiments.networks import cifar
+from tasks.data import cifar10, fashion, ratings
+from tasks.task import Task, perceptron, split
 
 
 def as_own_targets(parts):

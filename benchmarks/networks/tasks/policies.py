@@ -6,7 +6,7 @@ import torch
 from torch import nn
 from torch.distributions import Categorical
 
-from network_tasks.task import Game, perceptron
+from tasks.task import Game, perceptron
 
 
 def surrogate(log_p, advantages):

@@ -1,0 +1,75 @@
+"""What each of SureStep's constants is worth, on a task where it matters.
+
+Usage: python benchmarks/networks/ablation.py DATA_FOLDER [--tasks NAME ...]
+
+Figures are ratios of validation scores to the whole rule's. Over 1, the change does harm.
+"""
+
+from dataclasses import replace
+
+import torch
+from optimizers import VARIANTS
+from tasks import TASKS
+from training import Runs
+
+from surestep._rules.sure_step import SureStepRule
+from surestep.torch import SureStep
+
+# Each change, and its task. A length that changes with it keeps the step of a usual run.
+CHANGES = {
+    "`forgetting`: means over the whole run": ({"forgetting": 1.0}, "sine_network"),
+    "`clip`: no clipping": ({"clip": 1e3}, "noisy_labels"),
+    "`outlier`: no gradient is taken for corrupt": ({"outlier": 1e6}, "corrupted_batches"),
+    "`skew_gain`: the level never gives way": ({"skew_gain": 0.0}, "skewed_costs"),
+    "`recency`: a plain average": ({"recency": 1.0}, "diamond_prices"),
+    "`momentum`: none": ({"momentum": 0.01}, "sine_network"),
+    "`length`: four times as long": ({"length": 0.124}, "noisy_labels"),
+    "`extra_count`: none": ({"extra_count": 0.0}, "sac_point_mass"),
+    "`size_exponent`: every model has 1,000 weights": (
+        {"size_exponent": 0.0, "length": 0.0031},
+        "grpo_choice",
+    ),
+    "`least_noise`: the noise is always 0.08": (
+        {"least_noise": 8.0, "length": 3.1},
+        "noisy_labels",
+    ),
+    "`decay_steps`: no decay": ({"decay_steps": 1e30}, "noisy_labels"),
+    "`degree`: descent does not lengthen the step": ({"degree": 0.0}, "huge_weights"),
+    "`first_warm_up`: no warm-up": ({"first_warm_up": 1.0}, "fine_tuning"),
+    "`growth`: the warm-up never ends": ({"growth": 0.0}, "diamond_prices"),
+    "`band`: oscillation does not cut the step": ({"band": 0.0}, "sine_network"),
+}
+
+
+def scaled_target(factor):
+    """Return a task whose linear model must find weights of about this size, from zero."""
+
+    def make(sources):
+        task = TASKS["diamond_prices"](sources)
+        train, held_out = ((x, factor * (y + 2)) for x, y in (task.train, task.held_out))
+
+        def model():
+            linear = torch.nn.Linear(train[0].shape[1], 1)
+            for param in linear.parameters():
+                torch.nn.init.zeros_(param)
+            return linear
+
+        return replace(task, model=model, train=train, held_out=held_out)
+
+    return make
+
+
+def main():
+    TASKS.update(huge_weights=scaled_target(1e3))
+    runs = Runs(__doc__)
+    print("| change | task | score |\n|---|---|--:|")
+    for title, (constants, task) in CHANGES.items():
+        if task in (runs.options.tasks or TASKS):
+            name = f"SureStep, {' '.join(f'{k}={v:g}' for k, v in constants.items())}"
+            VARIANTS[name] = type("Variant", (SureStep,), {"_rule": SureStepRule(**constants)})
+            ratio = runs.ratio(task, *(runs.scores(task, each)[0] for each in (name, "SureStep")))
+            print(f"| {title} | {task.replace('_', ' ')} | {ratio:.2f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

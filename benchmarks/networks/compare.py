@@ -1,0 +1,86 @@
+"""Test scores of untuned SureStep and its peers, over those of a sweep of AdamW.
+
+Usage: python benchmarks/networks/compare.py DATA_FOLDER [--tasks NAME ...]
+
+Prints a table and draws it beside the log. A run that is stopped resumes. The slower tasks' sweeps
+and peers, which do not change with SureStep, are read from peers.csv unless --afresh is given.
+"""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from tasks import SETS, SLOW, TRANSFORMERS
+from training import Runs
+
+SEEDS = (0, 1, 2)
+UNTUNED = ("SureStep", "Schedule-Free", "Prodigy", "ScheduleFree+")
+COLUMNS = (*UNTUNED, "SureStep, muon", "Muon")
+
+
+def entrants(runs, task):
+    # The Trainer has no way to give the others their loss or their mode.
+    names = (
+        COLUMNS[:1] if task.startswith("trainer") else COLUMNS if task in TRANSFORMERS else UNTUNED
+    )
+    return [name for name in names if name in (runs.options.optimizers or names)]
+
+
+def recorded(task):
+    with Path(__file__).with_name("peers.csv").open() as file:
+        row = next((row for row in csv.DictReader(file) if row.pop("task") == task), {})
+    return {name: float(cell) for name, cell in row.items() if cell}
+
+
+def compare(runs, task):
+    """Return AdamW's best rate, its mean test score, and each optimizer's ratio to that."""
+    seeds = SEEDS[:1] if task in SLOW else SEEDS
+
+    def score(name):
+        rate = runs.best_rate(task, name, seeds) if name in ("AdamW", "Muon") else None
+        return np.mean([runs.scores(task, name, rate, seed)[1] for seed in seeds])
+
+    ratios = {} if runs.options.afresh or runs.options.steps else recorded(task)
+    rate = ratios.pop("rate", None) or runs.best_rate(task, "AdamW", seeds)
+    swept = ratios.pop("AdamW", None) or score("AdamW")
+    for name in entrants(runs, task):
+        ratios[name] = ratios.get(name) or runs.ratio(task, score(name), swept)
+    return rate, swept, ratios
+
+
+def label(task):
+    return task.replace("_", " ")
+
+
+def draw(results, path, limits=(0.75, 1.5)):
+    figure = Figure(figsize=(8, 1.3 + 0.19 * len(results)), dpi=100, layout="constrained")
+    axes = figure.subplots()
+    for k, name in enumerate(UNTUNED):
+        ratios = np.clip([each.get(name, np.nan) for *_, each in results.values()], *limits)
+        style = {"markersize": 4, "alpha": 0.6} if k else {"markersize": 7, "zorder": 3}
+        axes.plot(ratios, range(len(results)), "os^v"[k], color=f"C{k}", label=name, **style)
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.grid(axis="y", color="0.92")
+    axes.set_yticks(range(len(results)), map(label, results), fontsize=8)
+    axes.set_ylim(len(results) - 0.5, -0.5)
+    axes.set_xlabel("test score over swept AdamW's, cut off at {:g} and {:g}".format(*limits))
+    figure.legend(loc="outside upper center", ncols=len(UNTUNED), frameon=False)
+    figure.savefig(path)
+
+
+def main():
+    runs, results = Runs(__doc__), {}
+    print(f"| set | task | best rate | AdamW | {' | '.join(COLUMNS)} |")
+    print("|---|---|" + "--:|" * (len(COLUMNS) + 2))
+    sets = {task: title for title, tasks in SETS.items() for task in tasks}
+    for task in runs.options.tasks or sets:
+        rate, swept, ratios = results[task] = compare(runs, task)
+        cells = [sets.get(task, "large"), label(task), f"{rate:g}", f"{swept:.3g}"]
+        cells += [f"{ratios[name]:.3f}" if name in ratios else "" for name in COLUMNS]
+        print(f"| {' | '.join(cells)} |".replace(" inf ", " diverged "), flush=True)
+    draw(results, runs.options.log.with_suffix(".png"))
+
+
+if __name__ == "__main__":
+    main()
