@@ -17,7 +17,7 @@ import pytest
 import scipy.optimize  # noqa: F401 (imported once here, and not in every fork)
 
 SOURCE = Path(__file__).resolve().parents[1] / "src" / "surestep"
-DEFAULTS = ["_automatic.py", "_path.py", "_robust_gradient.py", "_step_sizes.py"]
+DEFAULTS = ["_adaptive_clip.py", "_automatic.py", "_dog.py"]
 RULES = ["_rules/*.py", "_losses/*.py", *(f"methods/{name}" for name in DEFAULTS)]
 TWINS = "tests/methods/test_twins.py"
 TESTS = {"_rules": ["tests/_rules", TWINS], "_losses": ["tests/_losses"], "methods": [TWINS]}
