@@ -218,8 +218,9 @@ class Parquet(_ArrowFile):
         with self._reader(wants) as (reader, names):
             if len(groups) > 1:
                 slices = [reader.read_row_groups(groups, names, use_threads=False)]
-            else:
-                slices = reader.iter_batches(most, groups, names, use_threads=False)
+            else:  # A group's slices come in order, so its columns are what threads can share.
+                threads = self._context.run.threads > 1
+                slices = reader.iter_batches(most, groups, names, use_threads=threads)
             for k, rows in enumerate(slices):
                 self._file.check_unchanged()
                 yield self._batch(rows, wants, start + k * most)
