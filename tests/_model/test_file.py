@@ -95,6 +95,17 @@ def test_pickled_models_of_version_2(opened):
     assert classes.predict_proba(new)[:, 1] == pytest.approx([0.36675137687, 0.66622390312])
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_version_3(opened):
+    """The predictions are also those of statsmodels on dummies."""
+    model = opened("model-v3.json")
+    new = {"area": [50, None], "town": ["Zug", "Bern"], "years": [1.5, 2], "street": [0, 2]}
+    assert model.predict(pd.DataFrame(new)) == pytest.approx(
+        [3.788627097395, 10.76892045741], 1e-11
+    )
+    assert model.covariance().iloc[0, 1] == pytest.approx(-8.785887614e-5)
+
+
 def test_a_pickle_names_public_paths_only():
     content = pickle.dumps(surestep.load(FIXTURES / "model-v2.json"), protocol=2)
     names = [name for code, name, _ in pickletools.genops(content) if code.name == "GLOBAL"]
