@@ -146,7 +146,7 @@ class Largest(TorchDispatchMode):
 def test_without_triton_temporaries_are_bounded_even_for_one_huge_row(dtype):
     shapes = (2**31 // 500, 5), (2, 2**23 + 1), (7,)
     params = [torch.empty(shape, dtype=dtype, device="meta") for shape in shapes]
-    optimizer = st.IMASPSSafe(params)
+    optimizer = st.SureStep(params)
     for param in params:
         param.grad = torch.empty_like(param)
     optimizer.step(loss=1.0)
@@ -163,7 +163,7 @@ class Count(TorchDispatchMode):
         return function(*args, **kwargs or {})
 
 
-@pytest.mark.parametrize("make", [st.IMASPSSafe, st.SPSSafe])
+@pytest.mark.parametrize("make", [st.SureStep, st.SPSSafe])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_without_triton_more_tensors_take_no_more_operations(make, dtype):
     def operations(tensors):

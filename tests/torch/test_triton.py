@@ -167,7 +167,7 @@ class Operations(TorchDispatchMode):
 
 
 @compiler_only
-@pytest.mark.parametrize("make", [st.IMASPSSafe, st.SPSSafe])
+@pytest.mark.parametrize("make", [st.SureStep, st.SPSSafe])
 def test_a_step_is_four_launches_and_a_schedule_builds_no_more(make, build_for):
     launched = build_for("cuda", 90, 32)
     params = [torch.ones(k, dtype=torch.bfloat16, requires_grad=True) for k in range(1, 200)]

@@ -16,7 +16,14 @@ from llvmlite import binding, ir
 
 from surestep.torch._runtime.addressing import SEGMENT, Addressed, Columns
 from surestep.torch._runtime.state import working_dtype
-from surestep.torch._runtime.tracing import COMPARISONS, Formula, Shape, Symbol, formula_of
+from surestep.torch._runtime.tracing import (
+    COMPARISONS,
+    Formula,
+    Shape,
+    Symbol,
+    formula_of,
+    in_order,
+)
 
 _I16, _I32, _I64, _DOUBLE = ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.DoubleType()
 # A bfloat16 is held as its bits, which are the upper half of a float32's.
@@ -96,17 +103,18 @@ class _Kernel(ir.IRBuilder):
         self._types = {name: TYPES[stored] if name in ("g", "x") else self._float for name in names}
 
         def segment(row: Any) -> list[Any]:
-            at = (self.add(self.mul(row, _I64(3)), _I64(k)) for k in range(3))
-            tensor, start, length = (self.load(self._pointer(segments, _I64, k)) for k in at)
+            fields = (self.add(self.mul(row, _I64(3)), _I64(k)) for k in range(3))
+            tensor, start, length = (self.load(self._pointer(segments, _I64, k)) for k in fields)
             self._starts: dict[str, Any] = {}
             for k, name in enumerate(names):
                 index = self.add(self.mul(tensors, _I64(k)), tensor)
                 self._starts[name] = self.load(self._pointer(addresses, _I64, index))
             middle, end = self.add(start, self.and_(length, _I64(-_WIDTH))), self.add(start, length)
-            parts = self._sweep(start, middle, _WIDTH), self._sweep(middle, end, 1)
-            for k, pair in enumerate(zip(*parts, strict=True)):
-                index = self.add(self.mul(count, _I64(k)), row)
-                self.store(self.fadd(*pair), self._pointer(sums, _DOUBLE, index))
+            for begin, until, width in ((start, middle, _WIDTH), (middle, end, 1)):
+                with self.if_then(self.icmp_signed("<", begin, until)):
+                    for k, total in enumerate(self._sweep(begin, until, width)):
+                        at = self._pointer(sums, _DOUBLE, self.add(self.mul(count, _I64(k)), row))
+                        self.store(self.fadd(self.load(at), total), at)
             return []
 
         self._loop(first, stop, 1, segment, [])
@@ -129,22 +137,31 @@ class _Kernel(ir.IRBuilder):
         return carried
 
     def _sweep(self, start: Any, stop: Any, width: int) -> list[Any]:
-        """Emit the formula for a range of values, so many at a time. Returns its sums."""
+        """Emit the formula for some values, at least one, so many at a time. Returns its sums."""
         self._width, formula = width, self._formula
-        fixed = {s: self._coefficient(s.source) for s in formula.symbols if s.operation == "input"
-                 and isinstance(s.source, int)}  # fmt: skip
+        inputs = (each for each in formula.symbols if each.operation == "input")
+        fixed = {s: self._coefficient(s.source) for s in inputs if isinstance(s.source, int)}
+        # A quotient takes long to arrive, so each round computes the next round's.
+        slow = [symbol for symbol in formula.symbols if symbol.operation == "/"]
 
-        def body(i: Any, *sums: Any) -> list[Any]:
-            found = dict(fixed)
-            for symbol in (each for each in formula.symbols if each not in fixed):
+        def values(symbols: list[Symbol], i: Any, found: dict[Symbol, Any]) -> dict[Symbol, Any]:
+            for symbol in (each for each in symbols if each not in found):
                 found[symbol] = self._emit(symbol, i, *map(found.get, symbol.operands))
+            return found
+
+        def quotients(i: Any) -> list[Any]:
+            return list(map(values(in_order(slow), i, dict(fixed)).get, slow))
+
+        def body(i: Any, *carried: Any) -> list[Any]:
+            following = self.add(i, _I64(width))
+            ahead = quotients(self.select(self.icmp_signed("<", following, stop), following, i))
+            found = values(formula.symbols, i, fixed | dict(zip(slow, carried, strict=False)))
             for name, symbol in formula.writes.items():
                 self._write(name, i, found[symbol])
-            return list(map(self.fadd, sums, map(found.get, formula.terms)))
+            return [*ahead, *map(self.fadd, carried[len(slow) :], map(found.get, formula.terms))]
 
-        zeros = [self._constant(self._float, 0.0)] * len(formula.terms)
-        totals = []
-        for lanes in self._loop(start, stop, width, body, zeros):
+        zeros, totals = [self._constant(self._float, 0.0)] * len(formula.terms), []
+        for lanes in self._loop(start, stop, width, body, quotients(start) + zeros)[len(slow) :]:
             wide = self.fpext(lanes, self._vector(_DOUBLE))
             parts = (self.extract_element(wide, _I32(k)) for k in range(width))
             totals.append(functools.reduce(self.fadd, parts))
