@@ -70,7 +70,9 @@ def _check_varying(grads: Tree, axis_name: Hashable) -> None:
     """In `shard_map`, `jax.grad` sums over the devices that share the weights, unasked."""
 
     def varying(tree: Tree) -> set[Hashable]:
-        return {axis for leaf in jax.tree.leaves(tree) for axis in jax.typeof(leaf).mat.varying}
+        kinds: list[Any] = list(map(jax.typeof, jax.tree.leaves(tree)))
+        # Older releases of JAX call it `vma`.
+        return {axis for k in kinds for axis in (k.mat.varying if hasattr(k, "mat") else k.vma)}
 
     if jax.tree.leaves(grads) and varying(jax.lax.axis_index(axis_name)) - varying(grads):
         raise ValueError(
