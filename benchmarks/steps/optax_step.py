@@ -15,12 +15,12 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from surestep.optax import ima_sps_safe, sps_safe, sure_step
+from surestep.optax import ima_sps_safe, sure_step
 
 # A perceptron's widths, the rows in a batch, and the calls to time.
 MODELS = [((784, 128, 128, 10), 64, 100), ((512, 2048, 512, 2048, 512, 2048, 512, 10), 256, 7)]
 BASELINE = optax.chain(optax.clip_by_global_norm(1.0), optax.adamw(1e-3))
-OURS = {"`sps_safe`": sps_safe(), "`ima_sps_safe`": ima_sps_safe(), "`sure_step`": sure_step()}
+OURS = {"`ima_sps_safe`": ima_sps_safe(), "`sure_step`": sure_step()}
 
 
 def loss_of(layers, x, labels):
