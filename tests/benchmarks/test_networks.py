@@ -71,7 +71,7 @@ def test_every_task_takes_steps(folder):
 
     for name, make in TASKS.items():
         downloads = make.__module__.endswith("pretrained") or name.endswith("ratings")
-        if not (downloads or name.startswith(("ppo", "trainer", "rare_")) or name in LARGE):
+        if not (downloads or name.startswith(("ppo", "trainer", "rare_words")) or name in LARGE):
             task = replace(make(Sources(folder, folder)), steps=2)
             assert np.isfinite(train(task, "SureStep", None, 0)).all(), name
 
@@ -119,6 +119,7 @@ def test_the_ablation_has_a_row_for_each_constant(run, folder):
 
 
 def test_the_game_makes_progress(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
     from oracles import min_max
 
     monkeypatch.setattr(min_max, "STEPS", 100)
