@@ -15,10 +15,10 @@ from torch import nn
 
 import surestep
 from surestep._core import InputError
+from surestep._core.files import write_atomically
 from surestep._experiments.networks.cifar import Images, augmented, normalized
 from surestep._experiments.networks.optimizers import Method
 from surestep._experiments.networks.resnet import resnet, wide_resnet
-from surestep._core.files import write_atomically
 from surestep.torch._optimizers.base import Optimizer
 
 MODELS: dict[str, Callable[[int], nn.Module]] = {
