@@ -75,7 +75,8 @@ class RecordedPasses(TensorPasses):
     def _run(self, tasks: list[Task]) -> list[tuple[int, Sequence[Value]]]:
         lists = [values for *_, values in tasks]
         vectors = self._computed(list(chain.from_iterable(lists))).split(list(map(len, lists)))
-        found, own = [], defaultdict(list)
+        found: list[tuple[int, Sequence[Value]]] = []
+        own = defaultdict(list)
         for (bucket, shape, _), values in zip(tasks, vectors, strict=False):
             if isinstance(bucket.backend, TritonBackend) and bucket.backend.device == self.device:
                 own[bucket.shards, shape].append((bucket, values))
