@@ -122,131 +122,111 @@ class SureStep:
         return 0.6 * max(self.shape) ** 0.5 * (left * values @ right).ravel()
 
 
-def trust(square, error):
-    return max(1 - error / square, 0) if square else 0.0
-
-
-def recent(age, recency):
-    return recency / (age + recency)
-
-
 class Worker:
-    """docs/methods.md, "The estimate"."""
+    """docs/oracle-defaults.md, "Clip"."""
 
-    def __init__(self):
-        self.shift = self.remainder = self.variance = self.patience = 0.0
-        self.scale = self.record = self.latest = self.raised = self.surging = 0.0
+    def __init__(self, first):
+        self.shift, self.between = np.zeros_like(first), np.zeros_like(first)
+        self.record, self.usual, self.squares = norm(first), 0.0, 0.0
 
-    def learn(self, g, n, age, metric):
-        shift, difference = self.shift, g - self.shift
-        length = norm(metric**0.5 * difference)
-        repeated = min(length, self.latest)
-        if not self.scale:
-            self.scale = repeated
-        level = 1.1 * max(self.scale, self.raised)
-        tight, loose = (min(length, each) for each in (level, max(level, 2 * self.record)))
-        unit = difference / (length or 1)
-        self.record = max(self.record * n / (n + 1), loose)
-        self.patience = max(self.patience - 1, n * (loose - tight) / (self.record or 1))
-        weight = 0 if self.surging else recent(max(age, self.patience), 1.3)
-        self.remainder = toward(self.remainder, (loose - tight) * unit, weight)
-        self.variance = (1 - weight) ** 2 * self.variance + (weight * (loose - tight) * unit) ** 2
-        self.shift = shift + 0.2 * tight * unit
-        if g.any():
-            self.scale = toward(self.scale, tight, recent(age, 6))
-        fastest = 2 * max(tight, norm(metric**0.5 * self.shift))
-        self.surging = repeated > fastest
-        if g.any():
-            self.latest, self.raised = length, min(repeated, fastest)
-        self.clipped = length > level
-        return shift + tight * unit, tight * unit, self.remainder, self.variance, self.surging
+    def clip(self, g, weight, exploring):
+        """Return the estimate, the square of what was removed, and whether anything was."""
+        difference = g - self.shift
+        length = norm(difference)
+        if not self.usual:
+            self.record = min(self.record, length)
+        loose = min(length, 10 * (self.record or length))
+        self.record, self.usual = max(self.record, loose), toward(self.usual, loose, weight)
+        if not length:
+            return self.shift, 0.0, False
+        tight, unit = min(loose, 2 * self.usual), difference / length
+        excess = (loose - tight) / (2 * self.usual)
+        self.between, self.squares = self.between + excess * unit, self.squares + excess**2
+        t_squared = norm(self.between) ** 2 / (self.squares or 1)
+        kept = tight + min(max(t_squared - 1, exploring**2), 1) * (loose - tight)
+        estimate, self.shift = self.shift + kept * unit, self.shift + 0.1 * kept * unit
+        return estimate, (loose - kept) ** 2, kept < length
 
 
 class Pace:
-    """docs/methods.md, "The step"."""
+    """DoG's r and Q, and the stage's own."""
 
-    def __init__(self, radius, low, high):
-        self.radius, self.low, self.high = radius, low, high
-        self.step = self.squares = self.noise = 0.0
+    def __init__(self, r):
+        self.r, self.q, self.stage_r, self.stage_q = r, 0.0, 0.0, 0.0
 
-    def update(self, square, noise, distance, tick, age, hurry=0):
-        if square:
-            kept = 1 - recent(age + 1, 3.8)
-            self.squares, self.noise = kept * self.squares + square, kept * self.noise + noise
-        self.radius = max(self.radius * (1 - 3.5 * tick), distance)
-        low = self.low * self.radius / (self.squares + 8 * self.noise + 1e-300) ** 0.5
-        high = self.high * self.radius / (self.squares + 1e-300) ** 0.5
-        low = min(toward(low, high, hurry), self.step * (1 + (age + 1) ** -0.5))
-        self.step = min(max(self.step * (1 - tick / 2), low), high)
+    def step(self):
+        return self.r / self.q**0.5 if self.q else 0.0
 
-    def extent(self, terms):
-        return self.radius**0.6 * ((self.squares + 0.3 * self.noise) / (terms or 1)) ** 0.5
+    def add(self, distance, square):
+        self.r, self.stage_r = max(self.r, distance), max(self.stage_r, distance)
+        self.q, self.stage_q = self.q + square, self.stage_q + square
+
+    def restart(self, noise, least):
+        self.r = max(0.4 * (self.r * self.stage_r) ** 0.5, least)
+        self.q = 0.3 * noise * self.q**0.75 * self.stage_q**0.25
+        self.stage_r = self.stage_q = 0.0
 
 
 def default(oracles, x, prox, separable, extragradient):
-    """docs/methods.md, "The defaults". Yields each iterate, recommendation and clipped share."""
-    workers = [Worker() for _ in oracles]
-    rngs = [np.random.default_rng([0, i]) for i in range(len(oracles))]
-    long = slow = middle = fast = x = prox(x, 0)
-    shared = Pace(1e-4 * norm(x) + 1e-6, 1.6, 4.5)
-    own = [Pace(0, 0.54, 2) for _ in x] if separable else []
-    metric, age, terms, spread, heading, scatter, steps, gradient = 1, 0, 0, 0, 0, 0, 0, 0
+    """docs/oracle-defaults.md. Yields each iterate, recommendation and clipped share."""
+    sources = [(oracle, np.random.default_rng([0, i])) for i, oracle in enumerate(oracles)]
+    x0 = anchor = mean = answer = last_probe = x = prox(x, 0)
+    workers = [Worker(oracle(x, rng)) for oracle, rng in sources]
+    yield x, x, 0
+    radius = 1e-4 * norm(x) + 1e-6
+    shared, own = Pace(radius), [Pace(0.0) for _ in x] if separable else []
+    metric, steps, g, noise, last_way, last_r, past = 1, 0, 0, 1, 0 * x, 0, 0
+    length, count, way, path = 8, 0, 0, 0
 
-    for n in itertools.count():
+    for n in itertools.count(1):
         for skips in itertools.count(1):
-            origin, probe = x, toward(x, fast, 0.6)
-            if extragradient:
-                origin = toward(x, slow, 1 / (age + 2))
-                probe = prox(origin - 3 * steps * gradient, 3 * steps)
-            draws = [oracle(probe, rng) for oracle, rng in zip(oracles, rngs, strict=True)]
+            probe = prox(x - 2 * steps * g, 2 * steps) if extragradient else toward(x, mean, 0.4)
+            draws = [oracle(probe, rng) for oracle, rng in sources]
             if np.isfinite(draws).all():
                 break
             if skips >= 8:
-                x, slow, middle, fast = (
-                    toward(each, long, 0.5) for each in (x, slow, middle, fast)
-                )
-                steps = steps / 2
+                x, mean, steps = (x + last_probe) / 2, (mean + last_probe) / 2, steps / 2
                 for pace in (shared, *own):
-                    pace.step, pace.radius = pace.step / 2, pace.radius / 2
-        learned = (each.learn(g, n, age, metric) for each, g in zip(workers, draws, strict=True))
-        columns = zip(*learned, strict=True)
-        gradient, surprise, remainder, variance, surge = (np.mean(c, axis=0) for c in columns)
-        variance /= len(workers)
-        gradient += trust(sum(metric * remainder**2), sum(metric * variance)) * remainder
-        if not shared.squares:
-            shared.step = shared.radius / (norm(gradient) or 1)
-        steps = metric * min(
-            shared.step, 2.5 * shared.radius / (norm(metric**0.5 * surprise) or 1e-99)
-        )
-        x = prox(origin - steps * gradient, steps) if n else origin
+                    pace.q *= 4
+        e, last_probe = min(shared.r / radius, 1), probe
+        clips = [w.clip(d, 1 / min(length, n), e) for w, d in zip(workers, draws, strict=True)]
+        g, removed, clipped = (np.mean(column, axis=0) for column in zip(*clips, strict=True))
 
-        middle = toward(middle, x, recent(age, 17))
-        offset = (1 - surge) * abs(middle - slow)
-        long, slow = toward(long, x, recent(age, 1.2)), toward(slow, x, recent(age, 2.7))
-        fast = toward(fast, x, recent(age, 25))
-        spread = toward(spread, sum((x - fast) ** 2 / metric), recent(age, 25))
-        doubt = 1 - trust(sum((fast - long) ** 2 / metric), 12 * spread)
-        yield x, toward(fast, long, doubt**2), np.mean([worker.clipped for worker in workers])
+        steps = metric * (1.6 / (1 + e) * shared.step() or radius / (norm(g) or 1))
+        move = prox(x - steps * g, steps) - x
+        mapping, longest = -move / steps, 0.4 * radius
+        if move @ (probe - x0) > 0 and move @ last_way < 0:
+            longest = max(longest, 0.4 / noise * norm(probe - x0))
+        taken = longest / max(norm(move), longest)
+        x, steps, count = x + taken * move, taken * steps, count + 1
 
-        mapping = (origin - x) / steps
-        noises = np.where(mapping, age * variance, 0)
-        square, weight = sum(metric * mapping**2), recent(age, 3)
-        heading, scatter = (
-            toward(heading, mapping, weight),
-            (1 - weight) ** 2 * scatter + weight**2 * square,
-        )
-        hurry = trust(sum(metric * heading**2), 4 * scatter + 16 * shared.noise / (age + 2) ** 2)
-        tick, extent = 1 / (age + 12) if square else 0, shared.extent(terms)
-        distance = max(norm(offset / metric**0.5), 1e-12 * norm(x / metric**0.5))
-        shared.update(square, sum(metric * noises), distance, tick, age, hurry)
+        mean = toward(mean, x, 1 / count)
+        y = toward(x, mean, 0.4)
+        inflation = 1 + 0.25 * removed / len(workers) / (g @ g or 1)
+        square, drawn_in = sum(metric * mapping**2), metric
+        shared.add(norm((y - anchor) / metric**0.5), inflation * square)
         for i, pace in enumerate(own):
-            pace.update(mapping[i] ** 2, noises[i], offset[i], tick, age)
-            pace.step = max(pace.step, shared.step)
+            pace.add(abs(y - anchor)[i], inflation * mapping[i] ** 2)
+        way, path = way + mapping, path + square**0.5
         if own:
-            metric = np.array([pace.step for pace in own]) / shared.step
-        if square:
-            terms = terms * (1 - recent(age + 1, 3.8)) + 1
-        age = min(age * (shared.extent(terms) + 1e-300) / (extent + 1e-300) + 1, n + 1)
+            metric = np.array([max(0.4 * pace.step() / (shared.step() or 1), 1) for pace in own])
+        radius = max(radius, norm(x - x0))
+
+        weight = 0.4 * min(length / count, 1) * past
+        if count < length or not path:
+            yield x, toward(answer, mean, count / (weight + count)), clipped
+            continue
+        noise = max(1 - (norm(drawn_in**0.5 * way) / path) ** 8, 0.08)
+        rho = shared.stage_r / (last_r or 1e-36)
+        past = min(rho, 1) * weight + count
+        answer = toward(answer, mean, count / past)
+        length = max(3 * noise * (min(rho, 1 / rho) if rho else 0) * length, 8 + n / 8)
+        last_r, last_way = shared.stage_r, way
+        shared.restart(noise, 1e-14 * norm(x))
+        for pace in own:
+            pace.restart(noise, 0)
+        yield x, answer, clipped
+        x, anchor, count, way, path = y, mean, 0, 0, 0
 
 
 def batches(name):

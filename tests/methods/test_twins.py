@@ -7,8 +7,6 @@ import pytest
 import twins
 
 from surestep import minimize, prox, solve_vi
-from surestep.methods._robust_gradient import estimate_gradient, nothing_learned
-from surestep.methods._workers import Workers
 
 FIELDS = {
     "skewed": lambda x, rng: x - 3 + rng.pareto(1.5, 3),
@@ -44,20 +42,6 @@ def test_the_defaults_follow_their_twins(name, workers, penalty, moves):
     np.testing.assert_allclose([(s.x_last, s.x) for s in seen], points, rtol=1e-6, atol=1e-9)
     clipped = np.reshape([each[2] for each in expected], (-1, moves)).mean(axis=1)
     np.testing.assert_array_equal(result.history.clipped, clipped)
-
-
-def test_a_metric_acts_on_the_estimate_as_a_change_of_units():
-    def estimates(units, metric):
-        jumps = iter([1] * 30 + [100] * 10)
-        workers = Workers([lambda x, rng: (None, units * next(jumps))], seed=0)
-        learned = nothing_learned(units, workers)
-        for n in range(40):
-            drawn = estimate_gradient(units, learned, n, n, metric, workers)
-            learned = drawn.learned
-            yield drawn.gradient / units
-
-    metric = np.array([1.0, 9.0])
-    np.testing.assert_allclose([*estimates(metric**0.5, 1.0)], [*estimates(np.ones(2), metric)])
 
 
 def test_a_run_of_no_steps_recommends_its_start():

@@ -85,4 +85,4 @@ def _clipped(
 
     estimate, shift = shift_update(past.shift, difference, factor, SHIFT_RATE)
     clip = Clip(shift, excess_sum, excess_squares, mean_norm, at_least(largest, loose * norm))
-    return estimate, ((loose - factor) * norm) ** 2, factor < 1, clip
+    return estimate, ((loose - factor) * norm) ** 2, factor * norm < norm, clip
