@@ -102,7 +102,20 @@ def test_a_penalty_pulling_against_the_gradient_is_not_divergence():
 )
 def test_an_unbounded_objective_is_reported(oracle, steps):
     with pytest.warns(RuntimeWarning, match="gradient's sign"):
-        assert minimize(oracle, [0, 0], steps=steps).status == "diverged"
+        result = minimize(oracle, [0, 0], steps=steps)
+    assert not result.solved
+    assert result.status == "diverged" or steps == 150
+
+
+@pytest.mark.parametrize(("noise", "steps"), [(0, 80), (0.3, 150)])
+def test_the_way_to_a_far_solution_is_not_divergence(noise, steps):
+    def oracle(x, rng):
+        return None, np.tanh(x / 1e8 - 1) + noise * rng.normal(size=2)
+
+    with pytest.warns(RuntimeWarning, match="Not yet arrived"):
+        result = minimize(oracle, [0, 0], steps=steps)
+    assert (result.status, result.solved) == ("completed", False)
+    assert result.resume(850).x == pytest.approx([1e8, 1e8], rel=0.1)
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -99,6 +99,13 @@ def test_a_grown_residual_is_worse_unless_the_loss_fell(last_loss, troubling):
     assert (verdict.troubling, "worse" in verdict.sentence) == (troubling, troubling)
 
 
+@pytest.mark.parametrize(("initial", "solved"), [([100, 100], True), ([1e4, 1], False)])
+def test_a_steep_coordinate_does_not_vouch_for_a_flat_one(initial, solved):
+    zeros, ones = np.zeros(2), np.ones(2)
+    residual = Residual(zeros, 0.1 * ones, zeros, np.array(initial), zeros, zeros, ones)
+    assert judge(Evidence(*np.ones((3, 40)), 0.0, residual)).solved == solved
+
+
 def test_a_short_run_has_no_residual():
     result = minimize(exact(lambda x: x), [1.0], steps=35)
     assert not result.solved

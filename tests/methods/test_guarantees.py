@@ -106,10 +106,10 @@ def test_scaling_the_objective_changes_nothing(solve, seed):
     assert scaled.solved == plain.solved
 
 
-@pytest.mark.filterwarnings("ignore:.*Stalled")
+@pytest.mark.filterwarnings("ignore:.*(Stalled|Not yet arrived)")
 def test_solved_speaks_for_every_coordinate_in_its_own_units():
     claims = 0
-    for seed in range(24):
+    for seed in range(48):
         rng = np.random.default_rng(seed)
         solution, slopes = 10 ** rng.uniform(-3, 5, 3), 10 ** rng.uniform(-1, 1, 3)
         noise = 10 ** rng.uniform(-4, 1) * (np.arange(3) == seed % 3)
@@ -119,5 +119,5 @@ def test_solved_speaks_for_every_coordinate_in_its_own_units():
 
         result = minimize(oracle, np.zeros(3), seed=seed)
         claims += result.solved
-        assert not result.solved or result.x == pytest.approx(solution, rel=0.02)
+        assert not result.solved or result.x == pytest.approx(solution, rel=0.01)
     assert claims >= 6

@@ -26,6 +26,7 @@ def with_outage(field, name):
     )
 
 
+@pytest.mark.filterwarnings("ignore:.*Not yet arrived")
 @pytest.mark.parametrize("name", FIELDS)
 @pytest.mark.parametrize(("workers", "penalty"), [(1, prox.L1(0.1)), (2, prox.GroupLasso(0.1))])
 @pytest.mark.parametrize("moves", [1, 2], ids=["minimize", "solve_vi"])

@@ -75,7 +75,7 @@ class Result:
     status
         "completed" if all steps were taken, "settled" if `tol` was met, "stopped" by the callback,
         "diverged", or "non_finite" if the oracle kept returning NaN or infinity. The last two come
-        with a RuntimeWarning, as does a default method that stalls or ends worse than it began.
+        with a RuntimeWarning, as does a default that stalls, still speeds up or ends worse.
     message
         The status, then whether the run reached a solution, is still improving, stalled or
         diverged, and what to change.

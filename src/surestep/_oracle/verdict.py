@@ -8,6 +8,7 @@ from surestep._core import Array
 from surestep._oracle.residual import (
     BATCHES,
     FEWEST_STEPS,
+    NEGLIGIBLE,
     TOLERANCE,
     Residual,
     norm,
@@ -53,8 +54,14 @@ def judge(evidence: Evidence) -> Verdict:
     size, noise, initial = residual.norms
     figures = f"residual {size:.2g} with noise {noise:.2g}, from {initial:.2g}"
     passed = _is_zero(residual) & _is_fixed(residual)
-    if passed.all() and _is_sharp(residual, TOLERANCE):
+    if passed.all() and _is_sharp(residual).all():
         return Verdict(f"Reached a solution ({figures}).", solved=True)
+    if _is_speeding(evidence):
+        return Verdict(
+            f"Not yet arrived: x grows ever faster ({figures}). Resume if the solution may be that "
+            "far away. Otherwise check the gradient's sign, and that a solution exists.",
+            troubling=True,
+        )
     if _is_stalled(residual):
         return Verdict(
             f"Stalled short of a solution ({figures}). Resume, or start again from x. If you set a "
@@ -79,13 +86,13 @@ def _is_fixed(residual: Residual) -> Array:
     return CRITICAL_T * residual.scatter <= TOLERANCE * residual.unit
 
 
-def _is_sharp(residual: Residual, share: float) -> bool:
-    """Tell whether the residual's interval is within this share of the first residual.
+def _is_sharp(residual: Residual) -> Array:
+    """Tell in which coordinates the residual's interval is small beside the first residual.
 
     A wide one covers zero wherever x is, as between kinks or when a clip hides rare gradients.
     """
-    _, noise, initial = residual.norms
-    return CRITICAL_T * noise <= share * initial + norm(residual.rounding)
+    widest = TOLERANCE * abs(residual.initial) + norm(residual.rounding)
+    return CRITICAL_T * residual.noise <= widest
 
 
 def _persists(residual: Residual) -> Array:
@@ -97,7 +104,9 @@ def _persists(residual: Residual) -> Array:
 
 def may_settle(residual: Residual) -> bool:
     """Tell whether x may be taken to have arrived, once it stands still."""
-    return _is_sharp(residual, 1.0) and not _persists(residual).any()
+    _, noise, initial = residual.norms
+    informative = CRITICAL_T * noise <= initial + norm(residual.rounding)
+    return informative and not _persists(residual).any()
 
 
 def _is_stalled(residual: Residual) -> bool:
@@ -107,6 +116,14 @@ def _is_stalled(residual: Residual) -> bool:
 
 
 def is_speeding_away(evidence: Evidence) -> bool:
+    """Tell whether x still speeds up when the start is lost in its rounding.
+
+    Until then, the way to a far solution looks just like an unbounded objective.
+    """
+    return _is_speeding(evidence) and bool(NEGLIGIBLE * evidence.lengths[-1] > 1)
+
+
+def _is_speeding(evidence: Evidence) -> bool:
     """Tell whether x is far out and grows ever faster, which a bounded gradient hides."""
     late = _rising_medians(evidence.lengths)
     return late is not None and late[-1] > max(DIVERGENCE, SPEEDING * late[0])
