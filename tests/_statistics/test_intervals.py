@@ -35,6 +35,7 @@ def test_any_level_holds_even_with_a_lump_of_zeros_on_the_edge(zeros):
         assert held(model.predict_interval(new, level), new) == pytest.approx(level, abs=0.02)
 
 
+@pytest.mark.filterwarnings("ignore:All of .x. lies far outside")
 def test_quantiles_keep_their_columns_and_never_cross():
     model = surestep.fit("y ~ x", table(300, 0), quantile=[0.9, 0.1])
     far = pl.DataFrame({"x": [-50.0, 50.0]})

@@ -120,7 +120,7 @@ def test_an_offset_moves_each_quantile(table, rng):
 
 
 @pytest.mark.parametrize("solver", ["auto", "ima_sps_safe"])
-@pytest.mark.filterwarnings("ignore:Not converged. the objective stopped")
+@pytest.mark.filterwarnings("ignore:Not converged.* reaches only a neighbourhood")
 def test_a_logistic_offset_matches_bfgs(claims, rng, solver):
     X, offset, _ = claims
     y = rng.random(400) < expit(X[:, 0] + 2 * offset)
