@@ -143,7 +143,8 @@ class Worker:
         excess = (loose - tight) / (2 * self.usual)
         self.between, self.squares = self.between + excess * unit, self.squares + excess**2
         t_squared = norm(self.between) ** 2 / (self.squares or 1)
-        kept = tight + min(max(t_squared - 1, exploring**2), 1) * (loose - tight)
+        raised = min(2 * self.usual / min(2 - t_squared, 1), loose) if t_squared < 2 else loose
+        kept = raised + exploring**2 * (loose - raised)
         estimate, self.shift = self.shift + kept * unit, self.shift + 0.1 * kept * unit
         return estimate, (loose - kept) ** 2, kept < length
 

@@ -81,7 +81,9 @@ def _clipped(
     excess_squares = past.excess_squares + (excess * norm) ** 2
     # A squared t statistic. Its mean is 1 under symmetric noise, and it grows under skewed noise.
     skew = workers.inner(excess_sum, excess_sum) / or_else(excess_squares, 1.0)
-    factor = blend(tight, loose, clamp(skew - 1, least_relaxed, 1.0))
+    # Chance lifts it a little, which must not let in a share of every outlier, however long.
+    raised = at_most(clip_factor(clamp(2 - skew, 0.0, 1.0) * norm, level), loose)
+    factor = blend(raised, loose, least_relaxed)
 
     estimate, shift = shift_update(past.shift, difference, factor, SHIFT_RATE)
     clip = Clip(shift, excess_sum, excess_squares, mean_norm, at_least(largest, loose * norm))
