@@ -5,7 +5,7 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from surestep._core import Floats
 from surestep._losses.multinomial import Multinomial
@@ -53,9 +53,14 @@ class Fit:
         lengths = np.linalg.norm(directions, axis=0)
         return directions / np.where(lengths > 0, lengths, 1.0)
 
-    def leverages(self, block: Rows, columns: Any) -> Floats:
-        """Of each row, whatever its frequency, on the terms alone."""
-        whitened = self.whitener.T @ columns.T
+    def leverages(self, block: Rows, columns: Any = None) -> Floats:
+        """Of each row, whatever its frequency, on the terms alone. `columns` are the basis's."""
+        if sparse.issparse(block.matrix):  # Its few entries cost less than the basis's columns.
+            whitened = self.space.times(block, self.whitener).T
+        else:
+            whitened = (
+                self.whitener.T @ (self.space.columns(block) if columns is None else columns).T
+            )
         return self.weights(block) * np.einsum("ji,ji->i", whitened, whitened)
 
     def squares(self, block: Rows, is_pearson: bool) -> Floats:

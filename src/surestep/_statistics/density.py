@@ -113,7 +113,7 @@ class Residuals:
         return True
 
     def _leverage_band(self, block: Rows) -> Array:
-        leverages = self._design.leverages(block, self.space.columns(block)) / block.row_weights
+        leverages = self._design.leverages(block) / block.row_weights
         relative = np.maximum(leverages * self.space.total / self.space.rank, _LEAST_LEVERAGE)
         return np.minimum(np.log(relative / _LEAST_LEVERAGE), _BANDS - 1).astype(int)
 

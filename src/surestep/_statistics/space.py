@@ -103,7 +103,7 @@ class Space:
         return matrix if self.combination is None else matrix @ self.combination
 
     def times(self, block: Rows, coefficients: Floats) -> Floats:
-        """The basis times a vector, without making its columns."""
+        """The basis times a vector or a matrix, without making its columns."""
         if self.within:
             return self.columns(block) @ coefficients
         raw = self.in_terms(coefficients)
