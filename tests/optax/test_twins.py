@@ -153,4 +153,6 @@ def test_sure_step_restarts_clamped_weights_and_no_others():
     average = so.eval_params(state, params)
     assert false_edits.sum() < 20
     assert abs(average).max() <= np.float32(0.3)
-    np.testing.assert_allclose(average, best.clip(-0.3, 0.3), atol=0.05)
+    # A weight beside a wall restarts often, so it keeps some of its noise.
+    np.testing.assert_allclose(average, best.clip(-0.3, 0.3), atol=0.1)
+    assert abs(average - best.clip(-0.3, 0.3)).mean() < 0.015
