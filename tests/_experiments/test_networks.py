@@ -345,7 +345,7 @@ def test_every_experiment_runs_on_a_real_resnet(reproduce):
 @pytest.mark.usefixtures("small_network")
 def test_runs_are_reused_only_if_nothing_changed(reproduce, monkeypatch):
     monkeypatch.setitem(MODELS, "resnet-32", MODELS["resnet-20"])
-    monkeypatch.setattr("surestep._model.plots.save_figure", lambda figure, path: None)
+    monkeypatch.setattr("surestep._core.pictures.save_figure", lambda figure, path: None)
 
     def trained(options=""):
         code, _, err = reproduce(f"net-smooth --quick --epochs 1 --data cifar {options}")
