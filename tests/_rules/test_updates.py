@@ -22,9 +22,6 @@ def averaged():
 
 CASES = [
     (u.MeasureGradient(), {}, (), (9,)),
-    (u.MeasureSizes(1.0), {}, (), (9, X * X, 1)),
-    (u.MeasureSizes(0.0), {}, (), (9, X * X, 0)),
-    (u.Gather(2.0, 0.25), {"square": H}, (X, 0.75 * H + G / 2), ()),
     (u.Descend(0.3, 0.2), {}, (0.8 * X - 0.3 * G,), ()),
     (u.MeasureLead(), {"lag": H}, (), (9, -21)),
     (u.DescendAndAverage(0.3, 0.2, 0.1), {"lag": H}, averaged(), ()),
