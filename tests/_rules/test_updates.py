@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
+from surestep._rules import muon
 from surestep._rules import updates as u
+from surestep._rules.sure_step import Measure
 
 G, X, H, K, Z = 3.0, 5.0, -7.0, 11.0, 13.0
 DESCEND = u.ShiftedDescend(step=0.3, decay=0.2, sign=-1.0, clip_factor=0.6, shift_rate=0.7)
@@ -55,3 +57,14 @@ def test_converted_coefficients_keep_single_precision(update, buffers):
     assert {type(each) for each in (*single[-1:], *new, *terms) if not isinstance(each, tuple)} == {
         np.float32
     }
+
+
+@pytest.mark.parametrize(("g", "moving", "count"), [(G, 1.0, 1), (G, 0.0, 0), (0.0, 1.0, 0)])
+def test_sure_step_counts_the_moving_weights_that_have_a_gradient(g, moving, count):
+    assert Measure(moving).apply(g, X) == ((), (g * g, count))
+
+
+@pytest.mark.parametrize(("edited", "lag"), [(False, K), (True, 0)])
+def test_muon_gathers_the_mean_gradient(edited, lag):
+    new, _ = muon.Gather(2.0).apply(G, X, K, H, edited)
+    assert new == pytest.approx((X, lag, H + muon._NEWEST * (2 * G - H)))
