@@ -348,7 +348,8 @@ def test_runs_are_reused_only_if_nothing_changed(reproduce, monkeypatch):
     monkeypatch.setattr("surestep._core.pictures.save_figure", lambda figure, path: None)
 
     def trained(options=""):
-        code, _, err = reproduce(f"net-smooth --quick --epochs 1 --data cifar {options}")
+        epochs = "" if "--epochs" in options else "--epochs 1"
+        code, _, err = reproduce(f"net-smooth --quick {epochs} --data cifar {options}")
         assert code == 0, err
         return err.count("epoch 1 of")
 

@@ -246,10 +246,10 @@ def test_a_loss_below_its_bound_is_counted_and_never_ascends():
 
 
 def orthogonalized(params, direction):
-    """Only Muon's buffer keeps a gradient's sign."""
-    tx, grads = so.sure_step(direction=direction), jax.tree.map(np.negative, params)
+    """Muon's buffer is in proportion to the gradient, and Adam's to its square."""
+    tx, grads = so.sure_step(direction=direction), jax.tree.map(lambda p: p.cumsum(1), params)
     squares = jax.jit(tx.update)(grads, tx.init(params), params)[1].buffers["square"]
-    return [name for name, square in squares.items() if square.min() < 0]
+    return [name for name, each in squares.items() if np.isclose(each[0, 1] / each[0, 0], 2)]
 
 
 def test_hidden_matrices_are_told_by_path_and_shape_or_by_the_user():
