@@ -60,3 +60,18 @@ def test_muon_multiplies_in_bfloat16_where_that_is_fast_and_finds_the_same_direc
     [half] = matrices.orthogonalized([mean], Ranks())
     assert (single.dtype, half.dtype) == (torch.float32, torch.bfloat16)
     assert (half - single).norm() < 0.06 * single.norm()
+
+
+@pytest.mark.parametrize("types", [(torch.float32, torch.float64), (torch.float64, torch.float32)])
+def test_training_goes_on_after_the_model_changes_its_type(types):
+    torch.manual_seed(0)
+    model = torch.nn.Linear(3, 1)
+    optimizer = st.SureStep(model.parameters())
+    for dtype, steps in zip(types, (10, 300), strict=True):
+        model.to(dtype)
+        for inputs in torch.randn(steps, 16, 3, dtype=dtype):
+            optimizer.zero_grad()
+            (model(inputs) - inputs.sum(1, keepdim=True)).square().mean().backward()
+            optimizer.step()
+    optimizer.eval()
+    assert model.weight[0].tolist() == pytest.approx([1, 1, 1], abs=0.05)

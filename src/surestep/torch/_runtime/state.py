@@ -59,6 +59,8 @@ def state_of(optimizer: torch.optim.Optimizer, param: torch.Tensor, names: Seque
             state[name] = torch.zeros_like(param, dtype=working_dtype(param.dtype))
             if name in (*POINTS, EXACT):
                 state[name].copy_(param)
+        # The model may have changed its type since.
+        state[name] = state[name].to(working_dtype(param.dtype))
     return state
 
 
