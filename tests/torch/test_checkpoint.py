@@ -189,6 +189,17 @@ def test_the_wrong_checkpoint_is_refused_and_changes_nothing():
     assert optimizer.state_dict()["param_groups"] == before["param_groups"]
 
 
+@pytest.mark.parametrize("name", ["SureStep", "IMASPSSafe", "SGDShift", "SSTMShift"])
+def test_clearing_the_state_is_starting_again(name):
+    x = torch.ones(3, requires_grad=True)
+    take_steps(x, optimizer := OPTIMIZERS[name]([x]), 20)
+    optimizer.state.clear()
+    y = x.detach().clone().requires_grad_()
+    take_steps(x, optimizer, 5)
+    take_steps(y, OPTIMIZERS[name]([y]), 5)
+    assert torch.equal(x, y)
+
+
 def test_numpy_options_do_not_break_weights_only(tmp_path):
     optimizer = st.SureStep([torch.ones(1, requires_grad=True)], lr=np.float64(0.5))
     torch.save(optimizer.state_dict(), tmp_path / "a.pt")

@@ -44,6 +44,32 @@ def test_a_distributed_checkpoint_restores_the_exact_weights(make, tmp_path):
     assert torch.equal(loaded, saved)
 
 
+def test_one_of_the_averaged_weights_resumes_exactly(tmp_path):
+    source, target = (started(st.SureStep, torch.bfloat16, steps) for steps in (30, 0))
+    source[1].eval()
+    through_a_checkpoint(source, target, tmp_path)
+    for model, optimizer in source, target:
+        optimizer.train()
+        train(model, optimizer, 5)
+    torch.testing.assert_close(
+        *(each[1].state_dict()["state"] for each in (source, target)), rtol=0, atol=0
+    )
+
+
+@pytest.mark.parametrize("make", [st.SureStep, st.SPSSafe])
+def test_one_of_mixed_types_resumes_exactly(make, tmp_path):
+    def mixed(steps):
+        model = torch.nn.Linear(5, 3).bfloat16()
+        model.scale = torch.nn.Parameter(torch.ones(3))
+        model.register_forward_hook(lambda module, _, output: output * module.scale)
+        return train(model, make(model.parameters()), steps)
+
+    source, target = mixed(3), mixed(0)
+    through_a_checkpoint(source, target, tmp_path)
+    ends = (train(*each, 2)[0].state_dict() for each in (source, target))
+    torch.testing.assert_close(*ends, rtol=0, atol=0)
+
+
 def test_one_without_them_loads_in_part_and_goes_on_from_the_rounded_weights(tmp_path):
     source, target = started(st.SPSSafe, torch.bfloat16, 3), started(st.SPSSafe, torch.bfloat16, 0)
     for state in source[1].state.values():

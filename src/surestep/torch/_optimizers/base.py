@@ -48,9 +48,7 @@ class Optimizer(torch.optim.Optimizer):
         self._process_group = group
         self._recorder, self._alarms = Recorder(), Alarms()
         # They live in a group, where every checkpointing tool finds and keeps them.
-        self.param_groups[0]["statistics"] = dict.fromkeys(
-            COMMON_STATISTICS + self._own_statistics, 0.0
-        )
+        self.param_groups[0]["statistics"] = self._first_statistics()
         self.param_groups[0]["format"] = checkpoint.format_of(self)
         self._rates = RateWatch(self.param_groups)
 
@@ -185,6 +183,9 @@ class Optimizer(torch.optim.Optimizer):
     def _statistics(self) -> Statistics:
         return self.param_groups[0]["statistics"]
 
+    def _first_statistics(self) -> Statistics:
+        return dict.fromkeys(COMMON_STATISTICS + self._own_statistics, 0.0)
+
     def _option(self, name: str) -> Any:
         return self.param_groups[0][name]
 
@@ -208,6 +209,9 @@ class Optimizer(torch.optim.Optimizer):
         # A graph must own what it reads, and what it makes has no values until it is replayed.
         passes, self._passes = None if captured else self._passes, None
         if passes is None or not passes.current(self, self._buffers):
+            if self._buffers and passes and passes.buckets and not any(self.state.values()):
+                # Clearing the state is how PyTorch's optimizers are reset.
+                self._statistics.update(self._first_statistics())
             idle = getattr(self._statistics["steps"], "device", torch.device("cpu"))
             passes = Passes.of(self, Needs(self._buffers, self._label, self._moves_rows), idle)
         if self._buffers:

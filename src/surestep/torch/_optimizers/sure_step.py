@@ -28,7 +28,7 @@ from surestep.torch._optimizers.polyak import PolyakOptimizer
 from surestep.torch._runtime.buckets import Bucket
 from surestep.torch._runtime.checkpoint import format_of
 from surestep.torch._runtime.passes import Passes
-from surestep.torch._runtime.state import Group, State, exact_value, local
+from surestep.torch._runtime.state import EXACT, Group, State, exact_value, local
 from surestep.torch._runtime.statistics import commit
 
 # A smaller table's dense step costs little, and averages it.
@@ -183,13 +183,16 @@ class SureStep(AveragingOptimizer, PolyakOptimizer):
         lag.masked_fill_(is_edited(y, lag, square), 0)
         # Keeping these, not recomputing them, leaves the run the same to the last bit.
         state["training"] = param.detach().clone()
+        if EXACT in state:
+            local(state[EXACT]).copy_(y)
         local(param).copy_(self._rule.x_from(y, lag))
 
     def _show_training_weights(self, param: torch.Tensor, state: State) -> None:
         shown, lag = local(param), local(state["lag"])
         if (saved := state.pop("training", None)) is None:
-            # A distributed checkpoint has dropped them.
-            shown.copy_(self._rule.y_from(shown, lag))
+            # A distributed checkpoint has dropped them, but not their exact copy if there is one.
+            y, exact = self._rule.y_from(shown, lag), local(state.get(EXACT, param))
+            shown.copy_(torch.where(self._rule.x_from(exact, lag).to(shown) == shown, exact, y))
         else:
             average = self._rule.x_from(_local_parts(saved.to(param), state)[0], lag)
             edited = shown != average.to(shown)

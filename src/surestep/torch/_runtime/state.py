@@ -52,9 +52,9 @@ def buffers_for(param: torch.Tensor, names: Sequence[str]) -> Sequence[str]:
 
 def state_of(optimizer: torch.optim.Optimizer, param: torch.Tensor, names: Sequence[str]) -> State:
     """Return the parameter's state, after creating the buffers that it lacks."""
-    names = buffers_for(param, names)
-    state = optimizer.state[param] if names else {}
-    for name in names:
+    # Even an empty one is kept: a distributed checkpoint wants a state for all or for none.
+    state = optimizer.state[param]
+    for name in buffers_for(param, names):
         if name not in state:
             state[name] = torch.zeros_like(param, dtype=working_dtype(param.dtype))
             if name in (*POINTS, EXACT):
