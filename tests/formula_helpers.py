@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from surestep._formulas import Request, Roles, prepare
+from surestep._formulas import Request, Roles, prepare, worded
 from surestep._passes import Rows, Run, add
 from surestep._tables import Reading, open_source
 
@@ -51,4 +51,4 @@ def encoded(design, data, unseen="none", with_target=False, run=None):
     merged = {}
     for each in findings:
         merged = add(merged, each)
-    return joined(rows), np.concatenate(known).tolist(), design.notes(merged)
+    return joined(rows), np.concatenate(known).tolist(), list(worded(merged))

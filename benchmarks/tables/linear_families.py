@@ -105,9 +105,9 @@ def one_path(model, X, y):
     from surestep.linear_model._fitting.cross_validation import Paths
     from surestep.linear_model._table import Table
 
-    rows, plan = model._inputs(X, y, None, None, Ranks(), True), model._plan()
+    rows, plan = model._inputs(X, y, None, None, Ranks(), True), model._task().plan()
     table = Table.of(rows, plan, model._run(Ranks()))
-    return [each.coefficients for (each,) in Paths.spanning(table, plan, 50).models(table)]
+    return Paths.spanning(table, plan, 50).estimates(table)[:, 0, 1:]
 
 
 def levels(_, quantile=0.5, rows=100_000, noise="t(2)", zipf=False):

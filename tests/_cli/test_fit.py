@@ -152,7 +152,7 @@ def test_the_users_text_stays_text(surestep, rents):
         ("--target y --quantile 0,9", "", "--quantile must be between 0 and 1"),
         ("--target y --quantile 90%", "", "--quantile takes numbers"),
         ("--target y -o -", "", "needs the name of a file"),
-        ("--target y --alpha nan", "", "--alpha must be 0 or more"),
+        ("--target y --alpha nan", "", "--alpha must be a number of at least 0"),
         ("--target y --l1-ratio 1", "", "--l1-ratio needs --alpha"),
         ("--target y --plot fit.txt", "", "name a .png"),
         ("--target y -o data.csv", "y,x\n1,2\n3,4\n", "already uses that file"),

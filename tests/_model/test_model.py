@@ -172,6 +172,30 @@ def test_separated_classes_get_a_penalty_that_no_unit_affects(people, unit):
     assert np.isfinite(model.predict_proba(data)).all()
 
 
+@pytest.mark.parametrize("loss", ["multinomial", "log_loss"])
+def test_one_separated_row_leaves_three_classes_their_other_errors(people, loss):
+    data = people.assign(rare=people.index == 0)
+    with pytest.warns(UserWarning, match="Added a penalty") as caught:
+        ours = surestep.fit("mode ~ x + rare", data, loss).tidy().set_index("term")
+    right = surestep.fit("mode ~ x", data[1:], loss).tidy().set_index("term")
+    assert len(caught) == 1
+    assert list(ours["std_error"]["x"]) == pytest.approx(list(right["std_error"]["x"]), 0.01)
+    assert ours["std_error"]["rare[T.true]"].isna().all()
+
+
+def test_a_category_that_lacks_a_class_loses_only_that_classs_error(people):
+    data = people[(people["town"] != "Zug") | (people["mode"] != 2)]
+    with pytest.warns(UserWarning, match="Added a penalty"):
+        ours = surestep.fit("mode ~ town", data, "multinomial", errors="classical").tidy()
+    # A log odds ratio's variance is the sum of its four counts' inverses.
+    inverses = 1 / pd.crosstab(data["town"], data["mode"])
+    errors = ours.set_index(["fit", "term"])["std_error"]
+    for fit, town in [(1, "Chur"), (1, "Zug"), (2, "Chur")]:
+        variance = inverses.loc[["Bern", town], [0, fit]].to_numpy().sum()
+        assert errors[str(fit), f"town[T.{town}]"] == pytest.approx(variance**0.5, 0.01)
+    assert np.isnan(errors["2", "town[T.Zug]"])
+
+
 def test_a_model_is_not_saved_over_its_data(people, tmp_path):
     people.to_csv(path := tmp_path / "people.csv")
     with pytest.raises(ValueError, match="already uses that file"):
@@ -256,9 +280,9 @@ def test_messages_name_keywords_that_work(tmp_path):
         ({"loss": "gamma", "power": 1.5}, "power= goes with loss='tweedie'"),
         ({"cluster": "frim"}, "did you mean 'firm'"),
         ({"offset": "bs(x, df=4)"}, "one number for each row"),
-        ({"bootstrap": 1}, "from 20"),
+        ({"bootstrap": 1}, "at least 20"),
         ({"memory": "lots"}, "such as 2GB"),
-        ({"alpha": "best"}, "0 or more, or cv"),
+        ({"alpha": "best"}, "at least 0 or 'cv'"),
     ],
 )
 def test_bad_options_are_refused(people, options, message):

@@ -39,7 +39,8 @@ def test_an_identified_term_is_as_without_the_idle_one(people):
 
 
 @pytest.mark.parametrize("bar", ["+ C(person)", "| person"])
-def test_a_term_that_thousands_of_effects_absorb(bar, tmp_path):
+def test_a_term_that_thousands_of_effects_absorb(bar, tmp_path, monkeypatch):
+    monkeypatch.setattr("surestep._statistics.factors.MOST_TERMS", 1000)
     rng, person = np.random.default_rng(0), np.repeat(np.arange(1500), 2)
     data = pd.DataFrame({"person": person, "female": person % 2, "x": rng.normal(size=3000)})
     data["y"] = data["x"] + 5 * data["female"] + rng.normal(size=3000)
@@ -70,8 +71,17 @@ def test_a_row_is_predicted_if_it_keeps_the_fitted_rows_dependence(people):
 
 
 def test_two_large_factors_in_separate_halves_cannot_be_compared(people, monkeypatch):
+    monkeypatch.setattr("surestep._statistics.factors.MOST_TERMS", 2)
     monkeypatch.setattr("surestep._statistics.factors.MOST_LEVELS", 2)
     data = people.assign(shift=np.arange(800) % 3 + 3 * (people["firm"] >= 20))
     with pytest.warns(UserWarning, match="23 terms are not identified"):
         ours = figures(surestep.fit("y ~ x + C(firm) + C(shift)", data))
     assert ours["estimate"][["Intercept", "C(firm)[T.19]", "C(shift)[T.2]"]].notna().all()
+
+
+def test_the_levels_of_a_factor_of_over_a_thousand_have_errors():
+    rng, shop = np.random.default_rng(0), np.repeat(np.arange(1020), 6)
+    data = pd.DataFrame({"shop": shop, "y": rng.normal(size=len(shop))})
+    variances = data.groupby("shop")["y"].var().to_numpy() / 6
+    errors = surestep.fit("y ~ C(shop)", data).tidy()["std_error"].to_numpy()
+    assert errors == pytest.approx(np.sqrt(variances[0] + np.r_[0, variances[1:]]))

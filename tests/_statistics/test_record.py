@@ -7,7 +7,7 @@ from surestep._statistics import Estimate, Inference, inference
 
 
 def test_version_2_has_errors_but_no_covariance():
-    stored = Inference.from_version_2("sandwich", 8, [[1.0, 2.0, None]], ["b"], None)
+    stored = Inference("sandwich", None, ("b",), ((1.0, 2.0, None),), ((8, 8, 8),))
     estimate = stored.estimate(np.array([[5.0, 6.0, 7.0]]), ["a", "b"])
     expected = [5 + stats.t(8).isf(0.025), 6 + 2 * stats.t(8).isf(0.025), np.nan]
     assert estimate.table()["upper"] == pytest.approx(expected, nan_ok=True)
@@ -37,7 +37,7 @@ def test_a_noisy_covariance_is_tested_by_hotellings_rule():
     sample = np.random.default_rng(0).normal(0.5, size=(9, 3))
     mean, covariance = sample.mean(axis=0), np.cov(sample.T) / 9
     square = mean @ np.linalg.solve(covariance, mean)
-    wald = Estimate(mean, covariance, np.full(3, 8.0), is_wishart=True).test()
+    wald = Estimate(mean, covariance, np.full(3, 8.0), is_wishart=True).test("all are 0")
     assert wald.p_value == pytest.approx(stats.f(3, 6).sf(square * 6 / (3 * 8)))
 
 

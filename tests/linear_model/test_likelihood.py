@@ -5,8 +5,9 @@ import pytest
 import statsmodels.api as sm
 from panels import chunked, panel, written_out
 
+from surestep._statistics.likelihood import log_likelihood
 from surestep.linear_model._absorbed import solve_absorbed
-from surestep.linear_model._likelihood import log_likelihood, with_best_theta
+from surestep.linear_model._fitting.parameters import with_best_theta
 from surestep.linear_model._task import Solution, Task
 
 
@@ -49,7 +50,7 @@ def test_classes_agree_with_statsmodels(n_classes):
     rows = rows._replace(target=(rows.ids % n_classes).astype(float))
     peer = sm.MNLogit(rows.target, sm.add_constant(rows.matrix)).fit(disp=False)
     estimates = peer.params.T if n_classes == 2 else np.vstack([np.zeros(4), peer.params.T])
-    solution = Solution(Task("log_loss", 3, n_classes=n_classes), estimates, None, None, "")
+    solution = Solution(Task("multinomial", 3, n_classes=n_classes), estimates)
     assert log_likelihood(chunked(rows), solution) == (pytest.approx(peer.llf), 0)
 
 

@@ -65,6 +65,12 @@ def test_no_terms_at_all(loss, expected):
     assert solution.estimates.tolist() == [[pytest.approx(expected)]]
 
 
+def test_theta_is_estimated_with_no_terms():
+    solution = solve(chunks(np.empty((5, 0)), [1, 2, 3, 4, 100]), Task("negative_binomial", 0))
+    assert solution.estimates.tolist() == [[pytest.approx(np.log(22))]]
+    assert solution.task.theta < 1
+
+
 def test_separation_is_a_status_that_names_its_term(table):
     X = table[0]
     rare = np.arange(400) < 4

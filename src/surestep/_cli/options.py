@@ -12,6 +12,7 @@ from typer import Argument, Option
 from typer.core import TyperCommand
 
 from surestep._core import InputError
+from surestep._core.files import check_outputs, check_plot_name
 from surestep._tables.reading import (
     DateOrder,
     DecimalMark,
@@ -85,6 +86,12 @@ class OnceOnly(TyperCommand):
             if times > 1 and not (option.multiple or getattr(option, "is_flag", False)):
                 ctx.fail(f"{option.opts[0]} takes one value, and was given {times} times.")
         return super().parse_args(ctx, args)
+
+
+def check_plot(plot: Path | None, *inputs: Path) -> None:
+    """Refuse a picture that could not be saved, before any work is done."""
+    check_plot_name(plot)
+    check_outputs([plot], inputs)
 
 
 def number_or(word: str, text: str | None, flag: str) -> Any:

@@ -8,8 +8,9 @@ from typer import Option
 
 from surestep._cli.options import number_or
 from surestep._core import InputError
+from surestep._core.types import Errors
 from surestep._losses import LOSSES
-from surestep._model.settings import ErrorKind, Settings, Solver
+from surestep._model.settings import Settings, Solver
 
 LossName = StrEnum("LossName", list(LOSSES))  # type: ignore[misc]
 
@@ -64,7 +65,7 @@ class FitOptions:
         float, Option(help="Keep this share of rows out of the fit, and score the model on them.")
     ] = 0.0
     errors: Annotated[
-        ErrorKind | None, Option(help="The kind of standard error. Default: what covers best.")
+        Errors | None, Option(help="The kind of standard error. Default: what covers best.")
     ] = None
     bootstrap: Annotated[
         int, Option(metavar="N", help="Take the standard errors from this many resamples.")

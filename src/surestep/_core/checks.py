@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from surestep._core.errors import InputError, Option
+
 # A number, or a function of the count k = 0, 1, ... of steps taken.
 Schedule = float | Callable[[int], float]
 
@@ -30,7 +32,7 @@ LARGEST_ADAM_RATE, LARGEST_LEFTOVER_RATE = 0.01, 0.1
 
 
 def check_number(
-    name: str,
+    name: str | Option,
     value: Any,
     lowest: float = 0.0,
     highest: float = np.inf,
@@ -49,7 +51,7 @@ def check_number(
     limits = [f"above {lowest:g}" if strict else f"of at least {lowest:g}"] * (lowest > -np.inf)
     limits += [f"at most {highest:g}"] * (highest < np.inf)
     wanted = f"a number {' and '.join(limits)}" if limits else "a finite number"
-    raise ValueError(f"{name} must be {wanted}{f' or {word!r}' if word else ''}; got {value!r}.")
+    raise InputError(name, f" must be {wanted}{f' or {word!r}' if word else ''}; got {value!r}.")
 
 
 def check_count(name: str, value: Any, lowest: int = 1) -> None:
@@ -57,9 +59,9 @@ def check_count(name: str, value: Any, lowest: int = 1) -> None:
         raise ValueError(f"{name} must be a whole number of at least {lowest}; got {value!r}.")
 
 
-def check_choice(name: str, value: Any, choices: Any) -> None:
+def check_choice(name: str | Option, value: Any, choices: Any) -> None:
     if not (value is None or isinstance(value, str)) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+        raise InputError(name, f" must be one of {', '.join(map(repr, choices))}; got {value!r}.")
 
 
 def check_parameter(name: str, value: Any) -> None:

@@ -8,7 +8,7 @@
 from surestep._formulas.dataset import Dataset, prepare
 from surestep._formulas.design import Design, Span
 from surestep._formulas.factors import Factor
-from surestep._formulas.findings import Findings, Unseen
+from surestep._formulas.findings import Findings, Unseen, worded
 from surestep._formulas.request import Request, Roles, Selection
 from surestep._formulas.selection import columns_named
 from surestep._formulas.version_2 import design_from_version_2
@@ -26,4 +26,5 @@ __all__ = [
     "columns_named",
     "design_from_version_2",
     "prepare",
+    "worded",
 ]

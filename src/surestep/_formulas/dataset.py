@@ -51,7 +51,7 @@ def prepare(
     plan = Plan(request, source, classify)
     usable, count, warnings = usable_rows(plan.table, plan.complete, plan.positive)
     learning = Learning(plan, usable, source.is_libsvm)
-    target, sizes = learning.target(usable, loss is not None and loss.name == "log_loss")
+    target, sizes = learning.target(usable, loss is not None and loss.logit_link)
 
     def strata(frame: Frame) -> Array | int:
         return target.codes(Reader(frame, learning.memory)) if target.levels else 0

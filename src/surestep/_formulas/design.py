@@ -13,7 +13,7 @@ from scipy import sparse
 from surestep._core import Array, Floats, InputError, Mask, quoted
 from surestep._formulas.expressions import Memory, check_size
 from surestep._formulas.factors import Factor
-from surestep._formulas.findings import Findings, Reader, Unseen, worded
+from surestep._formulas.findings import Findings, Reader, Unseen
 from surestep._formulas.matrix import Block, assembled, multiplied
 from surestep._formulas.terms import MOST_TERMS, Coded
 from surestep._formulas.transforms import State
@@ -243,9 +243,6 @@ class Design:
         if level is not None:
             blocks |= {k: self.factors[k].indicators(np.full(frame.size, level)) for k in factors}
         return self._assembled(products, blocks, frame.size)
-
-    def notes(self, findings: Findings) -> list[str]:
-        return list(worded(findings))
 
     @property
     def _predictors(self) -> tuple[Factor, ...]:

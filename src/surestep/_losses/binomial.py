@@ -1,6 +1,6 @@
 """Half the deviance of successes against failures: proportions, and the negative binomial."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -98,26 +98,3 @@ class Trials(NamedTuple):
         # It is Poisson's, measured from where nothing overflows.
         highest = rows.largest(rows.offsets)
         return np.log((mean or 1.0) / rows.mean(np.exp(rows.offsets - highest))) - highest
-
-
-class Binomial(Trials):
-    """y log(y / p) + (1 - y) log((1 - y) / (1 - p)), for a proportion y. Weights are its trials."""
-
-    name, parameter = "log_loss", None
-
-    @classmethod
-    def of(cls) -> Self:
-        return cls(1.0, 0.0, log_link=False)
-
-
-class NegativeBinomial(Trials):
-    """y log(y / mean) - (y + theta) log((y + theta) / (mean + theta)).
-
-    The variance is mean + mean^2 / theta.
-    """
-
-    name, parameter = "negative_binomial", "theta"
-
-    @classmethod
-    def of(cls, theta: float = 1.0) -> Self:
-        return cls(theta, float(np.log(theta)), log_link=True)

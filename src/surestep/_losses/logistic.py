@@ -1,6 +1,6 @@
 """The logistic loss."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -63,11 +63,3 @@ class Logistic(NamedTuple):
     def best_constant(self, rows: Rows) -> float:
         positive = clamp((1 + rows.mean(rows.targets)) / 2, 1e-6, 1 - 1e-6)
         return np.log(positive / (1 - positive)) - rows.mean(rows.offsets)
-
-
-class LogLoss(Logistic):
-    name, parameter = "log_loss", None
-
-    @classmethod
-    def of(cls) -> Self:
-        return cls()

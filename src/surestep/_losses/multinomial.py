@@ -1,7 +1,5 @@
 """The multinomial logistic loss."""
 
-from typing import Self
-
 import numpy as np
 
 from surestep._core import Array
@@ -16,13 +14,9 @@ class Multinomial:
     classes, along which a target is 1 for its class and 0 for the others.
     """
 
-    name, parameter = "multinomial", None
+    name = "multinomial"
     classifies = True
     has_kinks = resists_outliers = log_link = logit_link = False
-
-    @classmethod
-    def of(cls) -> Self:
-        return cls()
 
     def value(self, prediction: Array, target: Array) -> Array:
         leads = prediction - (target * prediction).sum(axis=-1, keepdims=True)

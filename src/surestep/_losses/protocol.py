@@ -1,6 +1,6 @@
 """What the solvers need of a loss."""
 
-from typing import ClassVar, Protocol, Self
+from typing import Protocol
 
 from surestep._core import Value
 
@@ -29,10 +29,6 @@ class Loss(Protocol):
     its dual variable.
     """
 
-    name: ClassVar[str]
-    # The estimators' keyword whose value `of` takes, if there is one.
-    parameter: ClassVar[str | None]
-
     # Whether the targets are the labels -1 and +1.
     classifies: bool
     # Whether the slope jumps, or may rise as steeply as if it did (Huber's).
@@ -43,9 +39,6 @@ class Loss(Protocol):
     log_link: bool
     # Whether it is the log odds of a class, or of a proportion.
     logit_link: bool
-
-    @classmethod
-    def of(cls, *parameter: float) -> Self: ...
 
     def value(self, prediction: Value, target: Value) -> Value: ...
 

@@ -1,7 +1,7 @@
 """The losses made of lines and parabolas. One set of formulas, compiled once, serves them all."""
 
 from math import inf
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from surestep._core import Value
 from surestep._losses.protocol import Rows
@@ -77,83 +77,3 @@ class PiecewiseQuadratic(NamedTuple):
         if self.resists_outliers:
             return rows.quantile(rows.targets - rows.offsets, self.low / (self.low - self.high))
         return rows.mean(rows.targets - rows.offsets)
-
-
-class SquaredError(PiecewiseQuadratic):
-    """r^2 / 2."""
-
-    name, parameter = "squared_error", None
-
-    @classmethod
-    def of(cls) -> Self:
-        return cls(-inf, inf, softness=1.0)
-
-
-class AbsoluteError(PiecewiseQuadratic):
-    """|r|."""
-
-    name, parameter = "absolute_error", None
-
-    @classmethod
-    def of(cls) -> Self:
-        return cls(-1.0, 1.0)
-
-
-class Quantile(PiecewiseQuadratic):
-    """The pinball loss, max(-q r, (1 - q) r)."""
-
-    name, parameter = "quantile", "quantile"
-
-    @classmethod
-    def of(cls, quantile: float = 0.5) -> Self:
-        return cls(-quantile, 1 - quantile)
-
-
-class Huber(PiecewiseQuadratic):
-    """r^2 / 2 up to |r| = epsilon, and linear beyond."""
-
-    name, parameter = "huber", "epsilon"
-
-    @classmethod
-    def of(cls, epsilon: float = 0.1) -> Self:
-        return cls(-epsilon, epsilon, softness=1.0)
-
-
-class EpsilonInsensitive(PiecewiseQuadratic):
-    """max(|r| - epsilon, 0)."""
-
-    name, parameter = "epsilon_insensitive", "epsilon"
-
-    @classmethod
-    def of(cls, epsilon: float = 0.1) -> Self:
-        return cls(-1.0, 1.0, dead_zone=epsilon)
-
-
-class SquaredEpsilonInsensitive(PiecewiseQuadratic):
-    """max(|r| - epsilon, 0)^2."""
-
-    name, parameter = "squared_epsilon_insensitive", "epsilon"
-
-    @classmethod
-    def of(cls, epsilon: float = 0.1) -> Self:
-        return cls(-inf, inf, softness=0.5, dead_zone=epsilon)
-
-
-class Hinge(PiecewiseQuadratic):
-    """max(1 - margin, 0)."""
-
-    name, parameter = "hinge", None
-
-    @classmethod
-    def of(cls) -> Self:
-        return cls(-1.0, 0.0, classifies=True)
-
-
-class SquaredHinge(PiecewiseQuadratic):
-    """max(1 - margin, 0)^2."""
-
-    name, parameter = "squared_hinge", None
-
-    @classmethod
-    def of(cls) -> Self:
-        return cls(-inf, 0.0, softness=0.5, classifies=True)

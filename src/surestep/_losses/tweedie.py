@@ -1,6 +1,6 @@
 """Half the unit deviance of the Tweedie family, with a log link."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -111,33 +111,3 @@ class LogLink(NamedTuple):
         falling = rows.mean(self.parts(rows.offsets - lowest, rows.targets)[1])
         # Targets that are all zero have no best constant, and a stream must start somewhere.
         return np.log((falling or 1.0) / rising) - self.rise * highest - self.fall * lowest
-
-
-class Poisson(LogLink):
-    """y log(y / mean) - y + mean."""
-
-    name, parameter = "poisson", None
-
-    @classmethod
-    def of(cls) -> Self:
-        return cls(1.0, 0.0)
-
-
-class Gamma(LogLink):
-    """log(mean / y) + y / mean - 1."""
-
-    name, parameter = "gamma", None
-
-    @classmethod
-    def of(cls) -> Self:
-        return cls(0.0, 1.0)
-
-
-class Tweedie(LogLink):
-    """y^(2 - p) / ((1 - p) (2 - p)) - y mean^(1 - p) / (1 - p) + mean^(2 - p) / (2 - p)."""
-
-    name, parameter = "tweedie", "power"
-
-    @classmethod
-    def of(cls, power: float = 1.5) -> Self:
-        return cls(2 - power, power - 1)

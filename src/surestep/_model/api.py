@@ -4,18 +4,20 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
+from surestep._core.types import Errors
 from surestep._formulas import Request, Roles
 from surestep._model.comparison import side_by_side
 from surestep._model.fitting import NOT_CONVERGED, fit_source
-from surestep._model.keywords import reading_of
+from surestep._model.keywords import reading_of, several
 from surestep._model.model import Data, Model
 from surestep._model.page import Page
-from surestep._model.settings import ErrorKind, Settings, Solver, bytes_in
+from surestep._model.settings import Settings, Solver, bytes_in
 from surestep._passes import Run
 from surestep._tables import open_source
 
@@ -30,7 +32,7 @@ def fit(
     cluster: str | Sequence[str] | None = None,
     alpha: float | Literal["cv"] | None = None,
     *,
-    errors: ErrorKind | None = None,
+    errors: Errors | None = None,
     bootstrap: int = 0,
     exposure: str | None = None,
     frequency: str | None = None,
@@ -121,6 +123,7 @@ def fit(
     0  Intercept     98.68       3.82
     1       area     20.02       0.06
     """
+    given = dict(locals())
     clusters = tuple(cluster) if isinstance(cluster, list | tuple) else (cluster,)
     roles = {"weights": weights, "frequency": frequency, "offset": offset, "exposure": exposure}
     for keyword, value in [
@@ -131,24 +134,9 @@ def fit(
         if not isinstance(value, str if keyword == "formula" else str | None):
             kind = type(value).__name__
             raise TypeError(f"{keyword} names columns, so it must be text, not {kind}.")
+    given["quantile"] = [] if quantile is None else np.ravel(quantile).astype(float).tolist()
     settings = Settings(
-        loss=loss,
-        quantile=[] if quantile is None else np.ravel(quantile).astype(float).tolist(),
-        epsilon=epsilon,
-        power=power,
-        theta=theta,
-        alpha=alpha,
-        l1_ratio=l1_ratio,
-        balanced=balanced,
-        positive=positive,
-        solver=solver,
-        holdout=holdout,
-        errors=errors,
-        bootstrap=bootstrap,
-        tol=tol,
-        max_iter=max_iter,
-        seed=seed,
-        memory=memory,
+        **{each.name: given[each.name] for each in fields(Settings) if each.name in given}
     )
     request = Request(formula, Roles(**roles, clusters=tuple(filter(None, clusters))))
     with ExitStack() as resources:
@@ -204,8 +192,7 @@ def compare(
     if not models or not all(isinstance(each, Model) for each in models.values()):
         raise TypeError("compare takes a list or a dict of the models that surestep.fit returns.")
     stored = {str(title): model._stored for title, model in models.items()}
-    chosen = [terms] if isinstance(terms, str) else terms
-    return side_by_side(stored, chosen, labels, digits, stars, exponentiate)
+    return side_by_side(stored, several(terms), labels, digits, stars, exponentiate)
 
 
 def _category(doubt: str) -> type[Warning]:

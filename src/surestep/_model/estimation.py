@@ -1,7 +1,5 @@
 """From a design's rows to finite estimates, also where the loss alone has no optimum."""
 
-from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +9,6 @@ from surestep._core import Floats, Message, Option, listed
 from surestep._formulas import Design
 from surestep._losses import LOSSES
 from surestep._passes import Chunks, Rows
-from surestep._statistics import Inference
 from surestep.linear_model._absorbed import informative_rows, separated_rows, without_exact_groups
 from surestep.linear_model._fit import solve
 from surestep.linear_model._task import Callback, Solution, Task
@@ -19,8 +16,6 @@ from surestep.linear_model._task import Callback, Solution, Task
 # The penalty for separated classes is a normal prior of this spread on a term's typical effect on
 # the log-odds: the scale of Gelman, Jakulin, Pittau and Su's "weakly informative" prior (2008).
 _PRIOR_SPREAD = 2.5
-
-Infer = Callable[[Chunks[Rows], Solution], tuple[Inference, list[str]]]
 
 
 class Estimation(NamedTuple):
@@ -30,30 +25,8 @@ class Estimation(NamedTuple):
     solution: Solution
     notes: list[str]
     why_penalty: Message | None = None
-    separated: Solution | None = None
-    """The fit that had no optimum, if a penalty was added for that reason."""
-
-    def inference(self, infer: Infer) -> tuple[Inference, list[str]]:
-        """A term that plays no part in a separation keeps its error, from the other rows."""
-        if self.separated and self.separated.task.n_classes <= 2:
-            rest, _ = separated_rows(self.rows, self.separated)
-            if 2 * count(rest) > self.n_rows:
-                unpenalized = self.solution._replace(task=self.separated.task)
-                inference, doubts = infer(rest, unpenalized)
-                doubts = [each for each in doubts if "not identified" not in each]
-                return _held_by_the_penalty(inference, self.solution.estimates[0]), doubts
-        return infer(self.rows, self.solution)
-
-
-def _held_by_the_penalty(inference: Inference, estimates: Floats) -> Inference:
-    """What the other rows do not identify has a value, but is as uncertain as it is large."""
-    covariance = np.array(inference.covariance)
-    if inference.drift:
-        is_held = np.any(inference.drift, axis=0)[list(inference.joint)]
-        places = np.arange(len(inference.joint))
-        diagonal = places * (places + 3) // 2
-        covariance[diagonal] += is_held * (1 + estimates[list(inference.joint)] ** 2)
-    return replace(inference, not_identified=None, drift=(), covariance=(*covariance.tolist(),))
+    is_separated: bool = False
+    """Whether the penalty was added because the fit had no optimum."""
 
 
 def estimate(
@@ -73,9 +46,8 @@ def estimate(
         named = listed([design.terms[j] for j in solution.at_fault]) or "the terms"
         why = _why_penalty(f"the classes are separated by {named}")
         penalized = _weakly_penalized(rows, n_rows, task, design, callback)
-        return Estimation(
-            rows, n_rows, penalized, [*notes, Message("Added a penalty, ", why, ".")], why, solution
-        )
+        notes.append(Message("Added a penalty, ", why, "."))
+        return Estimation(rows, n_rows, penalized, notes, why, is_separated=True)
     while solution.status == "separated" and (LOSSES[task.loss].log_link or task.n_levels):
         rest, more = separated_rows(rows, solution)
         rest, further = without_exact_groups(rest, task) if task.n_levels else (rest, [])
@@ -97,8 +69,7 @@ def _weakly_penalized(
     task = task._replace(alpha=1 / (n_rows * _PRIOR_SPREAD**2))
     solution = solve(rows.map(lambda chunk: _scaled(chunk, factors)), task, callback)
     estimates = solution.estimates * np.r_[1.0, factors]
-    is_joint = task.loss == "multinomial" and len(estimates) > 1
-    return solution._replace(estimates=estimates - estimates[0] if is_joint else estimates)
+    return solution._replace(estimates=estimates - estimates[0] if task.is_joint else estimates)
 
 
 def _scaled(rows: Rows, factors: Floats) -> Rows:

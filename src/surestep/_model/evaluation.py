@@ -1,16 +1,17 @@
 """A model's record on new rows, for people: frames, a page and a picture."""
 
 import os
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from surestep._core import Array, counted
 from surestep._model.page import Grid, Page
+from surestep._model.predictions import labelled_rows, new_rows
 from surestep._model.stored import TableModel
 from surestep._model.summary import columns_grid, score_grid
-from surestep._passes import Chunks, Rows
 from surestep._statistics import evaluate
+from surestep._tables import Reading
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,11 +21,13 @@ if TYPE_CHECKING:
 class Evaluation:
     """What `Model.evaluate` returns. It prints, and shows in a notebook."""
 
-    def __init__(self, model: TableModel, rows: Chunks[Rows]) -> None:
-        found = evaluate(rows, model.solution, model.calibrations)
+    def __init__(self, model: TableModel, data: Any, reading: Reading) -> None:
+        with new_rows(model, data, reading) as source:
+            rows, self.notes = labelled_rows(model, source)
+            found = evaluate(rows, model.solution, model.calibrations)
+            self._rows = rows.summarize(lambda chunk: chunk.size)
         self._target, self._scores = model.design.target_name, found.scores
         self._labels = model.fits if model.quantiles else [self._target]
-        self._rows = rows.summarize(lambda chunk: chunk.size)
         self.tables: dict[str, dict[str, Array]] = {
             name: table | {"fit": np.array(model.fits)[table["fit"]]} if "fit" in table else table
             for name in ("calibration", "lift", "coverage")

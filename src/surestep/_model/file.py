@@ -12,7 +12,6 @@ from surestep._core import InputError
 from surestep._core.files import open_input, write_atomically
 from surestep._formulas import design_from_version_2
 from surestep._model.stored import TableModel
-from surestep._statistics import Inference
 
 FORMAT = "surestep-model"
 VERSION = 3
@@ -85,20 +84,19 @@ def _from_version_1(document: Document) -> Document:
 
 
 def _from_version_2(document: Document) -> Document:
-    """Version 2 had a list of features for a design, and kept its errors in the report."""
+    """Version 2 had a list of features for a design, and only errors, in its report."""
     habits = "missing", "decimal_comma", "decimal_point", "names", "target"
-    inference = Inference()
-    if report := document.get("report"):
-        errors = report["standard_errors"] or {}
-        inference = Inference.from_version_2(
-            errors.get("method"),
-            errors.get("degrees_of_freedom"),
-            errors.get("values", []),
-            report["not_identified"],
-            report["why_no_errors"],
-        )
+    report = document.get("report") or {}
+    errors = report.get("standard_errors") or {}
+    values = errors.get("values", [])
     return document | {
         "design": _as_document(design_from_version_2(document)),
         "habits": {name: document[name] for name in habits if name in document},
-        "inference": _as_document(inference),
+        "inference": {
+            "method": errors.get("method"),
+            "why_no_errors": report.get("why_no_errors") or None,
+            "not_identified": report.get("not_identified"),
+            "standard_errors": values,
+            "freedom": [[errors.get("degrees_of_freedom")] * len(fit) for fit in values],
+        },
     }

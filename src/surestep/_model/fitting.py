@@ -22,9 +22,9 @@ from surestep._statistics import Layout, calibrate, infer, score, smearing
 from surestep._tables import Source
 from surestep.linear_model._absorbed import connections
 from surestep.linear_model._task import Callback, Solution, Task
-from surestep.linear_model._verdict import trouble
 
 NOT_CONVERGED = "not converged"
+_AS_GIVEN = "epsilon", "power", "theta", "l1_ratio", "positive", "solver", "tol", "max_iter", "seed"
 
 
 class Fit(NamedTuple):
@@ -66,8 +66,8 @@ def fit_source(
     solution, fits = found.solution, fit_names(design, task.quantiles)
     clusters = columns_named(request.roles.clusters, source)
     layout = Layout(design.terms, design.spans, fits, clusters, dataset.n_clusters)
-    inference, doubts = found.inference(
-        partial(infer, layout=layout, errors=settings.errors, bootstrap=settings.bootstrap)
+    inference, doubts = infer(
+        found.rows, solution, layout, settings.errors, settings.bootstrap, found.is_separated
     )
     task = solution.task
     model = TableModel(
@@ -125,22 +125,16 @@ def _task(dataset: Dataset, settings: Settings) -> Task:
     design = dataset.design
     n_classes = len(design.classes or ())
     usual = "multinomial" if n_classes > 2 else "log_loss" if n_classes else "squared_error"
-    loss = settings.stated_loss or usual
     return Task(
-        loss,
+        settings.stated_loss or usual,
         len(design.terms),
-        quantiles=(settings.quantile or [0.5]) if loss == "quantile" else (),
+        quantiles=settings.quantile,
         n_classes=n_classes,
         n_levels=[len(factor.levels) for factor in design.absorbed],
         fit_intercept=settings.fit_intercept and design.has_intercept,
-        epsilon="auto" if loss == "huber" and settings.epsilon is None else settings.epsilon,
         alpha=settings.alpha or 0.0,
-        **{
-            name: getattr(settings, name)
-            for name in ("power", "theta", "l1_ratio", "positive", "solver", "tol", "max_iter")
-        },
-        seed=settings.seed,
-    )
+        **{name: getattr(settings, name) for name in _AS_GIVEN},
+    ).with_defaults()
 
 
 def _plan(dataset: Dataset, task: Task, settings: Settings) -> str:
@@ -181,7 +175,5 @@ def _stated(parameter: float | str | None) -> float | None:
 def _trouble(solution: Solution, design: Design) -> list[str]:
     if solution.status == "converged":
         return []
-    task, named = solution.task, listed([design.terms[j] for j in solution.at_fault]) or "the terms"
-    classifies = LOSSES[task.loss].classifies
-    reason = trouble(solution.status, named, classifies, task.solver, task.max_iter)
-    return [Message(f"{NOT_CONVERGED}, because ", reason, ".")]
+    named = listed([design.terms[j] for j in solution.at_fault]) or "the terms"
+    return [Message(f"{NOT_CONVERGED}, because ", solution.trouble(named), ".")]

@@ -1,4 +1,4 @@
-"""Python's keywords for reading a file, which may be written more freely than they are kept."""
+"""Python's keywords, which may be written more freely than they are kept."""
 
 from dataclasses import fields
 from typing import Any
@@ -13,8 +13,14 @@ def reading_of(keywords: dict[str, Any]) -> Reading:
         if name not in known:
             raise TypeError(f"Unexpected keyword {name!r}. Those for files are {', '.join(known)}.")
         if name in ("missing", "names"):
-            is_one = isinstance(value, str | int | float)
-            options[name] = tuple(map(str, [value] if is_one else value))
+            options[name] = tuple(several(value))
         elif name == "sheet":
             options[name] = str(value)
     return Reading(**options)
+
+
+def several(texts: Any) -> list[str]:
+    """None, one or more names, as a list."""
+    if isinstance(texts, str | int | float):
+        return [str(texts)]
+    return [] if texts is None else list(map(str, texts))

@@ -2,41 +2,34 @@
 
 import os
 import warnings
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
-from surestep._core import Array, Floats, InputError
+from surestep._core import Array, Floats, InputError, Option, listed
 from surestep._core.files import check_outputs
 from surestep._model.coefficients import FIGURES, Coefficients, shown
 from surestep._model.comparison import STATISTICS, statistics_of
-from surestep._model.effects import (
-    curve_columns,
-    draw_curves_of,
-    effect_columns,
-    effects_on,
-    hypotheses_on,
-    several,
-)
 from surestep._model.evaluation import Evaluation
-from surestep._model.keywords import reading_of
+from surestep._model.keywords import reading_of, several
 from surestep._model.page import Page
 from surestep._model.predictions import (
     Predictor,
     best_classes,
     chances,
-    labelled_rows,
+    effects_on,
     new_rows,
     on_original_scale,
     unseen_rule,
 )
 from surestep._model.stored import TableModel
 from surestep._model.summary import shortened, summarize, warning_lines
-from surestep._statistics import INTERCEPT, Interval, responses
-from surestep._statistics.hypotheses import WaldTest
+from surestep._statistics import INTERCEPT, Interval, WaldTest, responses
+from surestep._statistics.effects import Effects
+from surestep._statistics.hypotheses import Hypotheses
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -45,7 +38,6 @@ if TYPE_CHECKING:
 Data: TypeAlias = Any
 """A pandas or Polars frame, a LazyFrame, or one or more paths."""
 Place: TypeAlias = str | os.PathLike[str]
-Result = TypeVar("Result")
 
 
 class Model:
@@ -126,8 +118,7 @@ class Model:
         """
         import pandas as pd
 
-        stored, estimate = self._stored, self._stored.estimate
-        stored.require_covariance()
+        stored, estimate = self._with_covariance(), self._stored.estimate
         fits, terms = shown(stored)
         names = pd.MultiIndex.from_product(
             [stored.fits, [INTERCEPT, *stored.design.terms]], names=["fit", "term"]
@@ -147,13 +138,13 @@ class Model:
         Examples are `"region"`, `"a = b"` and `"a + b = 1, c = 0"`. The test is of all quantiles
         or classes together, unless `fit` names one.
         """
-        return hypotheses_on(self._stored, fit).test(several(hypothesis))
+        return self._hypotheses(fit).test(several(hypothesis))
 
     def test_equal_slopes(self, terms: str | Sequence[str] | None = None) -> WaldTest:
         """Test that these terms, or all but the intercept, are the same at every quantile."""
         if len(self._stored.quantiles or ()) < 2:
             raise InputError("equal slopes need a fit of two or more quantiles")
-        return hypotheses_on(self._stored).equal_slopes(several(terms))
+        return self._hypotheses().equal_slopes(several(terms))
 
     def effects(
         self,
@@ -170,7 +161,8 @@ class Model:
         """
         import pandas as pd
 
-        return pd.DataFrame(self._varied(data, reading, effect_columns, terms, level))
+        with self._effects(data, reading) as effects:
+            return pd.DataFrame(effects.marginal(several(terms), level))
 
     def curve(
         self,
@@ -189,9 +181,8 @@ class Model:
         """
         import pandas as pd
 
-        return pd.DataFrame(
-            self._varied(data, reading, curve_columns, term, values, against, level)
-        )
+        with self._effects(data, reading) as effects:
+            return pd.DataFrame(effects.curve(term, values, against, level))
 
     def predict(
         self,
@@ -258,11 +249,8 @@ class Model:
 
         The result prints, has `scores`, `calibration`, `lift` and `coverage`, and can `plot`.
         """
-        stored = self._complete()
-        with new_rows(stored, data, reading_of(reading)) as source:
-            rows, notes = labelled_rows(stored, source)
-            evaluation = Evaluation(stored, rows)
-        for note in notes:
+        evaluation = Evaluation(self._complete(), data, reading_of(reading))
+        for note in evaluation.notes:
             warnings.warn(note, stacklevel=2)
         return evaluation
 
@@ -287,8 +275,10 @@ class Model:
     ) -> "Figure":
         """Draw the `curve` of each of these columns, or of the first twelve, with its 95% band."""
         from surestep._core.pictures import saved
+        from surestep._model.plots import draw_curves
 
-        return saved(self._varied(data, reading, draw_curves_of, terms), path)
+        with self._effects(data, reading) as effects:
+            return saved(draw_curves(self._stored, effects, several(terms)), path)
 
     def save(self, path: Place) -> None:
         """Write a model file, which `surestep.load` and `surestep predict` open."""
@@ -333,14 +323,26 @@ class Model:
             self._stored, self._calibrated = calibrated(), None
         return self._stored
 
-    def _varied(
-        self, data: Data, reading: dict[str, Any], report: Callable[..., Result], *options: Any
-    ) -> Result:
+    def _hypotheses(self, fit: str | float | None = None) -> Hypotheses:
+        """About the fit of this quantile or class, or else about all but a reference class."""
+        stored = self._with_covariance()
+        fits = dict(list(enumerate(stored.fits))[bool(stored.reference_class) :])
+        chosen = [k for k in fits if fit is None or fits[k] in (str(fit), f"quantile {fit}")]
+        if not chosen:
+            raise InputError(Option("fit"), f" must be one of {listed([*fits.values()])}")
+        return Hypotheses(stored.design, stored.estimate, chosen)
+
+    def _with_covariance(self) -> TableModel:
+        if why := self._stored.why_no_covariance:
+            raise InputError(why)
+        return self._stored
+
+    @contextmanager
+    def _effects(self, data: Data, reading: dict[str, Any]) -> Iterator[Effects]:
         with effects_on(self._stored, data, reading_of(reading)) as effects:
-            result = report(self._stored, effects, *options)
+            yield effects
         for note in dict.fromkeys(effects.notes):
-            warnings.warn(note, stacklevel=3)
-        return result
+            warnings.warn(note, stacklevel=4)
 
     def _linear(self, data: Data, unseen: str, strict: bool, reading: dict[str, Any]) -> Floats:
         with new_rows(self._stored, data, reading_of(reading)) as source:

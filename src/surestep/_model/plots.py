@@ -15,6 +15,7 @@ from surestep._core.pictures import Picture
 from surestep._core.printable import printable
 from surestep._model.coefficients import Coefficients, strongest
 from surestep._model.stored import TableModel
+from surestep._statistics.effects import Effects
 
 MOST_PANELS = 12
 MOST_ROWS = 25
@@ -88,8 +89,10 @@ def _in_a_column(table: Coefficients, chosen: list[int]) -> Figure:
 
 
 @matplotlib.rc_context({"text.parse_math": False})
-def draw_curves(model: TableModel, curves: dict[str, Columns]) -> Figure:
+def draw_curves(model: TableModel, effects: Effects, terms: Sequence[str]) -> Figure:
     """A line with its band for a number, and points with their intervals for categories."""
+    if not (curves := {name: effects.curve(name) for name in terms or effects.names[:MOST_PANELS]}):
+        raise InputError("the model has no column with a curve to draw")
     figure, panels = _panels(len(curves))
     for axes, (name, curve) in zip(panels, curves.items(), strict=True):
         for k, fit in enumerate(model.fits):

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from surestep._core import Array, Floats, InputError, Mask, Option, counted, quoted
-from surestep._formulas import Findings, Unseen
+from surestep._core import Array, Floats, InputError, Mask, Message, Option, counted, quoted
+from surestep._formulas import Findings, Unseen, worded
 from surestep._model.stored import TableModel
 from surestep._passes import Chunks, Rows, Run, add
 from surestep._statistics import class_scores, log_chances, responses
+from surestep._statistics.effects import Effects
 from surestep._tables import Frame, Reading, Source, Table, Use, open_source
 
 
@@ -33,6 +35,21 @@ def new_rows(model: TableModel, data: Any, reading: Reading) -> Iterator[Source]
     ):
         _require_exact_names(model, source)
         yield source
+
+
+@contextmanager
+def effects_on(model: TableModel, data: Any, reading: Reading) -> Iterator[Effects]:
+    with new_rows(model, data, reading) as source:
+        table, can_predict = (
+            model.design.read(source, with_weights=True),
+            partial(predictable, model),
+        )
+        effects = Effects(
+            model.design, model.solution, model.estimate, table, can_predict, model.fits
+        )
+        if why := model.why_no_covariance:
+            effects.notes.append(Message("There are no errors: ", why, "."))
+        yield effects
 
 
 def _require_exact_names(model: TableModel, source: Source) -> None:
@@ -80,9 +97,9 @@ class Predictor:
 
     @property
     def warnings(self) -> list[str]:
-        found = self._model.design.notes(self._findings)
+        found = list(worded(self._findings))
         lost = f"No prediction for {counted(self._unidentified, 'row')} {_UNIDENTIFIED}."
-        return [*found, lost] if self._unidentified else list(found)
+        return [*found, lost] if self._unidentified else found
 
 
 _UNIDENTIFIED = "unlike any that were fitted, so that equally good models disagree"
@@ -116,7 +133,7 @@ def labelled_rows(model: TableModel, source: Source) -> tuple[Chunks[Rows], list
     if not (count := rows.summarize(lambda chunk: chunk.size)):
         raise InputError(f"{source.name} has no row with both a target and a prediction")
     left_out = [f"Left out {counted(total - count, 'row')} with no target or no prediction."]
-    return rows, [*design.notes(findings), *left_out[: total > count]]
+    return rows, [*worded(findings), *left_out[: total > count]]
 
 
 def on_original_scale(model: TableModel, values: Floats) -> Floats:

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from surestep._core import InputError, Message, check_choice
+from surestep._core import Message, check_choice
 from surestep._formulas import Design
 from surestep._losses import LOSSES
 from surestep._statistics import Calibration, Estimate, Inference, Scores
@@ -113,22 +113,19 @@ class TableModel:
     @property
     def reference_class(self) -> str | None:
         """The class whose coefficients are held at 0, so that the others' mean something."""
-        is_joint = self.loss == "multinomial" and len(self.fits) > 1
-        return self.fits[0] if is_joint and not self.solution.estimates[0].any() else None
+        task, estimates, *_ = self.solution
+        return self.fits[0] if task.is_joint and not estimates[0].any() else None
 
-    def require_covariance(self) -> None:
+    @property
+    def why_no_covariance(self) -> str | None:
         if why := self.inference.why_no_errors:
-            raise InputError("the model has no covariance, because ", why)
-        if not self.inference.covariance:
-            raise InputError("this model's file is too old to have a covariance; fit it again")
+            return Message("the model has no covariance, because ", why)
+        too_old = "this model's file is too old to have a covariance; fit it again"
+        return None if self.inference.covariance else too_old
 
     @cached_property
     def solution(self) -> Solution:
         """As the solver gave it, as far as predictions and scores need it."""
-        loss = LOSSES[self.loss]
-        parameters = {}
-        if loss.parameter not in (None, "quantile") and (name := loss.parameter):
-            parameters[name] = getattr(self, name)
         task = Task(
             self.loss,
             len(self.design.terms),
@@ -136,12 +133,13 @@ class TableModel:
             len(self.design.classes or ()),
             self.n_levels,
             self.has_intercept,
-            **parameters,
+            self.epsilon,
+            self.power,
+            self.theta,
         )
         estimates = np.column_stack([self.intercepts, np.array(self.coefficients)])
         effects = [np.array(each, float).T for each in self.effects]
-        unknown = np.full(len(estimates), np.inf)
-        return Solution(task, estimates, unknown, unknown, "converged", effects=effects)
+        return Solution(task, estimates, effects=effects)
 
     @cached_property
     def estimate(self) -> Estimate:

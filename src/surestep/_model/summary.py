@@ -10,7 +10,7 @@ from surestep._core import Message, counted
 from surestep._model.coefficients import Coefficients, strongest
 from surestep._model.page import Grid, Page
 from surestep._model.stored import Report, TableModel
-from surestep._statistics import INTERCEPT, Scores, losses_of
+from surestep._statistics import INTERCEPT, Scores
 
 MOST_TERMS = 50
 LONGEST_FORMULA = 1000
@@ -49,7 +49,7 @@ def _heading(model: TableModel) -> str:
     design, parts = model.design, [f"{model.loss} loss"]
     parameters = {name: getattr(model, name) for name in ("epsilon", "power", "theta")}
     parts += [f"{name} {value:.4g}" for name, value in parameters.items() if value]
-    parts += ["log link"] if losses_of(model.solution.task)[0].log_link else []
+    parts += ["log link"] if model.solution.task.losses[0].log_link else []
     parts += [f"offset {design.offset_text}"] if design.offset_text else []
     roles = {"weights": design.weights, "frequency": design.frequency}
     parts += [f"{role} {column}" for role, column in roles.items() if column]

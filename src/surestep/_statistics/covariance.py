@@ -8,20 +8,19 @@ import numpy as np
 from scipy import linalg, special
 
 from surestep._core import Floats, Message, Option, counted
+from surestep._core.types import Errors
 from surestep._losses.protocol import Loss, on_residuals
 from surestep._passes import Rows, draws
 from surestep._passes.blocks import in_blocks
 from surestep._statistics import cautions, leverage
 from surestep._statistics.curvature import Fit, of_classes, of_smooth_loss, predictor
 from surestep._statistics.density import Residuals, TiedError, level_of
-from surestep._statistics.factors import straddling
-from surestep._statistics.record import Errors, Layout
-from surestep._statistics.responses import losses_of
+from surestep._statistics.record import Layout
 from surestep._statistics.space import Space
 from surestep._statistics.sums import frequencies
 from surestep.linear_model._absorbed import at_vertex
 from surestep.linear_model._fit import solve
-from surestep.linear_model._task import Solution
+from surestep.linear_model._task import Solution, Task
 
 _PINBALL = "quantile", "absolute_error"
 # These losses are likelihoods whose variance follows from their mean.
@@ -56,19 +55,14 @@ class Covariances(NamedTuple):
     doubts: list[str]
 
 
-def is_joint(solution: Solution) -> bool:
-    """Whether the fits are a multinomial model's classes, the first of which is held at 0."""
-    return solution.task.loss == "multinomial" and len(solution.estimates) > 1
-
-
 def by_sandwich(
     space: Space, solution: Solution, layout: Layout, errors: Errors | None
 ) -> Covariances:
     wanted, reasons = _with_rows_enough(space, solution)
-    losses, fits, hessian = losses_of(solution.task), dict[int, Fit](), None
+    losses, fits, hessian = solution.task.losses, dict[int, Fit](), None
     if solution.effects and solution.task.loss in _PINBALL:
         solution = at_vertex(space.rows, solution)
-    if is_joint(solution):
+    if solution.task.is_joint:
         fits, hessian = of_classes(space, solution)
     for k in () if fits else wanted:
         try:
@@ -80,8 +74,10 @@ def by_sandwich(
     parts, doubts = [], []
     for group in _groups(list(fits), space, solution):
         try:
-            own = [fits[k] for k in group], [losses[k] for k in group]
-            parts.append(Part(group, *_sandwich(*own, errors, layout.n_clusters, hessian)))
+            own = {k: fits[k] for k in group}
+            parts.append(
+                Part(group, *_sandwich(solution.task, own, errors, layout.n_clusters, hessian))
+            )
         except linalg.LinAlgError:
             reasons |= dict.fromkeys(group, _FLAT)
     for k, fit in fits.items():
@@ -108,7 +104,7 @@ def by_bootstrap(space: Space, solution: Solution, layout: Layout, resamples: in
     tables = (space.rows.map(partial(reweighted, k)) for k in range(resamples if wanted else 0))
     found = np.array([solve(each, task, start=solution).estimates for each in tables])
     clusters, parts = tuple(layout.n_clusters), []
-    freedom = _usual_freedom(space, losses_of(task)[0], clusters)
+    freedom = _usual_freedom(space, task.losses[0], clusters)
     for group in _groups(wanted, space, solution):
         matrix = np.cov(found[:, group][:, :, space.places].reshape(resamples, -1).T)
         parts.append(Part(group, np.atleast_2d(matrix), freedom, clusters))
@@ -116,58 +112,56 @@ def by_bootstrap(space: Space, solution: Solution, layout: Layout, resamples: in
 
 
 def _with_rows_enough(space: Space, solution: Solution) -> tuple[list[int], dict[int, str]]:
-    reasons, losses = {}, losses_of(solution.task)
+    reasons, losses = {}, solution.task.losses
     # An effect with no row beyond it is its rows' extreme, and no quantile of them.
     least = max(_SPARE_ROWS_BEYOND + space.rank, 0.9 * space.absorbed.parameters)
     for k, level in enumerate(map(level_of, losses) if solution.task.loss in _PINBALL else ()):
         if (beyond := space.count * min(level, 1 - level)) < least:
             needs = counted(space.parameters, "parameter")
             reasons[k] = f"too few rows lie beyond the quantile: about {beyond:,.0f}, for {needs}"
-    return [k for k in range(is_joint(solution), len(losses)) if k not in reasons], reasons
+    return [k for k in range(solution.task.is_joint, len(losses)) if k not in reasons], reasons
 
 
 def _groups(fits: list[int], space: Space, solution: Solution) -> list[list[int]]:
-    are_together = is_joint(solution) or 0 < len(fits) * len(space.places) <= _MOST_JOINT
+    are_together = solution.task.is_joint or 0 < len(fits) * len(space.places) <= _MOST_JOINT
     return [fits] if are_together else [[k] for k in fits]
 
 
 def _local_fit(space: Space, solution: Solution, k: int, errors: Errors | None) -> Fit:
-    loss: Any = losses_of(solution.task)[k]
+    loss: Any = solution.task.losses[k]
     if not loss.has_kinks:
         return of_smooth_loss(space, solution, k, is_expected=errors == "classical")
     residuals = Residuals(space, loss, predictor(solution, k))
-    if errors == "classical" and loss.name in _PINBALL and not space.within:
+    if errors == "classical" and solution.task.loss in _PINBALL and not space.within:
         return residuals.hendricks_koenker(solution)
     return residuals.powell()
 
 
 def _sandwich(
-    fits: Sequence[Fit],
-    losses: Sequence[Loss],
+    task: Task,
+    by_place: dict[int, Fit],
     errors: Errors | None,
     n_clusters: Sequence[int],
     hessian: Floats | None,
 ) -> tuple[Floats, Floats | float, tuple[int, ...]]:
     """H^-1 (the scores' covariance) H^-1. Without a joint Hessian, the fits are separate."""
+    fits, losses = list(by_place.values()), [task.losses[k] for k in by_place]
     space, loss = fits[0].space, losses[0]
     terms = space.rank if hessian is None else len(hessian)
     hessian = linalg.block_diag(*(fit.hessian for fit in fits)) if hessian is None else hessian
     inverse = linalg.cho_solve(linalg.cho_factor(hessian), np.eye(len(hessian)))
     influences = np.vstack([space.in_terms(each) for each in np.split(inverse, len(fits))])
-    if errors == "classical" and loss.name not in _PINBALL:
-        middle = hessian * np.repeat([_dispersion(fit, loss) for fit in fits], space.rank)
+    if errors == "classical" and task.loss not in _PINBALL:
+        middle = hessian * np.repeat([_dispersion(fit, task) for fit in fits], space.rank)
         return influences @ middle @ influences.T, _usual_freedom(space, loss, ()), ()
 
     count, spent = space.count, terms * (errors == "HC1")
     if n_clusters:
         meat = leverage.of_clusters(fits, errors, n_clusters)
-        absorbed, nuisance = space.absorbed.unnested, space.nuisance
-        if absorbed > 1 and errors != "HC1":  # fixest counts every level if one spans two clusters.
-            spanning = straddling(space.rows.map(nuisance.absorbing), nuisance.n_levels)
-            absorbed = min(absorbed, 1 + sum(spanning))
+        absorbed = space.absorbed.unnested if errors == "HC1" else space.absorbed.spanning
         factor = (count - 1) / (count - max(spent + absorbed, 1))
     else:
-        is_plain = loss.name in _PINBALL and not (space.is_weighted or space.within)
+        is_plain = task.loss in _PINBALL and not (space.is_weighted or space.within)
         known = _slopes_covariance(losses) if is_plain and errors in (None, "classical") else None
         # As in fixest, absorbed factors cost every row alike.
         is_flat = errors == "HC1" or (errors != "HC3" and space.nuisance.has_absorbed)
@@ -199,11 +193,11 @@ def _slopes_covariance(losses: Sequence[Any]) -> Floats:
     return jump**2 * (np.minimum.outer(levels, levels) - np.outer(levels, levels))
 
 
-def _dispersion(fit: Fit, loss: Loss) -> float:
+def _dispersion(fit: Fit, task: Task) -> float:
     """Pearson's. Where the curvature is no likelihood's, its mean stands for every row's."""
-    if loss.name in _WITHOUT_DISPERSION:
+    if task.loss in _WITHOUT_DISPERSION:
         return 1.0
-    space = fit.space
+    space, loss = fit.space, task.losses[0]
     total = in_blocks(space.rows, lambda b: frequencies(b) @ fit.squares(b, loss.log_link))
     curvature = 1 if loss.log_link else np.mean(np.linalg.solve(space.gram, fit.hessian).diagonal())
     return total / curvature / (space.count - space.parameters)

@@ -11,7 +11,6 @@ from surestep._core import Floats
 from surestep._losses.multinomial import Multinomial
 from surestep._passes import Rows
 from surestep._passes.blocks import gram, in_blocks, scaled
-from surestep._statistics.responses import losses_of
 from surestep._statistics.space import Space
 from surestep._statistics.sums import ByRow, frequencies, side_by_side
 from surestep.linear_model._task import Solution, linear_predictions
@@ -71,7 +70,7 @@ class Fit:
 
 def of_smooth_loss(space: Space, solution: Solution, k: int, is_expected: bool) -> Fit:
     """With `is_expected`, the Hessian is Fisher's information."""
-    loss, predicted = losses_of(solution.task)[k], predictor(solution, k)
+    loss, predicted = solution.task.losses[k], predictor(solution, k)
 
     def targets(block: Rows) -> Floats:
         second = k + (len(solution.estimates) == 1)
@@ -86,7 +85,7 @@ def of_smooth_loss(space: Space, solution: Solution, k: int, is_expected: bool) 
     def slopes(block: Rows) -> Floats:
         return loss.slope(predicted(block), targets(block))
 
-    return smooth(space, slopes, None if loss.name == "squared_error" else curvatures)
+    return smooth(space, slopes, None if solution.task.loss == "squared_error" else curvatures)
 
 
 def predictor(solution: Solution, k: int) -> ByRow:

@@ -20,7 +20,7 @@ from surestep._formulas import Design, Factor
 from surestep._passes import Matrix, Rows
 from surestep._passes.blocks import scaled
 from surestep._statistics.estimate import Estimate
-from surestep._statistics.responses import log_chances, losses_of
+from surestep._statistics.responses import log_chances
 from surestep._tables import Column, Frame, Table, Use
 from surestep.linear_model._task import Solution
 
@@ -67,13 +67,14 @@ class Effects:
         estimate: Estimate,
         table: Table,
         is_predictable: Callable[[Rows], Mask],
+        fits: Sequence[str],
     ) -> None:
         if design.indices:
             raise InputError(
                 "LIBSVM rows have no columns to vary; the coefficients are the effects"
             )
         self._design, self._solution, self._estimate = design, solution, estimate
-        self._table, self._is_predictable = table, is_predictable
+        self._table, self._is_predictable, self._fits = table, is_predictable, fits
         self._variables = {each.name: each for each in _variables(design, table)}
         self.notes: list[str] = []
 
@@ -82,7 +83,7 @@ class Effects:
         """Of what can be varied, but for factors of very many categories."""
         return [name for name, each in self._variables.items() if not each.has_many_levels]
 
-    def marginal(self, names: Sequence[str] = ()) -> tuple[list[str], Estimate]:
+    def marginal(self, names: Sequence[str] = (), level: float = 0.95) -> dict[str, Array]:
         """Return the mean slope in each number, and each category's contrast with its baseline."""
         terms, wanted = list[str](), list[_Wanted]()
         for each in [*map(self._variable, names)] or self._variables.values():
@@ -100,11 +101,15 @@ class Effects:
         estimate = self._averaged(wanted, are_differences=True)
         for term in compress(terms, np.isnan(estimate.value.reshape(len(terms), -1)[:, 0])):
             self.notes.append(f"{quoted(term)} has no finite slope in some row; try its curve.")
-        return terms, estimate
+        return self._columns("term", terms, estimate, level)
 
     def curve(
-        self, name: str, values: Sequence[Any] | None = None, against: Any = None
-    ) -> tuple[Array, Estimate]:
+        self,
+        name: str,
+        values: Sequence[Any] | None = None,
+        against: Any = None,
+        level: float = 0.95,
+    ) -> dict[str, Array]:
         """Return the mean prediction if every row had each value, less that at `against`."""
         variable = self._variable(name)
         if values is not None:
@@ -118,12 +123,19 @@ class Effects:
         base = None if against is None else variable.point(against)
         summary = partial(_Change.at, values=points, against=base)
         estimate = self._averaged([(variable, summary)], are_differences=base is not None)
-        if variable.categories:
-            return np.array(points, object), estimate
-        shown = np.array(points, float)
-        if variable.is_date:
+        shown = np.array(points, object if variable.categories else float)
+        if variable.is_date and not variable.categories:
             shown = (shown * _SECONDS_IN_A_DAY).round().astype("datetime64[s]")
-        return shown, estimate
+        columns = self._columns("value", shown, estimate, level)
+        if against is None:
+            del columns["p_value"]
+        return columns
+
+    def _columns(self, name: str, labels: Any, found: Estimate, level: float) -> dict[str, Array]:
+        """Each label's fits are found in turn. The columns go fit by fit, as `tidy` does."""
+        count, table = len(self._fits), found.table(level)
+        names = {"fit": np.repeat(self._fits, len(labels)), name: np.tile(labels, count)}
+        return names | {key: each.reshape(-1, count).T.ravel() for key, each in table.items()}
 
     def _variable(self, name: str) -> Variable:
         """`town` is also found as `TOWN`, or as `C(town)` if the formula says that."""
@@ -262,7 +274,7 @@ _Wanted = tuple[Variable, Callable[[_Change], tuple[Floats, float]]]
 def _link(solution: Solution) -> str:
     if solution.task.loss in ("log_loss", "multinomial"):
         return "logit" if len(solution.estimates) == 1 else "classes"
-    return "log" if losses_of(solution.task)[0].log_link else "identity"
+    return "log" if solution.task.losses[0].log_link else "identity"
 
 
 def _response(solution: Solution, link: str, linear: Floats) -> tuple[Floats, Floats]:

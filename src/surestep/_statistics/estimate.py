@@ -1,13 +1,12 @@
 """Estimates with their covariance: what every table, test, effect and curve is made from."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from surestep._core import Array, Floats, InputError, Mask
+from surestep._core import Array, Floats, InputError, Mask, quoted
 
 # A sum has cancelled if this little is left of the size of its parts.
 _CANCELLED = 1e-6
@@ -16,16 +15,28 @@ _NEGLIGIBLE_SHARE = 0.1
 _LEAST_EIGENVALUE = 1e-10
 
 
-class Wald(NamedTuple):
-    """A test that some values are all 0."""
+@dataclass(frozen=True)
+class WaldTest:
+    """The result of `Model.test` or `Model.test_equal_slopes`. It prints as one line."""
 
+    hypothesis: str
     statistic: float
-    """F: the chi-square over `count`."""
-    count: int  # type: ignore[assignment]
-    """Of independent hypotheses."""
+    """F, which is the chi-square over `count`."""
+    count: int
+    """The number of independent restrictions."""
     freedom: float
-    """The denominator's, which may be infinite."""
+    """The denominator's degrees of freedom, which may be infinite."""
     p_value: float
+    estimate: float | None = None
+    """Of one restriction: its left side less its right."""
+    std_error: float | None = None
+
+    def __repr__(self) -> str:
+        figures = f"F({self.count}, {self.freedom:.6g}) = {self.statistic:.4g}"
+        figures += f", p = {self.p_value:.3g}"
+        if self.estimate is not None:
+            figures += f"; the difference is {self.estimate:.4g} (error {self.std_error:.3g})"
+        return f"{self.hypothesis}: {figures}"
 
 
 @dataclass(frozen=True)
@@ -98,36 +109,38 @@ class Estimate:
         combined[~jacobian.any(axis=1)] = np.inf
         combined[np.delete(jacobian, joint, axis=1).any(axis=1)] = np.nan
         combined[shares[:, is_lost].sum(axis=1) > _NEGLIGIBLE_SHARE * shares.sum(axis=1)] = np.nan
-        drift = self.drift
-        return Estimate(
-            jacobian @ self.value if value is None else value,
-            covariance,
-            combined,
-            drift=None
-            if drift is None
-            else uncancelled(jacobian @ drift, abs(jacobian) @ abs(drift)),
-            is_wishart=self.is_wishart,
-        )
+        if (drift := self.drift) is not None:
+            drift = uncancelled(jacobian @ drift, abs(jacobian) @ abs(drift))
+        value = jacobian @ self.value if value is None else value
+        return Estimate(value, covariance, combined, drift=drift, is_wishart=self.is_wishart)
 
-    def test(self) -> Wald:
+    def test(self, hypothesis: str) -> WaldTest:
         """Wald's test that every value is 0, in which one that repeats others counts once.
 
-        The statistic is NaN unless all have errors. The p-value of a noisy covariance is from
-        Hotelling's T^2 (Pustejovsky and Tipton, 2018), and NaN if the values are too many for it.
+        The p-value of a noisy covariance is from Hotelling's T^2 (Pustejovsky and Tipton, 2018).
         """
         errors = self.std_error
+        if not self.is_identified.all():
+            raise untestable(hypothesis, "it rests on terms that are not identified")
         if len(self.covariance) < len(errors) or np.isnan(errors).any() or not errors.any():
-            return Wald(np.nan, len(errors), np.nan, np.nan)
+            why = "it rests on terms that have no standard error, or whose covariance was not kept"
+            raise untestable(hypothesis, why)
+        alone = (float(self.value[0]), float(errors[0])) if len(errors) == 1 else (None, None)
         errors = np.where(errors > 0, errors, np.inf)
         sizes, axes = np.linalg.eigh(self.covariance / np.outer(errors, errors))
         is_free = sizes > _LEAST_EIGENVALUE * sizes[-1]
         count = int(is_free.sum())
         statistic = float(np.mean((self.value / errors @ axes[:, is_free]) ** 2 / sizes[is_free]))
-        if not (noise := float(np.mean(1 / self.freedom))):
-            return Wald(statistic, count, np.inf, float(special.chdtrc(count, count * statistic)))
-        freedom = 1 / noise - (count - 1) * self.is_wishart
-        p_value = special.fdtrc(count, freedom, statistic * freedom * noise)
-        return Wald(statistic, count, freedom, float(p_value) if freedom > 0 else np.nan)
+        freedom, p_value = np.inf, special.chdtrc(count, count * statistic)
+        if noise := float(np.mean(1 / self.freedom)):
+            if (freedom := 1 / noise - (count - 1) * self.is_wishart) <= 0:
+                raise untestable(hypothesis, "the clusters are too few for so many terms")
+            p_value = special.fdtrc(count, freedom, statistic * freedom * noise)
+        return WaldTest(hypothesis, statistic, count, freedom, float(p_value), *alone)
+
+
+def untestable(hypothesis: str, why: str) -> InputError:
+    return InputError(f"cannot test {quoted(hypothesis)}: {why}")
 
 
 def uncancelled(sums: Floats, sizes: Floats) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from surestep._core import Array, Floats
 from surestep._passes import Chunks, Rows, quantiles
 from surestep._statistics.intervals import Calibration, Interval
-from surestep._statistics.responses import class_scores, log_chances, losses_of, responses
+from surestep._statistics.responses import class_scores, log_chances, responses
 from surestep._statistics.scores import Scores, means, score
 from surestep._statistics.sums import frequencies, tally
 from surestep.linear_model._task import Solution
@@ -58,7 +58,7 @@ def _stacked(tables: Sequence[Table]) -> Table:
 
 def _by_bin(rows: Chunks[Rows], solution: Solution, k: int) -> tuple[Table, Table]:
     task = solution.task
-    is_rate = losses_of(task)[0].log_link
+    is_rate = task.losses[0].log_link
 
     def columns(chunk: Rows) -> tuple[Floats, Floats, Floats]:
         """What is predicted, what happened, and the exposure for a rate."""

@@ -8,9 +8,11 @@ import numpy as np
 from surestep._core import Array
 from surestep._passes import Chunks, Rows
 from surestep._statistics.record import Layout
+from surestep.linear_model._absorbed import straddling
 from surestep.linear_model._task import Task
 
-MOST_LEVELS = 1_000
+# With more terms than can have errors, factors of over so many levels give way to the others.
+MOST_TERMS, MOST_LEVELS = 5_000, 1_000
 _FEW = 0.25
 
 
@@ -40,10 +42,11 @@ class Nuisance(NamedTuple):
     def of(cls, rows: Chunks[Rows], task: Task, layout: Layout) -> Self:
         # Without an intercept, only the first factor has the constant that absorbing would add.
         factors = plain_factors(layout)[: None if task.fit_intercept else 1]
-        if task.loss == "multinomial" and task.n_classes > 2:
+        if task.is_joint:
             factors = []
         inside = nested(rows, factors, layout.n_clusters)
-        written = [each for each in factors if each.width > MOST_LEVELS or each in inside]
+        widest = MOST_LEVELS if task.n_terms > MOST_TERMS else MOST_TERMS
+        written = [each for each in factors if each.width > widest or each in inside]
         is_left = np.ones(task.n_terms, bool)
         for _, start, width in written:
             is_left[start : start + width] = False
@@ -84,18 +87,3 @@ def nested(rows: Chunks[Rows], factors: list[Factor], n_clusters: Sequence[int])
     coded = rows.map(lambda c: c._replace(absorbed=tuple(each.levels(c) for each in wide)))
     counts = straddling(coded, [each.width + 1 for each in wide])
     return [each for each, count in zip(wide, counts, strict=True) if count <= _FEW * each.width]
-
-
-def straddling(rows: Chunks[Rows], n_levels: Sequence[int]) -> list[int]:
-    """How many of each absorbed factor's levels span clusters, in the way that leaves fewest."""
-
-    def extremes(chunk: Rows) -> list[Array]:
-        found = [np.full((2, len(chunk.clusters), count), -np.inf) for count in n_levels]
-        for (highest, least), levels in zip(found, chunk.absorbed, strict=True):
-            for way, clusters in enumerate(each.astype(float) for each in chunk.clusters):
-                np.maximum.at(highest[way], levels, clusters)
-                np.maximum.at(least[way], levels, -clusters)
-        return found
-
-    found = rows.summarize(extremes, lambda a, b: list(map(np.maximum, a, b))) if n_levels else []
-    return [int(np.sum(each.sum(axis=0) > 0, axis=1).min()) for each in found]

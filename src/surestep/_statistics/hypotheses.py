@@ -3,43 +3,18 @@
 import ast
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
 from surestep._core import Floats, InputError, listed, quoted
 from surestep._formulas import Design
-from surestep._statistics.estimate import Estimate
+from surestep._statistics.estimate import Estimate, WaldTest, untestable
 from surestep._statistics.record import INTERCEPT
 
 _LONGEST, _MOST_RESTRICTIONS = 10_000, 1_000
 _EXAMPLE = "write linear equations in the terms, such as 'a = 2 * b, c = 0'"
 _WORD = r"[^\W\d][\w.]*"
-
-
-@dataclass(frozen=True)
-class WaldTest:
-    """The result of `Model.test` or `Model.test_equal_slopes`. It prints as one line."""
-
-    hypothesis: str
-    statistic: float
-    """F, which is the chi-square over `count`."""
-    count: int
-    """The number of independent restrictions."""
-    freedom: float
-    """The denominator's degrees of freedom, which may be infinite."""
-    p_value: float
-    estimate: float | None = None
-    """Of one restriction: its left side less its right."""
-    std_error: float | None = None
-
-    def __repr__(self) -> str:
-        figures = f"F({self.count}, {self.freedom:.6g}) = {self.statistic:.4g}"
-        figures += f", p = {self.p_value:.3g}"
-        if self.estimate is not None:
-            figures += f"; the difference is {self.estimate:.4g} (error {self.std_error:.3g})"
-        return f"{self.hypothesis}: {figures}"
 
 
 class Hypotheses:
@@ -74,16 +49,7 @@ class Hypotheses:
         _check_count(len(mixes) * len(rows))
         jacobian = np.kron(mixes, rows[:, :-1])
         value = jacobian @ self._estimate.value + np.tile(rows[:, -1], len(mixes))
-        found = self._estimate.combine(jacobian, value)
-        if not found.is_identified.all():
-            raise _untestable(name, "it rests on terms that are not identified")
-        if np.isnan((wald := found.test()).statistic):
-            why = "it rests on terms that have no standard error, or whose covariance was not kept"
-            raise _untestable(name, why)
-        if np.isnan(wald.p_value):
-            raise _untestable(name, "the clusters are too few for so many terms")
-        alone = (float(value[0]), float(found.std_error[0])) if len(value) == 1 else (None, None)
-        return WaldTest(name, wald.statistic, wald.count, wald.freedom, wald.p_value, *alone)
+        return self._estimate.combine(jacobian, value).test(name)
 
     def _named(self, text: str) -> list[int]:
         """The places of a term, of a product of factors, or of all that use just these columns."""
@@ -124,9 +90,9 @@ class Hypotheses:
                 rows.extend(self._equation(equation, names))
                 _check_count(len(rows))
         except (SyntaxError, RecursionError, MemoryError, OverflowError):
-            raise _untestable(text, _EXAMPLE) from None
+            raise untestable(text, _EXAMPLE) from None
         if not all(np.isfinite(row).all() and row[:-1].any() for row in rows):
-            raise _untestable(text, _EXAMPLE)
+            raise untestable(text, _EXAMPLE)
         return np.array(rows)
 
     def _with_placeholders(self, text: str) -> tuple[str, list[str]]:
@@ -184,10 +150,6 @@ class Hypotheses:
 def _check_count(count: int) -> None:
     if count > _MOST_RESTRICTIONS:
         raise InputError(f"a test can have at most {_MOST_RESTRICTIONS:,} restrictions")
-
-
-def _untestable(name: str, why: str) -> InputError:
-    return InputError(f"cannot test {quoted(name)}: {why}")
 
 
 def _squeezed(text: str) -> str:

@@ -1,32 +1,24 @@
 """Which terms a fit identifies, and their standard errors; or why it has none."""
 
 from dataclasses import replace
+from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from surestep._core import (
-    Array,
-    Floats,
-    InputError,
-    Mask,
-    Message,
-    Option,
-    counted,
-    listed,
-    quoted,
-)
+from surestep._core import Array, Floats, InputError, Mask, Message, Option, counted, listed, quoted
+from surestep._core.types import Errors
 from surestep._passes import Chunks, Rows
 from surestep._statistics import cautions
-from surestep._statistics.covariance import Covariances, by_bootstrap, by_sandwich, is_joint
-from surestep._statistics.factors import Nuisance
-from surestep._statistics.record import INTERCEPT, ByFitAndTerm, Errors, Inference, Layout
-from surestep._statistics.responses import losses_of
+from surestep._statistics.covariance import Covariances, by_bootstrap, by_sandwich
+from surestep._statistics.factors import MOST_TERMS, Nuisance
+from surestep._statistics.likelihood import log_likelihood
+from surestep._statistics.record import INTERCEPT, ByFitAndTerm, Inference, Layout
 from surestep._statistics.space import Space
-from surestep.linear_model._likelihood import log_likelihood
+from surestep.linear_model._absorbed import separated_rows
 from surestep.linear_model._task import Solution
 
-MOST_TERMS = 5_000
 _MOST_STORED = 600
 _PENALTY = Message(
     "a penalty shrinks the estimates, so intervals around them would not hold their level; ",
@@ -41,44 +33,54 @@ def infer(
     layout: Layout,
     errors: Errors | None = None,
     bootstrap: int = 0,
+    is_separated: bool = False,
 ) -> tuple[Inference, list[str]]:
-    """Return what the model keeps, and the warnings."""
-    if errors and bootstrap:
-        raise InputError(Option("errors", errors), " does not go with ", Option("bootstrap"))
+    """Return what the model keeps, and the warnings.
+
+    If the penalty is there only because a class `is_separated`, the other terms have errors.
+    """
     if errors == "classical" and layout.clusters:
         raise InputError(Option("errors", errors), " does not go with ", Option("cluster"))
-    if (task := solution.task).alpha:
+    if solution.task.alpha and not is_separated:
         return Inference(why_no_errors=_PENALTY), []
+    solution = solution._replace(task=(task := solution.task._replace(alpha=0.0)))
     nuisance = Nuisance.of(rows, task, layout)
     if len(nuisance.others) > MOST_TERMS:
         return Inference(why_no_errors=Message(f"the limit is {MOST_TERMS:,} terms")), []
     try:
         with np.errstate(over="ignore", invalid="ignore"):
             space = Space.of(rows, nuisance, task.fit_intercept, layout.n_clusters)
-            return _inferred(space, solution, layout, errors, bootstrap)
+            return _inferred(space, solution, layout, errors, bootstrap, is_separated)
     except OverflowError:
         return Inference(why_no_errors=Message("their squares overflow; rescale the columns")), []
 
 
 def _inferred(
-    space: Space, solution: Solution, layout: Layout, errors: Errors | None, bootstrap: int
+    space: Space,
+    solution: Solution,
+    layout: Layout,
+    errors: Errors | None,
+    bootstrap: int,
+    is_separated: bool,
 ) -> tuple[Inference, list[str]]:
-    drift, warnings = space.drift(len(layout.terms)), []
-    is_lost = np.count_nonzero(drift[: 1 + len(layout.terms)], axis=1) > 0
-    found = Inference(not_identified=tuple(np.array([INTERCEPT, *layout.terms], object)[is_lost]))
-    if is_lost.any():
-        found = replace(found, drift=tuple(map(tuple, drift.T.tolist())))
-        warnings.append(
-            f"{counted(is_lost.sum(), 'term is', 'terms are')} not identified, since other terms "
-            f"can stand in for each: {_by_interest(layout, is_lost)}."
-        )
+    # Under a penalty every term has one best value.
+    found, warnings = (Inference(), []) if is_separated else _identified(space, layout)
+    lost = set(found.not_identified or ())
+    is_lost = np.array([name in lost for name in (INTERCEPT, *layout.terms)])
     likelihood = None if solution.status == "separated" else log_likelihood(space.rows, solution)
     if likelihood and np.isfinite(likelihood[0]):
-        count = space.parameters * (len(solution.estimates) - is_joint(solution)) + likelihood[1]
+        count = (
+            space.parameters * (len(solution.estimates) - solution.task.is_joint) + likelihood[1]
+        )
         found = replace(found, log_likelihood=likelihood[0], n_parameters=count)
     if obstacle := _obstacle(space, solution, bootstrap):
         return replace(found, why_no_errors=Message(obstacle)), warnings
 
+    is_held = np.zeros(solution.estimates.shape, bool)
+    if is_separated:
+        is_held = _separating(space, solution)
+        if is_held[solution.task.is_joint :, 1:].all() or not is_held.any():
+            return Inference(why_no_errors=_PENALTY), []
     result = (
         by_bootstrap(space, solution, layout, bootstrap)
         if bootstrap
@@ -93,12 +95,15 @@ def _inferred(
         places = np.array(part.fits)[:, None], space.places
         variances[places] = np.maximum(part.matrix.diagonal(), 0).reshape(len(part.fits), -1)
         freedom[places] = part.freedom
-    is_thin = (np.isnan(freedom) & ~np.isnan(variances)).any(axis=0) & ~is_lost
-    clusters, has_kinks = result.parts[0].clusters, losses_of(solution.task)[0].has_kinks
+    is_thin = (np.isnan(freedom) & ~np.isnan(variances) & ~is_held).any(axis=0) & ~is_lost
+    freedom[is_held] = np.nan
+    clusters, has_kinks = result.parts[0].clusters, solution.task.losses[0].has_kinks
     kind = errors or ("CR2" if clusters else "Powell" if has_kinks else "HC2")
     method = kind if kind == "classical" else f"sandwich ({kind})"
     method = f"bootstrap of {bootstrap:,} resamples" if bootstrap else method
     joint, covariance = _stored(result, space, layout)
+    # What only the penalty holds is as uncertain as it is large, and so is what depends on it.
+    covariance += np.diag((is_held * (1 + solution.estimates**2)).ravel()[joint])
     found = replace(
         found,
         method=method + _scope(clusters, space, layout),
@@ -123,9 +128,39 @@ def _inferred(
     return found, warnings + result.doubts
 
 
+def _identified(space: Space, layout: Layout) -> tuple[Inference, list[str]]:
+    drift = space.drift(len(layout.terms))
+    is_lost = np.count_nonzero(drift[: 1 + len(layout.terms)], axis=1) > 0
+    if not is_lost.any():
+        return Inference(not_identified=()), []
+    names = tuple(compress([INTERCEPT, *layout.terms], is_lost))
+    return Inference(not_identified=names, drift=tuple(map(tuple, drift.T.tolist()))), [
+        f"{counted(len(names), 'term is', 'terms are')} not identified, since other terms "
+        f"can stand in for each: {_by_interest(layout, is_lost)}."
+    ]
+
+
+def _separating(space: Space, solution: Solution) -> Mask:
+    """For each fit and term, whether only rows that are separated from the class tell of it."""
+    task, (count, width) = solution.task, solution.estimates.shape
+    binary = Solution(task._replace(loss="log_loss", n_classes=2), solution.estimates)
+
+    def against_the_rest(k: int, chunk: Rows) -> Rows:
+        return chunk if count == 1 else chunk._replace(target=1.0 * (chunk.target == k))
+
+    found = np.ones((count, width), bool)
+    for k in range(count):
+        rest = separated_rows(space.rows.map(partial(against_the_rest, k)), binary)[0]
+        # A penalty that holds most of the rows pulls on every term.
+        if 2 * rest.summarize(lambda chunk: chunk.size) > space.length:
+            drift = Space.of(rest, space.nuisance, task.fit_intercept, ()).drift(width - 1)
+            found[k] = drift.any(axis=1)
+    return found | (found[0] & task.is_joint)  # The other classes are measured from the first.
+
+
 def _obstacle(space: Space, solution: Solution, bootstrap: int) -> str | None:
     task = solution.task
-    together = task.n_classes - 1 if is_joint(solution) else 1
+    together = task.n_classes - 1 if solution.task.is_joint else 1
     if task.positive:
         return Message(Option("positive", True), " holds estimates where they are not normal")
     if task.solver != "auto":

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from surestep._core import Array, Floats
+from surestep._core.types import Errors
 from surestep._passes import Rows, draws
 from surestep._passes.blocks import gram, in_blocks, scaled
 from surestep._statistics.curvature import Fit
-from surestep._statistics.record import Errors
 from surestep._statistics.sums import frequencies, side_by_side, tally
 
 # The power of 1 - leverage that a squared score is divided by.

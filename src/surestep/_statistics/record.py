@@ -3,33 +3,19 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol, Self
+from typing import NamedTuple
 
 import numpy as np
 
 from surestep._core import Array, Floats, Mask, Message
+from surestep._formulas import Span
 from surestep._passes import Matrix
 from surestep._statistics.estimate import Estimate, uncancelled
 
 INTERCEPT = "Intercept"
 
-Errors = Literal["classical", "HC1", "HC3"]
 ByFitAndTerm = tuple[tuple[float | None, ...], ...]
 """A row for each fit: the intercept's, then each term's."""
-
-
-class Span(Protocol):
-    """The adjacent terms that one part of a formula makes."""
-
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def width(self) -> int: ...
-
-    @property
-    def is_factor(self) -> bool:
-        """Whether each row has a 1 in at most one of them, and 0 in the rest."""
 
 
 class Layout(NamedTuple):
@@ -91,21 +77,6 @@ class Inference:
         }
         if fault := next((fault for fault, holds in checks.items() if not holds), None):
             raise ValueError(fault)
-
-    @classmethod
-    def from_version_2(
-        cls,
-        method: str | None,
-        degrees_of_freedom: int | None,
-        values: Sequence[Sequence[float | None]],
-        not_identified: Sequence[str] | None,
-        why_no_errors: str | None,
-    ) -> Self:
-        """Model files of version 2 have one number of degrees of freedom, and no covariance."""
-        lost = None if not_identified is None else tuple(not_identified)
-        freedom = tuple((degrees_of_freedom,) * len(fit) for fit in values)
-        reason = Message(why_no_errors) if why_no_errors else None
-        return cls(method, reason, lost, tuple(map(tuple, values)), freedom)
 
     @property
     def aic(self) -> float | None:

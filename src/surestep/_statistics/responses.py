@@ -4,24 +4,15 @@ import numpy as np
 from scipy import special
 
 from surestep._core import Floats
-from surestep._losses import BINOMIAL, losses_for
-from surestep._losses.protocol import Loss
+from surestep._losses import BINOMIAL
 from surestep.linear_model._task import Task
-
-
-def losses_of(task: Task) -> list[Loss]:
-    """One for each fit."""
-    parameters = {name: getattr(task, name) for name in ("epsilon", "power", "theta")}
-    name = "log_loss" if task.loss == "multinomial" and task.n_classes == 2 else task.loss
-    losses = losses_for(name, task.n_classes, task.quantiles, **parameters)
-    return losses * task.n_classes if task.n_classes > 2 else losses
 
 
 def responses(task: Task, linear: Floats) -> Floats:
     """The numbers that a regression predicts. Sorting a row's quantiles only brings them nearer."""
     if len(task.quantiles) > 1:
         return np.sort(linear, axis=1)[:, np.argsort(np.argsort(task.quantiles))]
-    if (loss := losses_of(task)[0]) is BINOMIAL:
+    if (loss := task.losses[0]) is BINOMIAL:
         return special.expit(linear)
     with np.errstate(over="ignore"):
         return np.exp(linear) if loss.log_link else linear

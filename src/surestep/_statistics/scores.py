@@ -9,7 +9,7 @@ import numpy as np
 from surestep._core import Floats
 from surestep._losses.protocol import on_residuals
 from surestep._passes import Chunks, Rows, quantiles
-from surestep._statistics.responses import class_scores, log_chances, losses_of, responses
+from surestep._statistics.responses import class_scores, log_chances, responses
 from surestep._statistics.sums import tally
 from surestep.linear_model._task import Solution
 
@@ -103,7 +103,7 @@ def _of_quantiles(
 
 
 def _of_numbers(rows: Chunks[Rows], solution: Solution) -> dict[str, float]:
-    [loss] = losses_of(solution.task)
+    [loss] = solution.task.losses
     centre = means(rows, lambda chunk: {"target": chunk.target})["target"]
 
     def values(chunk: Rows) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from surestep.linear_model._basis import EPSILON, Basis
 # Partialling factors out may leave errors of this share of what is left of a column.
 _DEMEANING_ERROR = 4e-8
 _RANDOM_MOVES = 2
-_NO_FACTORS = Freedom(0, 0)
+_NO_FACTORS = Freedom(0, 0, 0)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import copy
 import time
-from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -161,10 +160,3 @@ class Monitor:
     def release_arrays(self) -> None:
         """Keep only the figures, so that many fits do not each hold an array of all rows."""
         self.best = self.best._replace(point=np.empty(0), predictions=np.empty(0))
-
-
-def worst_of(monitors: Sequence[Monitor]) -> tuple[Monitor, list[int]]:
-    """Return the worst fit, and the columns at fault in all fits like it."""
-    worst = max(monitors, key=lambda m: (m.fault == "separated", not m.converged, m.gap))
-    alike = (monitor for monitor in monitors if worst.fault and monitor.fault == worst.fault)
-    return worst, list(dict.fromkeys(j for monitor in alike for j in monitor.culprits))

@@ -86,9 +86,6 @@ class Plan(NamedTuple):
         """How many predictions one fit makes for a row."""
         return self.n_classes if self.is_joint else 1
 
-    def times(self, alpha: float) -> "Plan":
-        return self._replace(objectives=[each.times(alpha) for each in self.objectives])
-
     def targets(self, rows: Rows, fit: int) -> tuple[Array, Array]:
         """Return one fit's targets as its loss takes them, and what its predictions start from."""
         targets, offset = rows.target, np.zeros(rows.size) if rows.offset is None else rows.offset
@@ -106,13 +103,12 @@ class Plan(NamedTuple):
     def generator(self, fit: int, rows_seen: int = 0) -> np.random.Generator | None:
         return None if self.seed is None else np.random.default_rng([self.seed, fit, rows_seen])
 
-    def stacked(self, models: Sequence[Predictor]) -> tuple[Array, Array]:
-        """Return the coefficients and the intercepts, with a first axis over the outputs."""
-        coefficients, intercepts = (np.array(part) for part in zip(*models, strict=True))
-        return (coefficients[0].T, intercepts[0]) if self.is_joint else (coefficients, intercepts)
+    def stacked(self, models: Sequence[Predictor]) -> Array:
+        """Return a row for each output: its intercept, and then its coefficients."""
+        return np.vstack([np.vstack([b, w.reshape(len(w), -1)]).T for w, b in models])
 
-    def unstacked(self, coefficients: Array, intercepts: Array) -> list[Predictor]:
-        intercepts = intercepts * float(self.fit_intercept)
+    def unstacked(self, estimates: Array) -> list[Predictor]:
+        intercepts, coefficients = estimates[:, 0] * self.fit_intercept, estimates[:, 1:].copy()
         if self.is_joint:
             return [Predictor(coefficients.T, intercepts)]
-        return list(map(Predictor, np.ascontiguousarray(coefficients), intercepts.tolist()))
+        return list(map(Predictor, coefficients, intercepts.tolist()))

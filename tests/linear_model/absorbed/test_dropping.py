@@ -42,7 +42,7 @@ def test_singletons_are_dropped_until_none_is_left():
 )
 def test_groups_with_no_finite_effect_are_dropped(loss, left):
     rows = table([0, 0, 1, 1, 0, 1, 0.5, 0.5], np.arange(8) // 2)
-    assert ids(informative_rows(rows, Task(loss, 0, n_levels=(4,)))[0]) == left
+    assert ids(informative_rows(rows, Task(loss, 0, [0.5], n_levels=(4,)))[0]) == left
 
 
 def test_nothing_left_is_an_error():

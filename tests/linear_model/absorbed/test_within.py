@@ -61,7 +61,7 @@ def test_freedom_and_connections_are_the_rank_and_row_space_of_two_factors(
     firms, workers = np.random.default_rng(seed).integers([[12], [20]], size=(2, 22))
     design = np.hstack([np.eye(12)[firms], np.eye(20)[workers]])
     rows, rank = rows_of(firms, workers), np.linalg.matrix_rank(design)
-    assert absorbed_freedom(rows, (12, 20)) == (rank, rank)
+    assert absorbed_freedom(rows, (12, 20))[:2] == (rank, rank)
     new = np.hstack([np.eye(12)[firms], np.eye(20)[workers[::-1]]])
     is_spanned = abs(new - new @ np.linalg.pinv(design) @ design).max(axis=1) < 1e-9
     adapter = TypeAdapter(Connections)
@@ -90,4 +90,4 @@ def test_factors_nested_in_clusters_are_not_counted():
         rows = rows_of(years, firms, firms // 4, clusters=clusters)
         assert absorbed_freedom(rows, (5, 13, 3), counts).parameters == 16
         rows = rows_of(years, firms, clusters=clusters)
-        assert absorbed_freedom(rows, (5, 13), counts) == (16, unnested)
+        assert absorbed_freedom(rows, (5, 13), counts)[:2] == (16, unnested)

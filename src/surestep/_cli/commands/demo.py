@@ -5,16 +5,15 @@ from typing import Annotated
 
 from typer import Option
 
+from surestep._cli.options import check_plot
 from surestep._cli.output.terminal import tell
-from surestep._core.files import check_outputs, check_plot_name
 
 
 def demo(
     plot: Annotated[Path, Option(help="Where to draw the plot.")] = Path("surestep-demo.png"),
 ) -> None:
     """Fit real medical spending, beside the usual tools."""
-    check_plot_name(plot)
-    check_outputs([plot], inputs=[])
+    check_plot(plot)
 
     from surestep._cli.spending import Study
 

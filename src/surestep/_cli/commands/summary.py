@@ -6,9 +6,8 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from surestep._cli.options import AsJson, Exponentiate, Plot
+from surestep._cli.options import AsJson, Exponentiate, Plot, check_plot
 from surestep._core import InputError
-from surestep._core.files import check_outputs, check_plot_name
 from surestep._core.printable import printable
 
 
@@ -32,13 +31,12 @@ def summary(
     plot: Plot = None,
 ) -> None:
     """Print a saved model, test it, or compare several in one table."""
-    check_plot_name(plot)
-    check_outputs([plot], model_files)
+    check_plot(plot, *model_files)
     is_table = table is not None or len(model_files) > 1
     if is_table and (as_json or plot or test or test_equal_slopes):
         raise InputError("--json, --plot and the tests are for one model, without --table")
 
-    from surestep._cli.output.report import draw, print_json, show
+    from surestep._cli.output.report import draw, show, show_result
     from surestep._model.comparison import side_by_side
     from surestep._model.file import load_model
     from surestep._model.model import Model
@@ -56,7 +54,7 @@ def summary(
     if not tests:
         show(model, as_json, exponentiate, remarks=warning_lines(model))
     elif as_json:
-        print_json([asdict(each) for each in tests])
+        show_result([asdict(each) for each in tests])
     else:
         print(*(printable(repr(each)) for each in tests), sep="\n")
     draw(model, plot)

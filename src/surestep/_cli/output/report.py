@@ -25,13 +25,17 @@ def show(
     remarks: Sequence[str] = (),
 ) -> None:
     if as_json:
-        print_json(as_data(model, notes, exponentiate))
+        show_result(as_data(model, notes, exponentiate))
     else:
         print(summarize(model, remarks, "--json", for_command, exponentiate))
 
 
-def print_json(data: Any) -> None:
-    print(json.dumps(_finite(data), indent=2, allow_nan=False))
+def show_result(result: object, notes: Sequence[str] = ()) -> None:
+    """Print a dict or a list as JSON, and anything else as it prints itself."""
+    for note in dict.fromkeys(notes):
+        tell(note)
+    is_data = isinstance(result, dict | list)
+    print(json.dumps(_finite(result), indent=2, allow_nan=False) if is_data else result)
 
 
 def draw(model: TableModel, path: Path | None) -> None:

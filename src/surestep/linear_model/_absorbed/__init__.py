@@ -11,6 +11,7 @@ from surestep.linear_model._absorbed.graph import (
     Freedom,
     absorbed_freedom,
     connections,
+    straddling,
 )
 from surestep.linear_model._absorbed.within import Within
 
@@ -24,5 +25,6 @@ __all__ = [
     "informative_rows",
     "separated_rows",
     "solve_absorbed",
+    "straddling",
     "without_exact_groups",
 ]

@@ -7,10 +7,9 @@ from functools import partial
 import numpy as np
 
 from surestep._core import Floats, InputError, Mask, counted
-from surestep._losses import BINOMIAL, LOSSES
 from surestep._passes import Chunks, Rows
 from surestep.linear_model._absorbed.design import Design
-from surestep.linear_model._absorbed.fitting import check_served
+from surestep.linear_model._absorbed.fitting import check_served, losses_of
 from surestep.linear_model._absorbed.levels import Factors
 from surestep.linear_model._absorbed.separation import escape_route
 from surestep.linear_model._task import Solution, Task, linear_predictions
@@ -33,7 +32,7 @@ def informative_rows(rows: Chunks[Rows], task: Task) -> tuple[Chunks[Rows], list
 
 def without_exact_groups(rows: Chunks[Rows], task: Task) -> tuple[Chunks[Rows], list[str]]:
     """Drop groups whose effect would be infinite, and groups of one row, until none is left."""
-    factors = Factors(task.n_levels)
+    factors, escape = Factors(task.n_levels), losses_of(task)[0].escape
     one_sided = "all of one class" if task.loss == "log_loss" else "all 0"
     is_dropped, losses = np.zeros(factors.size, bool), Counter[str]()
 
@@ -42,7 +41,7 @@ def without_exact_groups(rows: Chunks[Rows], task: Task) -> tuple[Chunks[Rows], 
 
     def by_level(chunk: Rows) -> tuple[int, Floats]:
         """Count each level's observations, and those that keep its effect from either infinity."""
-        left, escapes = is_left(chunk), _escapes(task, chunk.target)
+        left, escapes = is_left(chunk), escape(chunk.target)
         counts = left if chunk.frequency is None else left * chunk.frequency
         columns = np.column_stack([counts, left & (escapes >= 0), left & (escapes <= 0)])
         return int(left.sum()), factors.dummies(chunk).T @ columns
@@ -68,10 +67,10 @@ def without_exact_groups(rows: Chunks[Rows], task: Task) -> tuple[Chunks[Rows], 
 def separated_rows(rows: Chunks[Rows], solution: Solution) -> tuple[Chunks[Rows], list[str]]:
     """Drop the rows that the terms and effects can take to a mean of 0, or to a sure class.
 
-    Complete separation leaves no rows.
+    There may be two classes at most. Complete separation leaves no rows.
     """
     task = solution.task
-    if task.n_classes > 2 or task.positive or task.n_terms > _MOST_TERMS:
+    if task.positive or task.n_terms > _MOST_TERMS:
         return rows, []
     n_levels = task.n_levels or [1] * task.fit_intercept
 
@@ -92,7 +91,7 @@ def separated_rows(rows: Chunks[Rows], solution: Solution) -> tuple[Chunks[Rows]
         rows = rows.map(partial(unmoved, *solution.escape)).kept()
     while count := rows.summarize(lambda chunk: chunk.size):
         design = Design(rows.map(plain), n_levels)
-        if (route := escape_route(design, partial(_escapes, task))) is None:
+        if (route := escape_route(design, losses_of(task)[0].escape)) is None:
             break
         rows = rows.map(partial(staying, design, route)).kept()
     if count == before:
@@ -100,10 +99,6 @@ def separated_rows(rows: Chunks[Rows], solution: Solution) -> tuple[Chunks[Rows]
     what = "class" if task.loss == "log_loss" else "target of 0"
     lost = counted(before - count, "row")
     return rows, [f"Left out {lost} whose {what} is predicted exactly, by infinite estimates."]
-
-
-def _escapes(task: Task, target: Floats) -> Floats:
-    return (BINOMIAL if task.loss == "log_loss" else LOSSES[task.loss]).escape(target)
 
 
 def _short_groups(rows: Chunks[Rows], task: Task) -> list[str]:

@@ -6,7 +6,6 @@ from typing import cast
 import numpy as np
 
 from surestep._core import Floats, InputError, Option
-from surestep._losses import losses_for
 from surestep._losses.protocol import Loss, on_residuals
 from surestep._losses.quadratic import PiecewiseQuadratic
 from surestep._passes import Chunks, Rows
@@ -15,7 +14,7 @@ from surestep.linear_model._absorbed.graph import Graph
 from surestep.linear_model._absorbed.interior import interior_point, robust_start
 from surestep.linear_model._absorbed.levels import Factors
 from surestep.linear_model._absorbed.newton import first_guess, least_squares, newton
-from surestep.linear_model._task import Callback, Solution, Task
+from surestep.linear_model._task import Solution, Task
 
 _LOSSES = (
     *("squared_error", "quantile", "absolute_error", "huber", "log_loss"),
@@ -26,15 +25,10 @@ _TOLERANCE = 1e-6
 _PART = 1e-5
 
 
-def solve_absorbed(
-    rows: Chunks[Rows], task: Task, callback: Callback | None = None, start: Solution | None = None
-) -> Solution:
+def solve_absorbed(rows: Chunks[Rows], task: Task, start: Solution | None = None) -> Solution:
     """The task's `epsilon` and `theta` must be numbers. Progress is told by the run's passes."""
     check_served(task)
-    # Two classes are proportions of 0 and 1.
-    given = {"epsilon": task.epsilon, "power": task.power, "theta": task.theta}
-    losses = losses_for(task.loss, 0, task.quantiles, **given)
-    design = Design(rows, task.n_levels)
+    design, losses = Design(rows, task.n_levels), losses_of(task)
     if losses[0].has_kinks:
         begun, kinked = robust_start(design), cast(list[PiecewiseQuadratic], losses)
         fits = [interior_point(design, loss, *begun, task.max_iter) for loss in kinked]
@@ -66,6 +60,11 @@ def at_vertex(rows: Chunks[Rows], solution: Solution) -> Solution:
         effects[k] = effects[k] + np.where(down < 1e-3 * up, -down, up)
         solution = solution._replace(effects=effects)
     return solution
+
+
+def losses_of(task: Task) -> list[Loss]:
+    """Here two classes are proportions of 0 and 1."""
+    return task._replace(n_classes=0).losses
 
 
 def check_served(task: Task) -> None:

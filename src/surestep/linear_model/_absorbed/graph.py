@@ -132,27 +132,30 @@ class Freedom(NamedTuple):
     parameters: int
     unnested: int
     """The same without the factors that are nested in clusters, as fixest counts them."""
+    spanning: int
+    """The same without any level that lies within a cluster."""
 
 
 def absorbed_freedom(
     rows: Chunks[Rows], n_levels: Sequence[int], n_clusters: Sequence[int] = ()
 ) -> Freedom:
     factors, places = Factors(n_levels), range(len(n_levels))
-
-    def clusters_of_levels(chunk: Rows) -> Array:
-        """For each way and level, the highest cluster, and minus the lowest."""
-        ends = np.full((2, len(n_clusters), factors.size), -max(n_clusters))
-        for way, clusters in enumerate(each.astype(int) for each in chunk.clusters):
-            for k, span in zip(factors.order, factors.spans, strict=True):
-                np.maximum.at(ends[0, way, span], chunk.absorbed[k], clusters)
-                np.maximum.at(ends[1, way, span], chunk.absorbed[k], -clusters)
-        return ends
-
-    unnested = list(places)
-    if len(n_clusters):
-        straddles = (
-            rows.summarize(clusters_of_levels, lambda a, b: np.maximum(a, b)).sum(axis=0) > 0
-        )
-        unnested = [k for k in places if straddles[:, factors.spans[k]].any(axis=1).all()]
+    spanning = straddling(rows, n_levels) if n_clusters else n_levels
     graph = Graph.of(rows, factors)
-    return Freedom(graph.rank(places), graph.rank(unnested))
+    unnested = graph.rank([k for k in places if spanning[factors.order[k]]])
+    return Freedom(graph.rank(places), unnested, min(unnested, 1 + sum(spanning)))
+
+
+def straddling(rows: Chunks[Rows], n_levels: Sequence[int]) -> list[int]:
+    """How many of each absorbed factor's levels span clusters, in the way that leaves fewest."""
+
+    def extremes(chunk: Rows) -> list[Array]:
+        found = [np.full((2, len(chunk.clusters), count), -np.inf) for count in n_levels]
+        for (highest, least), levels in zip(found, chunk.absorbed, strict=True):
+            for way, clusters in enumerate(each.astype(float) for each in chunk.clusters):
+                np.maximum.at(highest[way], levels, clusters)
+                np.maximum.at(least[way], levels, -clusters)
+        return found
+
+    found = rows.summarize(extremes, lambda a, b: list(map(np.maximum, a, b))) if n_levels else []
+    return [int(np.sum(each.sum(axis=0) > 0, axis=1).min()) for each in found]

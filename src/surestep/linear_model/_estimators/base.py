@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -15,22 +14,22 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from surestep._core import Array, Ranks, listed
 from surestep._passes import Rows
 from surestep.linear_model._estimators import validation
-from surestep.linear_model._estimators.parameters import FLOATS, Callback, LinearParameters
-from surestep.linear_model._fitting.choice import fit_all
-from surestep.linear_model._monitor import Monitor, worst_of
+from surestep.linear_model._estimators.parameters import FLOATS, LinearParameters
+from surestep.linear_model._fit import solve_table
+from surestep.linear_model._monitor import Progress
 from surestep.linear_model._plan import Plan, Predictor
-from surestep.linear_model._problem.posed import pose
+from surestep.linear_model._problem.objective import pose
 from surestep.linear_model._solvers.stream import Seen, Stream
 from surestep.linear_model._table import Table
+from surestep.linear_model._task import Callback, Solution, Task
 from surestep.linear_model._threads import each_fit
-from surestep.linear_model._verdict import trouble
-
-Starts = Sequence[Predictor] | None
 
 
 class LinearEstimator(LinearParameters):
     """Runs the solvers, and keeps what they find in the fitted attributes."""
 
+    coef_: Array
+    intercept_: Array
     _seen: Seen | None
     _streams: list[Stream]
 
@@ -104,43 +103,51 @@ class LinearEstimator(LinearParameters):
             raise
 
     def _fit(self, rows: Rows, callback: Callback | None, ranks: Ranks) -> None:
+        def report(progress: Progress) -> None:
+            if self.verbose:
+                print(", ".join(f"{name} {each:.7g}" for name, each in progress._asdict().items()))
+            if callback is not None:
+                callback(progress)
+
         if not ranks.total(rows.row_weights.any()):
             raise ValueError("Every row's weight is zero, so there is nothing to fit.")
-        plan = self._plan(callback)
-        table = Table.of(rows, plan, self._run(ranks))
+        task = self._task()
+        table = Table.of(rows, task.plan(), self._run(ranks))
         self._seen = Seen.of(table.columns)  # This also refuses values that are not finite.
-        monitors = self._estimate(
-            rows, table, plan, self._models(plan) if self.warm_start else None
-        )
+        solution = self._solve(rows, table, task, report)
+        monitors = solution.monitors
         dtype = np.result_type(*{monitor.dtype for monitor in monitors})
-        self._store(plan, [monitor.model for monitor in monitors], dtype)
+        self.coef_, self.intercept_ = self._split(solution.estimates, dtype)
         self._streams = [
             Stream(monitor.model, self._seen.rows, monitor.best.typical_objective)
             for monitor in monitors
-            if not plan.is_joint
+            if not task.is_joint
         ]
-        self._report(monitors)
+        self.__dict__.pop("epsilon_", None)
+        if task.epsilon == "auto":
+            self.epsilon_ = solution.task.epsilon
+        self._report(solution)
 
-    def _estimate(self, given: Rows, table: Table, plan: Plan, starts: Starts) -> list[Monitor]:
-        """Solve, and estimate on the way whatever parameter the loss has left open."""
-        return self._solve(given, table, plan, starts)
-
-    def _solve(self, given: Rows, table: Table, plan: Plan, starts: Starts) -> list[Monitor]:
+    def _solve(self, given: Rows, table: Table, task: Task, callback: Callback) -> Solution:
         """The `given` rows include those of zero weight."""
-        return fit_all(table, plan, starts)
+        is_warm = self.warm_start and self.__sklearn_is_fitted__()
+        start = Solution(task, self._estimates()) if is_warm else None
+        return solve_table(table, task, start, callback)
 
     def _partial_fit(self, rows: Rows) -> None:
-        plan, seen, dtype = self._plan(), getattr(self, "_seen", None), rows.matrix.dtype
+        plan, seen, dtype = self._task().plan(), getattr(self, "_seen", None), rows.matrix.dtype
         if not rows.row_weights.any():
             if not self.__sklearn_is_fitted__():
                 zeros = [Predictor(np.clip(0.0, *each[-2:]), 0.0) for each in plan.objectives]
-                self._store(plan, zeros, dtype)
+                self.coef_, self.intercept_ = self._split(plan.stacked(zeros), dtype)
                 self._seen, self._streams = None, [Stream(None) for _ in zeros]
             return
 
         table = Table.of(rows, plan, self._run(Ranks()))
         columns = table.columns
-        starts: Sequence[Any] = self._models(plan) or [None] * len(plan.objectives)
+        starts: Sequence[Any] = [None] * len(plan.objectives)
+        if self.__sklearn_is_fitted__():
+            starts = plan.unstacked(self._estimates())
         # Copies, so that an error leaves the model as it was.
         streams = copy.deepcopy(getattr(self, "_streams", [])) or list(map(Stream, starts))
         batch = Seen.of(columns)
@@ -151,56 +158,51 @@ class LinearEstimator(LinearParameters):
             posed, rng = pose(table.rows, columns, plan, fit), plan.generator(fit, joined.rows)
             return streams[fit].learn(posed, joined, importance, plan.paper, rng)
 
-        models = each_fit(run, plan, table.threads)
-        self._store(plan, models, dtype if seen is None else self.coef_.dtype)
+        estimates = plan.stacked(each_fit(run, plan, table.threads))
+        self.coef_, self.intercept_ = self._split(estimates, self.coef_.dtype if seen else dtype)
         self._seen, self._streams = joined, streams
         self.n_iter_, self.status_ = 1, "streaming"
         self.message_ = f"Learned from {joined.rows:,} rows. A stream has no stopping rule."
         for name in ("objective_", "gap_", "history_"):
             self.__dict__.pop(name, None)
 
-    def _models(self, plan: Plan) -> Starts:
-        """Return the fitted models to continue from, if there are any."""
-        if not self.__sklearn_is_fitted__():
-            return None
+    def _estimates(self) -> Array:
+        """Return the fitted model to continue from."""
         coefficients, outputs = np.atleast_2d(self.coef_).astype(np.float64), self._n_outputs()
         if coefficients.shape != (outputs, self.n_features_in_):
             raise ValueError(
                 f"Cannot continue from coefficients of shape {coefficients.shape}: this problem "
                 f"has {outputs} fits of {self.n_features_in_} features."
             )
-        return plan.unstacked(coefficients, np.broadcast_to(self.intercept_, outputs).astype(float))
+        return np.column_stack([np.broadcast_to(self.intercept_, outputs), coefficients])
 
-    def _store(self, plan: Plan, models: Sequence[Predictor], dtype: Any) -> None:
-        self.coef_, self.intercept_ = self._stacked(plan, models, dtype)
-
-    def _stacked(self, plan: Plan, models: Sequence[Predictor], dtype: Any) -> tuple[Array, Array]:
+    def _split(self, estimates: Array, dtype: Any) -> tuple[Array, Array]:
+        """Return `coef_` and `intercept_`, or a stack of each."""
         with np.errstate(over="ignore"):
-            coefficients, intercepts = (each.astype(dtype, "C") for each in plan.stacked(models))
-        if not (np.isfinite(coefficients).all() and np.isfinite(intercepts).all()):
+            estimates = (estimates[..., 0, :] if self._has_one_output() else estimates).astype(
+                dtype
+            )
+        if not np.isfinite(estimates).all():
             raise ValueError(f"The coefficients overflow {dtype}. Rescale the columns or target.")
-        which = 0 if self._has_one_output() else slice(None)
-        return coefficients[which], intercepts[which]
+        return estimates[..., 1:].copy(), estimates.take(0, axis=-1)
 
-    def _report(self, monitors: Sequence[Monitor]) -> None:
+    def _report(self, solution: Solution) -> None:
+        monitors, culprits, names = solution.monitors, solution.at_fault, self._column_names()
         which = 0 if len(monitors) == 1 else slice(None)
-        self.objective_ = np.array([monitor.objective for monitor in monitors])[which]
-        self.gap_ = np.array([monitor.gap for monitor in monitors])[which]
+        self.objective_, self.gap_ = solution.objectives[which], solution.gaps[which]
         self.history_ = [entry for monitor in monitors for entry in monitor.history]
         self.n_iter_ = max(monitor.epochs + monitor.newton_steps for monitor in monitors)
-        (worst, culprits), names = worst_of(monitors), self._column_names()
-        self.status_, distance = worst.status, "its distance from the optimum is unknown"
-        if np.isfinite(worst.gap):
-            distance = f"the objective is within {worst.gap:.1e} of the optimum"
+        self.status_, distance = solution.status, "its distance from the optimum is unknown"
+        if np.isfinite(gap := solution.gaps.max()):
+            distance = f"the objective is within {gap:.1e} of the optimum"
         if self.status_ == "converged":
             self.message_ = f"Converged: {distance}, by the duality gap."
             return
         shown = listed([str(names[j]) for j in culprits])
         shown = shown if isinstance(names[0], str) else shown.replace("'", "")
         columns = f"column{'s' * (len(culprits) > 1)} {shown}" if culprits else "the columns"
-        reason = trouble(self.status_, columns, is_classifier(self), self.solver, self.max_iter)
         state = "there is no optimum" if self.status_ == "separated" else distance
-        self.message_ = f"Not converged ({state}), because {reason}."
+        self.message_ = f"Not converged ({state}), because {solution.trouble(columns)}."
         warnings.warn(self.message_, ConvergenceWarning, stacklevel=4)
 
     def _linear_predictions(self, X: Any, offset: Any) -> Array:

@@ -12,11 +12,11 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 
 from surestep._core import Array, Ranks, check_choice, check_number
-from surestep._losses import loss_names, make_loss
-from surestep._losses.protocol import Loss
+from surestep._losses import loss_names
 from surestep._passes import Rows
 from surestep.linear_model._estimators import validation
 from surestep.linear_model._estimators.base import LinearEstimator
+from surestep.linear_model._task import Task
 
 
 def _has_probabilities(classifier: "LinearClassifier") -> bool:
@@ -106,7 +106,7 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
     def predict_log_proba(self, X: Any, *, offset: Any = None) -> Array:
         """Return the logarithm of `predict_proba`, without its underflow."""
         scores = self._class_scores(X, offset)
-        return log_softmax(scores if self._is_joint() else log_expit(scores), axis=1)
+        return log_softmax(scores if self._loss_task().is_joint else log_expit(scores), axis=1)
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any, *, offset: Any = None) -> Array:
@@ -130,9 +130,9 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
         rows = self._rows(X, *self._codes_and_weights(y, sample_weight, ranks), offset, ranks)
         if np.count_nonzero(self._class_totals(rows.target, rows.row_weights, ranks)) == 1:
             raise ValueError("Only one class has rows of nonzero weight; two are needed.")
-        if self._is_joint() and self.solver != "auto":
+        if self._loss_task().is_joint and self.solver != "auto":
             raise ValueError(f'solver="{self.solver}" cannot fit classes together; use "auto".')
-        if self._is_joint() and rows.offset is not None and rows.offset.shape[1] == 1:
+        if self._loss_task().is_joint and rows.offset is not None and rows.offset.shape[1] == 1:
             raise ValueError("A multinomial offset needs a column for each class.")
         return rows
 
@@ -164,15 +164,6 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
             check_number("Each class_weight", factor)
         return codes, validation.summable(weights * factors[codes])
 
-    def _losses(self) -> list[Loss]:
+    def _loss_task(self) -> Task:
         check_choice("loss", self.loss, loss_names(classifies=True))
-        if self._is_joint():
-            return [make_loss(self.loss)]
-        loss = make_loss("log_loss" if self.loss == "multinomial" else self.loss)
-        return [loss] * self._n_outputs()
-
-    def _n_outputs(self) -> int:
-        return 1 if len(self.classes_) == 2 else len(self.classes_)
-
-    def _is_joint(self) -> bool:
-        return self.loss == "multinomial" and len(self.classes_) > 2
+        return Task(self.loss, self.n_features_in_, n_classes=len(self.classes_))

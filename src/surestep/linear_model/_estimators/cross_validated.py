@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -12,21 +13,20 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import check_cv
 from sklearn.utils.metaestimators import available_if
 
-from surestep._core import check_count
+from surestep._core import Array, check_count
 from surestep._passes import Rows
-from surestep.linear_model._estimators.base import LinearEstimator, Starts
+from surestep.linear_model._estimators.base import LinearEstimator
 from surestep.linear_model._estimators.classifier import LinearClassifier
 from surestep.linear_model._estimators.regressor import LinearRegressor
+from surestep.linear_model._fit import solve_table
 from surestep.linear_model._fitting.cross_validation import Paths
-from surestep.linear_model._monitor import Monitor
 from surestep.linear_model._plan import Plan
 from surestep.linear_model._table import Table
+from surestep.linear_model._task import Callback, Solution, Task
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class _CrossValidated(LinearEstimator):
-    """Its objectives are those for an alpha of 1, which a path multiplies."""
-
     alphas: int | Sequence[float] = 50
     cv: Any = 5
 
@@ -42,28 +42,31 @@ class _CrossValidated(LinearEstimator):
     def partial_fit(self, *_: Any) -> Any:
         """A stream cannot be cross-validated."""
 
-    def _solve(self, given: Rows, table: Table, plan: Plan, starts: Starts) -> list[Monitor]:
+    def _solve(self, given: Rows, table: Table, task: Task, callback: Callback) -> Solution:
         if self.penalty is None:
             raise ValueError("With penalty=None there is no alpha to choose.")
-        paths, ranks, (X, y) = self._paths(table, plan), table.run.ranks, given[:2]
+        choose = partial(self._choose_alpha, given)
+        return solve_table(table, task._replace(alpha="cv"), None, callback, choose)
+
+    def _choose_alpha(self, given: Rows, table: Table, task: Task) -> tuple[float, Array]:
+        paths, ranks, (X, y) = self._paths(table, task.plan()), table.run.ranks, given[:2]
         with ranks.together():
             folds = list(check_cv(self.cv, y, classifier=is_classifier(self)).split(X, y))
             if not folds or len(set(ranks.gather(len(folds)))) > 1:
                 raise ValueError("cv must give at least one split, and as many on every rank.")
         self.loss_path_, best = paths.held_out_losses(given, folds, table.run)
         self.alphas_, self.alpha_ = paths.alphas, float(paths.alphas[best])
-        models = paths.models(table)
-        stacks = [self._stacked(plan, each, np.dtype(float)) for each in models]
-        self.coef_path_, self.intercept_path_ = map(np.array, zip(*stacks, strict=True))
+        estimates = paths.estimates(table)
+        self.coef_path_, self.intercept_path_ = self._split(estimates, np.dtype(float))
         if unsolved := paths.unsolved:
             warnings.warn(
                 f"{len(unsolved)} fits on the paths did not converge, for alphas from "
                 f"{min(unsolved):.3g} to {max(unsolved):.3g}, so the choice of alpha may be off. "
                 "Raise max_iter or tol, or leave out the smallest alphas.",
                 ConvergenceWarning,
-                stacklevel=5,
+                stacklevel=6,
             )
-        return super()._solve(given, table, plan.times(self.alpha_), models[best])
+        return self.alpha_, estimates[best]
 
     def _paths(self, table: Table, plan: Plan) -> Paths:
         if isinstance(self.alphas, Integral):

@@ -2,7 +2,6 @@
 
 import sys
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,15 +12,14 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
 from surestep._core import Array, Ranks, check_choice, check_count, check_number
-from surestep._losses.protocol import Loss
 from surestep._passes import Rows, Run
 from surestep._rules.polyak import Averaging, Safeguard
 from surestep.linear_model._estimators import validation
 from surestep.linear_model._estimators.times import in_units, time_units
-from surestep.linear_model._monitor import Progress
-from surestep.linear_model._plan import Objective, PaperSettings, Plan
+from surestep.linear_model._monitor import TIGHTEST_TOLERANCE
+from surestep.linear_model._plan import PaperSettings
+from surestep.linear_model._task import Task
 
-Callback = Callable[[Progress], object]
 FLOATS = (np.float64, np.float32)
 _MAY_DIFFER_BY_RANK = ("random_state", "shuffle", "verbose", "n_jobs")
 
@@ -51,13 +49,13 @@ class LinearParameters(BaseEstimator):
     verbose: int = 0
     random_state: int | np.random.RandomState | None = None
 
-    def _losses(self) -> list[Loss]:
-        """Return the loss of each independent fit."""
+    def _loss_task(self) -> Task:
+        """Return a task that has only the loss and its parameters, which are checked."""
         raise NotImplementedError
 
     def _n_outputs(self) -> int:
         """Return the number of linear predictions for each row."""
-        return len(self._losses())
+        return len(self._loss_task().losses)
 
     def _rows(self, X: Any, targets: Array, weights: Array, offset: Any, ranks: Ranks) -> Rows:
         if offset is not None:
@@ -112,29 +110,20 @@ class LinearParameters(BaseEstimator):
     def _column_names(self) -> list[Any]:
         return list(getattr(self, "feature_names_in_", range(self.n_features_in_)))
 
-    def _plan(self, callback: Callback | None = None) -> Plan:
+    def _task(self) -> Task:
         l1_ratio = {"l1": 1.0, "l2": 0.0}.get(self.penalty or "", float(self.l1_ratio))
         alpha = 0.0 if self.penalty is None else float(self.alpha)
         if self.penalty is not None and not alpha and (l1_ratio or self.penalty == "l2"):
             warnings.warn("penalty and l1_ratio have no effect while alpha is 0.", stacklevel=4)
-        bounds = validation.check_bounds(self.bounds, self.positive, self._column_names())
-        penalty = alpha * l1_ratio, alpha * (1 - l1_ratio)
-        paper = PaperSettings(self.safeguard, self.averaging, int(self.batch_size))
-        seed = check_random_state(self.random_state).randint(2**31 - 1)
-
-        def report(progress: Progress) -> None:
-            if self.verbose:
-                print(", ".join(f"{name} {each:.7g}" for name, each in progress._asdict().items()))
-            if callback is not None:
-                callback(progress)
-
-        return Plan(
-            [Objective(loss, *penalty, *bounds) for loss in self._losses()],
-            len(getattr(self, "classes_", ())),
-            bool(self.fit_intercept),
-            self.tol or 0.0,
-            self.max_iter,
-            paper.for_solver(self.solver),
-            seed if self.shuffle else None,
-            report,
+        return self._loss_task()._replace(
+            fit_intercept=bool(self.fit_intercept),
+            alpha=alpha,
+            l1_ratio=l1_ratio,
+            bounds=validation.check_bounds(self.bounds, self.positive, self._column_names()),
+            solver=self.solver,
+            paper=PaperSettings(self.safeguard, self.averaging, int(self.batch_size)),
+            tol=self.tol or TIGHTEST_TOLERANCE,
+            max_iter=self.max_iter,
+            seed=check_random_state(self.random_state).randint(2**31 - 1),
+            shuffle=self.shuffle,
         )

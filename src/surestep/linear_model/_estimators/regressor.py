@@ -11,18 +11,19 @@ from sklearn.metrics import r2_score
 from sklearn.utils import check_array
 from sklearn.utils.metaestimators import available_if
 
-from surestep._core import Array, Ranks, check_choice, check_number
-from surestep._losses import LOSSES, check_targets, loss_names, make_loss
-from surestep._losses.protocol import Loss
+from surestep._core import Array, Ranks, check_choice
+from surestep._losses import (
+    DEFAULTS,
+    LOSSES,
+    PARAMETERS,
+    check_parameters,
+    check_targets,
+    loss_names,
+)
 from surestep._passes import Rows
 from surestep.linear_model._estimators import validation
-from surestep.linear_model._estimators.base import LinearEstimator, Starts
-from surestep.linear_model._fitting.threshold import with_best_threshold
-from surestep.linear_model._monitor import Monitor
-from surestep.linear_model._plan import Plan
-from surestep.linear_model._table import Table
-
-_OWNERS = {"quantile": "quantile", "power": "tweedie", "theta": "negative_binomial"}
+from surestep.linear_model._estimators.base import LinearEstimator
+from surestep.linear_model._task import Task
 
 
 def _can_stream(regressor: "LinearRegressor") -> bool:
@@ -157,45 +158,20 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
     ) -> Rows:
         X, labels = self._validated(X, y, ranks, reset=reset)
         targets = self._as_numbers(y, labels)
-        check_targets(self._losses()[0], targets)
-        for name, loss in _OWNERS.items():
-            is_default = np.array_equal(getattr(self, name), getattr(LinearRegressor, name))
-            if self.loss != loss and not is_default:
+        check_targets(self._loss_task().losses[0], targets)
+        for loss in ("quantile", "tweedie", "negative_binomial"):
+            name = PARAMETERS[loss]
+            if self.loss != loss and not np.array_equal(getattr(self, name), DEFAULTS[name]):
                 message = f'{name} has no effect on loss="{self.loss}"; set loss="{loss}".'
                 warnings.warn(message, stacklevel=3)
         weights = validation.check_weights(sample_weight, len(targets))
         return self._rows(X, targets, weights, offset, ranks)
 
-    def _estimate(self, given: Rows, table: Table, plan: Plan, starts: Starts) -> list[Monitor]:
-        self.__dict__.pop("epsilon_", None)
-        if self.epsilon != "auto":
-            return self._solve(given, table, plan, starts)
-
-        def fit(epsilon: float, latest: Monitor | None) -> Monitor:
-            objectives = [plan.objectives[0]._replace(loss=plan.loss.of(epsilon))]
-            models = [latest.model] if latest else starts
-            return self._solve(given, table, plan._replace(objectives=objectives), models)[0]
-
-        self.epsilon_, monitor = with_best_threshold(
-            table.chunks, fit, lambda monitor, rows: monitor.model.predict(rows.matrix)
-        )
-        return [monitor]
-
-    def _losses(self) -> list[Loss]:
+    def _loss_task(self) -> Task:
         check_choice("loss", self.loss, loss_names(classifies=False))
-        check_number("epsilon", self.epsilon, word="auto" if self.loss == "huber" else None)
-        check_number("power", self.power, 1, 2)
-        check_number("theta", self.theta, strict=True)
-        if self.loss == "huber" and self.epsilon == 0:
-            raise ValueError("epsilon must be above 0 for the Huber loss.")
-        if self.loss != "quantile":
-            epsilon = 1.0 if self.epsilon == "auto" else self.epsilon  # until it is estimated
-            return [make_loss(self.loss, epsilon=epsilon, power=self.power, theta=self.theta)]
-        quantiles = np.atleast_1d(self.quantile)
-        numeric = quantiles.ndim == 1 and quantiles.size and quantiles.dtype.kind in "fiu"
-        if not (numeric and ((quantiles > 0) & (quantiles < 1)).all()):
-            raise ValueError(f"quantile must be between 0 and 1, exclusive; got {self.quantile!r}.")
-        return [make_loss(self.loss, quantile=quantile) for quantile in quantiles]
+        check_parameters(self.loss, given := {name: getattr(self, name) for name in DEFAULTS})
+        quantiles = np.atleast_1d(given.pop("quantile")).tolist()
+        return Task(self.loss, self.n_features_in_, quantiles, **given)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -22,7 +22,7 @@ def fit_all(table: Table, plan: Plan, starts: Sequence[Predictor] | None = None)
     if not table.survey.n_rows:
         raise InputError("There are no rows to fit.")
     if plan.loss.log_link and plan.fit_intercept and not table.survey.has_nonzero_target:
-        raise InputError(f"Every target is 0, so the {plan.loss.name} loss has no optimum.")
+        raise InputError("Every target is 0, so a loss with a log link has no optimum.")
     fits = range(len(plan.objectives))
     monitors = [Monitor(plan, fit, starts[fit] if starts else None) for fit in fits]
     is_held = fits_in_memory(table, plan)

@@ -10,7 +10,7 @@ from surestep._core import Array, InputError
 from surestep._passes import Rows, Run
 from surestep.linear_model._kernels.rowwise import each_row
 from surestep.linear_model._plan import Plan, Predictor
-from surestep.linear_model._problem.posed import pose
+from surestep.linear_model._problem.objective import pose
 from surestep.linear_model._solvers.path import alpha_range, path
 from surestep.linear_model._table import Table
 from surestep.linear_model._threads import each_fit
@@ -30,9 +30,10 @@ class Paths(NamedTuple):
         ends = np.array([alpha_range(pose(table.rows, table.columns, plan, k)) for k in fits])
         return Paths(plan, np.geomspace(ends[:, 0].max(), ends[:, 1].min(), count), [])
 
-    def models(self, table: Table) -> list[Sequence[Predictor]]:
-        """Return for each alpha the model of each fit."""
-        return list(zip(*self._follow(table, lambda fit: lambda model: model), strict=True))
+    def estimates(self, table: Table) -> Array:
+        """Return those of all fits, with a first axis over the alphas."""
+        by_fit = self._follow(table, lambda fit: lambda model: model)
+        return np.array([self.plan.stacked(models) for models in zip(*by_fit, strict=True)])
 
     def held_out_losses(
         self, rows: Rows, folds: Sequence[tuple[Array, Array]], run: Run

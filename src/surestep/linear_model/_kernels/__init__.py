@@ -3,5 +3,5 @@
 from surestep._compiler import inline_methods
 from surestep._losses import LOSSES
 
-for _formulas in {type(loss).__base__ for loss in LOSSES.values() if isinstance(loss, tuple)}:
+for _formulas in {type(loss) for loss in LOSSES.values() if isinstance(loss, tuple)}:
     inline_methods(_formulas)

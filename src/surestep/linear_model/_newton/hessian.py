@@ -1,6 +1,7 @@
 """Solving (Z' diag(weights) Z + diag(extra)) x = b, at any width."""
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 
 import numpy as np
 from scipy.linalg import lapack
@@ -8,9 +9,10 @@ from scipy.linalg import lapack
 from surestep._core import Array
 from surestep._rules.arithmetic import TINY
 from surestep.linear_model._basis import Basis
-from surestep.linear_model._newton.conjugate_gradients import Solver, conjugate_gradients
 from surestep.linear_model._problem.design import Design
 from surestep.linear_model._threads import cached
+
+Solver = Callable[[Array], Array]
 
 # Up to this many columns the system is factored whole.
 DIRECT_WIDTH = 2000
@@ -35,18 +37,25 @@ _NUDGES = np.logspace(-16, 0, 9)
 
 
 class Hessian:
-    """Z' diag(weights) Z, on the rows whose weight is not zero."""
+    """Z' diag(weights) Z, on the rows whose weight is not zero.
 
-    def __init__(self, design: Design, weights: Array, *, is_stiff: bool = False) -> None:
-        # Whether conjugate gradients have been too slow for this system, or for an earlier one.
-        self._is_stiff = is_stiff
-        self.design, self.chosen = design, np.flatnonzero(weights > 0)
+    A `careful` one also follows the directions that rounding hides from a Gram matrix.
+    """
+
+    def __init__(self, design: Design, weights: Array, *, careful: bool = False) -> None:
+        self.design, self.chosen, self.careful = design, np.flatnonzero(weights > 0), careful
         self.weights = weights[self.chosen]
+        # It turns true once conjugate gradients have been too slow.
+        self._is_factored = design.width <= DIRECT_WIDTH
+        self._may_factor = design.width <= _WIDEST_FACTOR and not careful
 
     def reweighted(self, weights: Array) -> "Hessian":
         """Return the Hessian for these weights. If they are the same, its work is kept."""
-        changed = self.design.ranks.total(not np.array_equal(weights, self.weights))
-        return Hessian(self.design, weights, is_stiff=self._is_stiff) if changed else self
+        if not self.design.ranks.total(not np.array_equal(weights, self.weights)):
+            return self
+        hessian = Hessian(self.design, weights, careful=self.careful)
+        hessian._is_factored = self._is_factored
+        return hessian
 
     def times(self, vector: Array) -> Array:
         amounts = self.weigh(self.design.predict(vector, self.chosen))
@@ -84,16 +93,27 @@ class Hessian:
         sizes = self.design.sizes_and_rounding(gram.diagonal(), head)
         return Basis(gram, measure, self.design.ranks, extra[head], sizes)
 
-    def factor(self, extra: Array, damping: Array, *, careful: bool, rough: int = 0) -> Solver:
+    def factor(self, extra: Array, damping: Array, rough: int = 0) -> Solver:
         """Return a solver of the system. Damping makes up for a singular one.
 
-        A `careful` one also follows the directions that rounding hides from a Gram matrix.
         A `rough` one, if it is too wide to factor, stops after so many iterations.
         """
         extra = self.design.ranks.first(extra + damping)
-        if self.design.width <= DIRECT_WIDTH or (self._is_stiff and not careful):
-            return self._direct_solver(extra, damping, careful)
-        return self._iterative_solver(extra, damping, careful, rough)
+        inverse = cache(lambda: self._inverse(np.arange(len(extra)), extra))
+        iterate = cache(lambda: self._iterative_solver(extra, rough))
+
+        def solve(rhs: Array) -> Array:
+            if not self._is_factored:
+                solution, is_solved = iterate()(rhs)
+                if is_solved or not self._may_factor:
+                    return solution
+                self._is_factored = True
+            solution = np.zeros_like(rhs)
+            for _ in range(_REFINEMENTS):
+                solution = inverse()(rhs + damping * solution)
+            return self.design.ranks.first(solution)
+
+        return solve
 
     @cached
     def diagonal_and_counts(self) -> tuple[Array, Array]:
@@ -108,50 +128,49 @@ class Hessian:
             return self._gram
         return self.design.gram(self.weights, self.chosen, head)
 
-    def _inverse(self, head: Array, extra: Array, careful: bool) -> Solver:
-        if careful:
+    def _inverse(self, head: Array, extra: Array) -> Solver:
+        if self.careful:
             return self.basis(head, extra).complete().solve
         root = _cholesky(self._gram_of(head), extra[head])
         return lambda rhs: lapack.dpotrs(root, rhs, lower=True)[0]
 
-    def _direct_solver(self, extra: Array, damping: Array, careful: bool) -> Solver:
-        inverse = self._inverse(np.arange(len(extra)), extra, careful)
-
-        def solve(rhs: Array) -> Array:
-            solution = np.zeros_like(rhs)
-            for _ in range(_REFINEMENTS):
-                solution = inverse(rhs + damping * solution)
-            return self.design.ranks.first(solution)
-
-        return solve
-
-    def _iterative_solver(self, extra: Array, damping: Array, careful: bool, rough: int) -> Solver:
+    def _iterative_solver(self, extra: Array, rough: int) -> Callable[[Array], tuple[Array, bool]]:
+        """Preconditioned conjugate gradients, which also tell whether they have got there."""
         design, head, (diagonal, counts) = self.design, self.head(extra), self.diagonal_and_counts
         accuracy, held = (_ROUGH, _PENALTY_WEIGHT * extra) if rough else (_PRECISE, extra)
-        inverse, diagonal = self._inverse(head, held, careful), diagonal + held
-        direct = cache(lambda: self._direct_solver(extra, damping, careful))
-        may_factor, limit = design.width <= _WIDEST_FACTOR and not careful, rough or _MAX_ITERATIONS
-        if may_factor:
+        inverse, diagonal = self._inverse(head, held), diagonal + held
+        times = (
+            self.times if self.careful else partial(design.gram_times, self.weights, self.chosen)
+        )
+        limit, agreed = rough or _MAX_ITERATIONS, design.ranks.first
+        if self._may_factor:
             limit = int(design.width**3 / 3 / _OPERATIONS_PER_VALUE / (counts.sum() + design.width))
-
-        def times(vector: Array) -> Array:
-            if careful:
-                return self.times(vector) + extra * vector
-            return design.gram_times(self.weights, self.chosen, vector) + extra * vector
 
         def precondition(vector: Array) -> Array:
             result = vector / diagonal
             result[head] = inverse(vector[head])
-            return design.ranks.first(result)
+            return agreed(result)
 
-        def solve(rhs: Array) -> Array:
-            if may_factor and self._is_stiff:
-                return direct()(rhs)
-            solution, is_solved = conjugate_gradients(
-                times, precondition, rhs, accuracy, limit, design.ranks, careful=careful
-            )
-            self._is_stiff |= may_factor and not is_solved
-            return direct()(rhs) if may_factor and not is_solved else solution
+        @np.errstate(all="ignore")
+        def solve(rhs: Array) -> tuple[Array, bool]:
+            solution, residual = np.zeros_like(rhs), rhs
+            direction = first_descent = precondition(rhs)
+            product = residual @ direction
+            # The plain residual says little about a weak direction; the preconditioned one does.
+            goal = accuracy**2 * (product if self.careful else rhs @ rhs)
+            for iteration in range(limit + 1):
+                is_far = agreed(float((product if self.careful else residual @ residual) > goal))
+                if not is_far or iteration == limit:
+                    break
+                image = times(direction) + extra * direction
+                length = product / (direction @ image)
+                solution, residual = solution + length * direction, residual - length * image
+                descent, last_product = precondition(residual), product
+                product = residual @ descent
+                direction = descent + product / last_product * direction
+            solution = agreed(solution)
+            # A singular system may break the iteration down. The preconditioner still descends.
+            return (solution, not is_far) if np.isfinite(solution).all() else (first_descent, False)
 
         return solve
 

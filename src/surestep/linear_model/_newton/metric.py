@@ -1,4 +1,4 @@
-"""What can be known of M = hessian + diag(extra): its nulls, and lengths in its inverse.
+"""What can be known of M = Z' diag(weights) Z + diag(extra): its nulls, and lengths in its inverse.
 
 The head's basis settles a narrow system. The rest of a wide one is tested with random vectors:
 damped solves take out of them every direction that is not weak, and M must be zero along what
@@ -9,8 +9,8 @@ import numpy as np
 
 from surestep._core import Array
 from surestep.linear_model._basis import RESOLVED
-from surestep.linear_model._newton.conjugate_gradients import Solver
-from surestep.linear_model._newton.hessian import Hessian
+from surestep.linear_model._newton.hessian import Hessian, Solver
+from surestep.linear_model._problem.design import Design
 from surestep.linear_model._threads import cached
 
 _PROBES, _MAX_ROUNDS, _ROUNDS_PER_LENGTH = 2, 12, 3
@@ -24,8 +24,9 @@ _UNDAMPING = 3.0
 class Metric:
     """`nulls` and `independence` are those of the head's `basis`, over all columns."""
 
-    def __init__(self, hessian: Hessian, extra: Array) -> None:
-        self._hessian, self._extra, self._design = hessian, extra, hessian.design
+    def __init__(self, design: Design, weights: Array, extra: Array) -> None:
+        hessian = Hessian(design, weights, careful=True)
+        self._hessian, self._extra, self._design = hessian, extra, design
         self.head = hessian.head(extra)
         self.basis = basis = hessian.basis(self.head, extra).complete()
         self.nulls = np.zeros((len(extra), basis.nulls.shape[1]))
@@ -93,4 +94,4 @@ class Metric:
 
     @cached
     def _solve(self) -> Solver:
-        return self._hessian.factor(self._extra, self._damping, careful=True)
+        return self._hessian.factor(self._extra, self._damping)

@@ -33,7 +33,7 @@ class Prover:
 
     def take_care(self) -> None:
         problem = self._problem
-        metric = Metric(Hessian(problem.design, problem.shares), problem.hold + problem.anchored)
+        metric = Metric(problem.design, problem.shares, problem.hold + problem.anchored)
         self.independence, self.is_weak = metric.independence, metric.basis.is_weak
         self.suspicion, self._is_firm = self.independence**-0.5 - 1, False
 
@@ -59,7 +59,7 @@ class Prover:
         # Most tables need no more than the Gram matrix that the step has formed anyway.
         length = _borrowed_length(system.hessian, residual)
         if length is None or (promising and residual.bound(length) < wanted):
-            metric = Metric(Hessian(problem.design, residual.weights), residual.hold)
+            metric = Metric(problem.design, residual.weights, residual.hold)
             length, is_weak = self._length(metric, residual), metric.basis.is_weak
         bound = max(bound, residual.bound(length))
         self._has_looked, self.unproved = True, bound < wanted and (is_weak or promising)

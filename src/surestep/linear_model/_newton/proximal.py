@@ -10,7 +10,6 @@ from surestep.linear_model._monitor import Candidate
 from surestep.linear_model._newton import quadratic_program
 from surestep.linear_model._newton.hessian import DIRECT_WIDTH, Hessian
 from surestep.linear_model._problem.objective import ScaledProblem
-from surestep.linear_model._problem.working_set import working_set
 
 # This share of the loss's curvature keeps a coordinate that no row holds from running away.
 _DAMPING = 1e-10
@@ -31,7 +30,7 @@ class ProximalStep:
         self.is_solved = False
         self.shifts = slopes = problem.slopes(start.predictions)
         gradient = design.transpose_times(problem.shares * slopes)
-        if len(working := working_set(problem, start.point != 0, gradient)) > DIRECT_WIDTH:
+        if len(working := problem.working_set(start.point != 0, gradient)) > DIRECT_WIDTH:
             return
         hessian = Hessian(design, problem.shares * problem.curvatures(start.predictions))
         gram = design.gram(hessian.weights, hessian.chosen, working)

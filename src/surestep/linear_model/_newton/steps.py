@@ -10,16 +10,11 @@ import numpy as np
 from surestep._core import Array
 from surestep._rules.arithmetic import clamp
 from surestep.linear_model._monitor import Candidate
-from surestep.linear_model._newton.hessian import Hessian
 from surestep.linear_model._newton.kinks import Kinks
 from surestep.linear_model._newton.line_search import search
 from surestep.linear_model._newton.linear_system import LinearSystem
 from surestep.linear_model._problem.objective import ScaledProblem
 
-# Damping is relative to the loss's curvature, and fades with every step.
-_FIRST_DAMPING, _DAMPING_DECAY, _LEAST_DAMPING = 1e-6, 0.1, 1e-30
-# This many times a column's rounding error never fades, so that the error is not fitted.
-_ROUNDING_DAMPING = 10.0
 # The first blur, as a share of the objective.
 _FIRST_LEVEL = 0.15
 # Steps that take over earlier duals start with this share of that.
@@ -31,17 +26,12 @@ _LARGEST_FALL, _LARGEST_RISE = 0.1, 4.0
 _JAMMED = 0.02
 # Slopes that overshoot their range cost about this much more to repair than they show.
 _OVERSHOOT_COST = 3.0
-_CURVATURE_MEMORY = 0.2
-# Far from the optimum, a short iterative solve keeps the step where its model can be trusted.
-_FIRST_ITERATIONS, _MORE_ITERATIONS = 10, 2
 
 
 class Newton:
     """The state of the steps. `level` is the blur, in the objective's units.
 
-    Given the columns' `independence`, the steps are careful: they sum exactly, and damp a column
-    only by as much as it differs from the others. `earlier` steps, on the same rows under a
-    similar penalty, hand on their rows' duals.
+    `earlier` steps, on the same rows under a similar penalty, hand on their rows' duals.
     """
 
     def __init__(
@@ -51,8 +41,6 @@ class Newton:
         independence: Array | None,
         earlier: "Newton | None" = None,
     ) -> None:
-        self._careful = independence is not None
-        self._independence = 1.0 if independence is None else independence
         self.problem, self.point, self.predictions = problem, start.point, start.predictions
         self.level = _FIRST_LEVEL * start.typical_objective + problem.negligible
         self._kinks = kinks = Kinks(problem, start)
@@ -61,14 +49,8 @@ class Newton:
             self.level *= _RESUMED_LEVEL
             of_rows = slice(kinks.of_coordinates.start)
             kinks.duals[of_rows] = earlier._kinks.duals[of_rows]
-        self._damping, self._length, self._has_sharpened = _FIRST_DAMPING, 1.0, False
-        self._iterations = _FIRST_ITERATIONS
-        # Each row's share times its slope, their sum along the rows, and its derivative.
-        self._slopes, self._loss_gradient = (
-            np.zeros_like(self.predictions),
-            np.zeros_like(self.point),
-        )
-        self._hessian = Hessian(problem.design, self._slopes)
+        self._length, self._has_sharpened = 1.0, False
+        self.system = LinearSystem(problem, kinks, independence)
 
     def step(self, least_gap: float) -> float:
         """Take a step. Returns an estimate of the duality gap after it.
@@ -76,29 +58,11 @@ class Newton:
         The blur stops falling once it costs `least_gap`. Sharper kinks would only keep more duals
         running into their ends, and a proof has to repair each of those.
         """
-        kinks = self._kinks
+        kinks, system = self._kinks, self.system
         inputs = kinks.spread(self.predictions, self.point)
         kinks.settle_far_rows(inputs, self.level, self._length < _JAMMED)
         kinks.linearize(inputs, self.level)
-        self._linearize_loss()
-        damping = self._damping + _ROUNDING_DAMPING * self.problem.design.rounding
-        self._damping = max(self._damping * _DAMPING_DECAY, _LEAST_DAMPING)
-        damping = (
-            damping * self._independence + self.problem.anchored
-        ) * self.problem.null.curvature
-        self.system = system = LinearSystem(
-            self.problem,
-            kinks,
-            self.point,
-            self._slopes,
-            self._loss_gradient,
-            self._hessian,
-            damping,
-            self._independence * self.problem.design.rounding,
-            self._careful,
-            self._iterations,
-        )
-        self._iterations += _MORE_ITERATIONS
+        system.solve(self.point, self.predictions, was_cut_short=self._length < 0.5)
 
         input_moves = kinks.spread(system.moves, system.direction)
         self._length = length = self._search(inputs, input_moves)
@@ -128,28 +92,6 @@ class Newton:
         self.level *= max(factor, min(least**0.5, 1.0))
         self._has_sharpened |= factor < 1
 
-    def _linearize_loss(self) -> None:
-        """Update the rows' slopes, gradient and Hessian, redoing only what has changed."""
-        problem, kinks = self.problem, self._kinks
-        if problem.loss.has_kinks:
-            slopes, weights = kinks.of_rows(kinks.slopes), kinks.of_rows(kinks.curvatures)
-        else:
-            slopes = problem.slopes(self.predictions)
-            weights = problem.shares * problem.curvatures(self.predictions)
-            slopes *= problem.shares
-            if self._length < 0.5:
-                # A row that has just left a parabola is likely to cut the next step short too.
-                chosen = self._hessian.chosen
-                remembered = _CURVATURE_MEMORY * self._hessian.weights
-                weights[chosen] = np.maximum(weights[chosen], remembered)
-        changed = np.flatnonzero(slopes != self._slopes)
-        if self._careful or problem.ranks.total(len(changed)) > problem.n_rows / 2:
-            self._loss_gradient = problem.design.transpose_times(slopes, exactly=self._careful)
-        else:
-            change = slopes[changed] - self._slopes[changed]
-            self._loss_gradient += problem.design.transpose_times(change, changed)
-        self._slopes, self._hessian = slopes, self._hessian.reweighted(weights)
-
     def _search(self, inputs: Array, input_moves: Array) -> float:
         """Return a length near the blurred objective's minimum along the direction."""
         problem, kinks, system = self.problem, self._kinks, self.system
@@ -161,7 +103,7 @@ class Newton:
             rise += length * l2_curvature - kinks_at_zero
             if not problem.loss.has_kinks:
                 slopes = problem.slopes(self.predictions + length * system.moves)
-                rise += float(system.moves @ (problem.shares * slopes - self._slopes))
+                rise += float(system.moves @ (problem.shares * slopes - system.slopes))
             return problem.ranks.total(rise) - system.decrement
 
         return search(slope_at, -system.decrement)

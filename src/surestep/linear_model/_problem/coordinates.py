@@ -12,8 +12,7 @@ from surestep.linear_model._kernels.shifted import Scaling
 from surestep.linear_model._null_model import NullModel
 from surestep.linear_model._plan import Objective, Predictor
 from surestep.linear_model._problem.design import Design, standardize
-from surestep.linear_model._problem.objective import ScaledProblem
-from surestep.linear_model._problem.posed import Problem
+from surestep.linear_model._problem.objective import Problem, ScaledProblem
 
 # From this many columns on, a Newton step costs more than many epochs, and most columns are rare.
 WIDE = 600

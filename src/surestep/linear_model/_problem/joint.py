@@ -17,8 +17,7 @@ from surestep.linear_model._penalty import Penalty
 from surestep.linear_model._plan import Predictor
 from surestep.linear_model._problem.coordinates import Frame, scaled_frame
 from surestep.linear_model._problem.joint_design import JointDesign
-from surestep.linear_model._problem.objective import ScaledProblem
-from surestep.linear_model._problem.posed import Problem
+from surestep.linear_model._problem.objective import Problem, ScaledProblem
 
 _LOSS = Multinomial()
 # Flows of chance between classes are rounding error below this share of the largest.

@@ -1,22 +1,47 @@
-"""What the solvers minimize, in scaled coordinates."""
+"""What the solvers minimize: as the user posed it, and in scaled coordinates."""
 
 import copy
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from surestep._core import Array
+from surestep._passes import Rows
+from surestep._rules.arithmetic import TINY
 from surestep.linear_model._kernels.rowwise import each_row
 from surestep.linear_model._kernels.shifted import Terms
 from surestep.linear_model._monitor import Candidate
-from surestep.linear_model._null_model import NullModel, precision
+from surestep.linear_model._null_model import NullModel, Outcomes, fit_null_model, precision
 from surestep.linear_model._penalty import Penalty
+from surestep.linear_model._plan import Objective, Plan
+from surestep.linear_model._problem.columns import Columns
 from surestep.linear_model._problem.design import Design
-from surestep.linear_model._problem.posed import Problem
 
 # A penalty with less than this share of the loss's curvature lets a point go a million times
 # further than the loss alone would. On such a way, ordinary rounding errors add up to a gap.
 _FIRM = 1e-12
+# A working set has this many idle coordinates, and this share of the others more.
+_FEWEST_IDLE, _IDLE_SHARE = 100, 0.5
+
+
+class Problem(NamedTuple):
+    """One fit. `baseline` is the user's offset: what each row's prediction starts from."""
+
+    columns: Columns
+    objective: Objective
+    targets: Array
+    fit_intercept: bool
+    baseline: Array
+
+    def null_model(self) -> NullModel:
+        columns = self.columns
+        rows = Outcomes(self.targets, self.baseline, columns.weights, columns.n_rows, columns.ranks)
+        return fit_null_model(self.objective.loss, rows, self.fit_intercept)
+
+
+def pose(rows: Rows, columns: Columns, plan: Plan, fit: int) -> Problem:
+    targets, baseline = plan.targets(rows, fit)
+    return Problem(columns, plan.objectives[fit], targets, plan.fit_intercept, baseline)
 
 
 class ScaledProblem:
@@ -47,6 +72,18 @@ class ScaledProblem:
         problem.design = self.design.part(coordinates)
         problem._set_penalty(self.penalty.part(coordinates))
         return problem
+
+    def working_set(self, is_kept: Array, gradient: Array) -> Array:
+        """Return the kept and the unpenalized coordinates, and some that are pulled hardest."""
+        l1, _, lower, upper = self.penalty
+        is_kept = is_kept | (l1 == 0)
+        size = _FEWEST_IDLE + int((1 + _IDLE_SHARE) * np.count_nonzero(is_kept))
+        if size >= len(l1):
+            return np.arange(len(l1))
+        pull = np.maximum(gradient * (lower < 0), -gradient * (upper > 0))
+        pull /= np.maximum(l1, TINY**4)
+        pull[is_kept] = np.inf
+        return self.ranks.first(np.sort(np.argpartition(-pull, size)[:size])).astype(np.intp)
 
     def _set_penalty(self, penalty: Penalty) -> None:
         self.penalty, design, null = penalty, self.design, self.null

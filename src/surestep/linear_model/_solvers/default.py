@@ -18,8 +18,7 @@ from surestep.linear_model._problem.certificate import lower_bound
 from surestep.linear_model._problem.coordinates import WIDE
 from surestep.linear_model._problem.joint import JointProblem
 from surestep.linear_model._problem.objective import ScaledProblem
-from surestep.linear_model._problem.working_set import working_set
-from surestep.linear_model._solvers.epochs import ShiftedEpochs
+from surestep.linear_model._solvers.epochs import ShiftedEpochs, epochs_can_prove
 
 # The first epoch finds the region and the second sets its step. A Newton step's cost grows with
 # the square of the width and an epoch's in proportion, so wider matrices get more epochs first.
@@ -79,7 +78,7 @@ class DefaultSolver:
         elif is_sparse and warm:
             self._run_working_sets(problem, monitor)
         # Only epochs that can prove the gap have anything to add to a warm start.
-        if budget and (not warm or _epochs_can_prove(problem)) and not monitor.is_done:
+        if budget and (not warm or epochs_can_prove(problem)) and not monitor.is_done:
             self._run_epochs(problem, start, warm, monitor, budget)
             if self._epochs and is_sparse and not (is_smooth or warm):
                 self._shifts = self._epochs.shifts
@@ -109,7 +108,7 @@ class DefaultSolver:
         shifts = problem.slopes(monitor.best.predictions) if self._shifts is None else self._shifts
         while not monitor.is_done:
             gradient = problem.design.transpose_times(problem.shares * shifts)
-            if len(working := working_set(problem, is_kept, gradient)) > widest:
+            if len(working := problem.working_set(is_kept, gradient)) > widest:
                 return
             part, best = problem.part(working), monitor.best
             inner, prover = monitor.inner(best._replace(point=best.point[working])), Prover(part)
@@ -133,15 +132,23 @@ class DefaultSolver:
                 self._epochs.resume(problem, start, problem.slopes(monitor.best.predictions))
         elif self._epochs.problem is not problem:
             self._epochs.resume(problem, start)
-        _run_epochs(problem, self._epochs, monitor, budget)
-
-
-def _epochs_can_prove(problem: ScaledProblem) -> bool:
-    return problem.design.width > WIDE and not problem.unpenalized.any()
+        epochs = self._epochs
+        for done in range(1, budget + 1):
+            epochs.run()
+            monitor.epochs += 1
+            if done == budget or monitor.exhausted:
+                monitor.offer(problem.evaluate(epochs.recommended_point()))
+                monitor.record()
+                return
+            if done % _EPOCHS_PER_CHECK == 0 and not problem.unpenalized.any():
+                monitor.offer(problem.evaluate(epochs.recommended_point()))
+                monitor.record(lower_bound(problem, monitor.best, epochs.shifts))
+                if monitor.satisfied:
+                    return
 
 
 def _first_epochs(problem: ScaledProblem) -> int:
-    if _epochs_can_prove(problem):
+    if epochs_can_prove(problem):
         is_ridge = problem.loss.has_kinks and problem.penalty.l2.any()
         return _RIDGE_EPOCHS if is_ridge else _WIDE_EPOCHS
     if not (problem.loss.has_kinks or problem.loss.classifies):
@@ -163,23 +170,6 @@ def _run_proximal(problem: ScaledProblem, monitor: Monitor) -> None:
         failures += not step.is_solved or step.fall <= _LEFT_BY_A_STEP * monitor.allowance
         if step.candidate is None:
             return
-
-
-def _run_epochs(
-    problem: ScaledProblem, epochs: ShiftedEpochs, monitor: Monitor, budget: int
-) -> None:
-    for done in range(1, budget + 1):
-        epochs.run()
-        monitor.epochs += 1
-        if done == budget or monitor.exhausted:
-            monitor.offer(problem.evaluate(epochs.recommended_point()))
-            monitor.record()
-            return
-        if done % _EPOCHS_PER_CHECK == 0 and not problem.unpenalized.any():
-            monitor.offer(problem.evaluate(epochs.recommended_point()))
-            monitor.record(lower_bound(problem, monitor.best, epochs.shifts))
-            if monitor.satisfied:
-                return
 
 
 def _run_newton(

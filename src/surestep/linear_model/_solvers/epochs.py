@@ -22,6 +22,10 @@ _MOST_FADING = 30.0
 _MOST_REVISITS = 8
 
 
+def epochs_can_prove(problem: ScaledProblem) -> bool:
+    return problem.design.width > WIDE and not problem.unpenalized.any()
+
+
 def row_states(problem: ScaledProblem) -> Array:
     """Return what the kernel keeps for each row, with zero shifts."""
     states = np.zeros(len(problem.targets), shifted.ROW_STATE)
@@ -86,10 +90,7 @@ class ShiftedEpochs:
         self.step = polyak_step(null.loss, null.squared_slope * mean_norm, 0.0) / 2 / ranks.count
         blocks = problem.n_rows // max(_block_length(problem), _SHORTEST_BLOCK)
         self._rounds = 1 if ranks.count == 1 else int(clamp(blocks, 1, _MOST_ROUNDS))
-        self._passes, self._revisits = (
-            0,
-            problem.design.width > WIDE and not problem.unpenalized.any(),
-        )
+        self._passes, self._revisits = 0, epochs_can_prove(problem)
 
     def resume(self, problem: ScaledProblem, start: Array, shifts: Array | None = None) -> None:
         """Go on from this point, under this problem's penalty, with the same shifts or these."""

@@ -8,18 +8,13 @@ from surestep._passes import Rows
 from surestep.linear_model._monitor import Monitor
 from surestep.linear_model._plan import PaperSettings, Plan
 from surestep.linear_model._problem.columns import Columns
-from surestep.linear_model._problem.coordinates import (
-    Frame,
-    scaled_frame,
-    unscaled_frame,
-)
+from surestep.linear_model._problem.coordinates import Frame, scaled_frame, unscaled_frame
 from surestep.linear_model._problem.joint import JointFrame
-from surestep.linear_model._problem.objective import ScaledProblem
-from surestep.linear_model._problem.posed import Problem, pose
+from surestep.linear_model._problem.objective import Problem, ScaledProblem, pose
 from surestep.linear_model._solvers.default import DefaultSolver
 from surestep.linear_model._solvers.paper import PaperRun
 from surestep.linear_model._solvers.separation import separation
-from surestep.linear_model._solvers.storage import Storage
+from surestep.linear_model._solvers.storage import store
 
 # A second attempt leaves nearly all of the tolerance to the stored model's rounding.
 _SECOND_AIM = 0.01
@@ -28,10 +23,7 @@ _SECOND_AIM = 0.01
 def fit_carefully(rows: Rows, columns: Columns, plan: Plan, monitor: Monitor) -> None:
     """Fit with the paper's solver if the plan has its settings, or else with the default one."""
     posed, start, paper = pose(rows, columns, plan, monitor.fit), monitor.model, plan.paper
-    rng, dtype = plan.generator(monitor.fit), rows.matrix.dtype
-    # The paper's solvers come nowhere near a gap that a wider type would save.
-    is_final = paper or dtype == np.float64
-    storage = Storage([dtype] if is_final else [dtype, np.dtype(np.float64)], rows.matrix)
+    rng = plan.generator(monitor.fit)
     frame = frame_of(posed, paper)
     problem = frame.problem
     point, null_point = (problem.ranks.first(frame.to_point(each)) for each in (start, None))
@@ -44,24 +36,24 @@ def fit_carefully(rows: Rows, columns: Columns, plan: Plan, monitor: Monitor) ->
     if not np.isfinite(monitor.best.objective):
         raise ValueError("The fit overflowed. Rescale the columns, the target or the weights.")
 
-    stored = storage.store(frame, monitor.best, monitor.tolerance)
-    solved, monitor.lost = monitor.converged, stored.lost
-    spoiled = stored.lost > monitor.tolerance
+    solved = monitor.converged
+    # The paper's solvers come nowhere near a gap that a wider type would save.
+    rounded = store(frame, monitor, rows.matrix, may_widen=not paper)
+    spoiled = monitor.lost > monitor.tolerance
     if not (monitor.converged or monitor.exhausted or paper) and (warm if spoiled else solved):
         # Either a narrower gap makes room for the rounding, or the start may have brought it along.
         if spoiled:
             monitor.best = problem.evaluate(null_point)
         monitor.aim, monitor.lost, monitor.fault = _SECOND_AIM, 0.0, None
         DefaultSolver(rng).solve(problem, monitor.best.point, True, monitor)
-        stored = storage.store(frame, monitor.best, monitor.tolerance)
-        solved, monitor.lost = monitor.converged, stored.lost
+        solved = monitor.converged
+        rounded = store(frame, monitor, rows.matrix, may_widen=True)
 
     if (amounts := separation(problem, monitor.best, shifts)) is not None:
         monitor.blame("separated", amounts)
-    elif (solved and not monitor.converged) or stored.lost > monitor.tolerance:
-        monitor.blame("rounded", problem.ranks.first(frame.term_sizes(stored.model)))
-    monitor.objective = stored.objective if monitor.fault == "rounded" else monitor.best.objective
-    monitor.model, monitor.dtype = stored.model, stored.dtype
+    elif (solved and not monitor.converged) or monitor.lost > monitor.tolerance:
+        monitor.blame("rounded", problem.ranks.first(frame.term_sizes(monitor.model)))
+    monitor.objective = rounded if monitor.fault == "rounded" else monitor.best.objective
     monitor.release_arrays()
 
 

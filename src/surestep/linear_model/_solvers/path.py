@@ -13,8 +13,7 @@ from surestep.linear_model._newton.hessian import DIRECT_WIDTH
 from surestep.linear_model._penalty import Penalty
 from surestep.linear_model._plan import Plan, Predictor
 from surestep.linear_model._problem.coordinates import Frame
-from surestep.linear_model._problem.objective import ScaledProblem
-from surestep.linear_model._problem.posed import Problem
+from surestep.linear_model._problem.objective import Problem, ScaledProblem
 from surestep.linear_model._solvers.default import DefaultSolver
 from surestep.linear_model._solvers.fitting import frame_of
 

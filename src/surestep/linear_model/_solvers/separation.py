@@ -11,7 +11,6 @@ from scipy.optimize import linprog
 from surestep._core import Array
 from surestep.linear_model._kernels import products
 from surestep.linear_model._monitor import Candidate
-from surestep.linear_model._newton.hessian import Hessian
 from surestep.linear_model._newton.metric import Metric
 from surestep.linear_model._problem.objective import ScaledProblem
 
@@ -41,8 +40,7 @@ def separation(problem: ScaledProblem, best: Candidate, shifts: Array | None) ->
         return 1.0 * alone
 
     rows, zeros = np.flatnonzero(flat), np.zeros(design.width)
-    others = Hessian(design, problem.shares * ~flat)
-    metric = Metric(others, zeros)
+    metric = Metric(design, problem.shares * ~flat, zeros)
     # The fit has been running along such a direction, so that is tried before a search.
     direction, is_null = metric.null_part(best.point)
     if not (is_null and _separates(problem, rows, direction)):

@@ -16,14 +16,9 @@ from surestep._rules.polyak import polyak_step
 from surestep.linear_model._null_model import outlier_cap
 from surestep.linear_model._plan import PaperSettings, Predictor
 from surestep.linear_model._problem.columns import Columns
-from surestep.linear_model._problem.coordinates import (
-    Frame,
-    effective_variance,
-    unscaled_frame,
-)
+from surestep.linear_model._problem.coordinates import Frame, effective_variance, unscaled_frame
 from surestep.linear_model._problem.design import standardize
-from surestep.linear_model._problem.objective import ScaledProblem
-from surestep.linear_model._problem.posed import Problem
+from surestep.linear_model._problem.objective import Problem, ScaledProblem
 from surestep.linear_model._solvers.epochs import row_states, shuffle, visit
 from surestep.linear_model._solvers.paper import PaperRun
 
