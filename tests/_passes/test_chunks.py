@@ -4,7 +4,7 @@ from scipy import sparse
 
 from surestep._core import InputError, Message, Option
 from surestep._core.packing import pack, unpack
-from surestep._passes import Chunks, Rows, Run, draws, order_statistics, quantiles
+from surestep._passes import Chunks, Rows, Run, draws, order, order_statistics, quantiles
 
 
 def cut(values, weights, size, run):
@@ -16,7 +16,9 @@ def cut(values, weights, size, run):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_quantiles_are_numpys_however_the_values_are_cut(seed):
+@pytest.mark.parametrize("few", [0, 60])
+def test_quantiles_are_numpys_however_the_values_are_cut(monkeypatch, seed, few):
+    monkeypatch.setattr(order, "_FEW_ENOUGH_TO_SORT", few)
     rng = np.random.default_rng(seed)
     values = rng.standard_cauchy(500).round(seed % 3 * 7) * 10.0 ** rng.integers(-200, 200)
     weights = rng.exponential(size=500) if seed % 2 else None
@@ -24,6 +26,7 @@ def test_quantiles_are_numpys_however_the_values_are_cut(seed):
     right = np.quantile(values, shares, weights=weights, method="inverted_cdf")
     with Run(memory=5000, threads=2) as run:
         assert (quantiles(cut(values, weights, 170, run), shares) == right).all()
+    monkeypatch.undo()
     whole = Chunks([lambda: (values, weights)], [500], Run())
     assert (quantiles(whole, shares) == right).all()
 
@@ -45,6 +48,27 @@ def test_kept_chunks_stay_within_the_budget(spill, times_made):
         chunks = Chunks([lambda k=k: make(k) for k in range(3)], [100] * 3, run).kept(spill)
         assert chunks.summarize(np.sum) == chunks.summarize(np.sum) == 300
     assert made == times_made
+
+
+def test_a_value_that_is_let_go_leaves_its_place_in_the_file_to_others():
+    rng, alive = np.random.default_rng(0), []
+    with Run(threads=1) as run:
+        for _ in range(200):
+            value = rng.random(rng.integers(500))
+            alive.append((value, run.spill(value)))
+            if len(alive) > 5:
+                del alive[rng.integers(5)]
+            assert all(np.array_equal(value, load()) for value, load in alive)
+        assert next(run._spills)._file.seek(0, 2) < 6 * 4200
+
+
+def test_what_is_made_beside_a_chunk_is_made_once():
+    seen = []
+    with Run(memory=1000, threads=1) as run:
+        chunks = Chunks.of([np.arange(40.0), np.arange(50.0)], run)
+        pairs = chunks.beside(lambda chunk: seen.append(len(chunk)) or -chunk)
+        assert all((chunk == -made).all() for _ in range(2) for chunk, made in pairs)
+    assert seen == [40, 50]
 
 
 def test_plain_data_comes_back_as_it_was():

@@ -11,7 +11,7 @@ import pytest
 from surestep._core import InputError, Ranks
 from surestep._core.packing import pack, unpack
 from surestep._passes import Run
-from surestep._tables import Use, open_source
+from surestep._tables import Field, Use, open_source
 from surestep._tables.text import bulk, delimited
 
 SPELLINGS = [
@@ -83,7 +83,8 @@ def test_parquet_comes_in_chunks_again_and_again(tmp_path, group, threads):
     frame = pd.DataFrame({"y": np.arange(100.0), "g": pd.Categorical([*"abcd"] * 25)})
     frame.to_parquet(path := tmp_path / "a", row_group_size=group)
     with open_source(path, run=Run(10_000, threads=threads, chunk_rows=7)) as source:
-        chunks = source.read([Use("y"), Use("g")]).chunks
+        like = {Use("y"): Field("y", "number")}  # To predict, nothing is kept.
+        chunks = source.read([Use("y"), Use("g")], like).chunks
         assert [chunks.parts[k]().size for k in (4, 2, 3)] == [chunks.sizes[k] for k in (4, 2, 3)]
         for _ in range(2):
             frames = list(chunks)

@@ -54,9 +54,9 @@ def prepare(
     target, sizes = learning.target(usable, loss is not None and loss.logit_link)
 
     def strata(frame: Frame) -> Array | int:
-        return target.codes(Reader(frame, learning.memory)) if target.levels else 0
+        return target.codes(Reader(frame, memory)) if target.levels else 0
 
-    fitted, others = usable, None
+    memory, fitted, others = learning.memory, usable, None
     if holdout:
         fitted, others = split(usable, strata, sizes or [count], holdout, seed)
     # Rows that were sifted or split are worth keeping, for the several passes of learning.
@@ -72,7 +72,10 @@ def prepare(
     encode = partial(_encoded, design, clusters, loss, learning.is_full)
     training = cut(fitted, design.row_bytes).map(encode).kept()
     held_out = cut(others, design.row_bytes).map(encode).kept() if others else None
-    moments, notes = training.summarize(Moments.of, Moments.merged), plan.notes + learning.notes
+    notes, n_clusters = plan.notes + learning.notes, tuple(len(each.levels) for each in clusters)
+    # With no other hold on the table's own chunks, each leaves its room to the design's.
+    del plan, learning, usable, fitted, others, studied
+    moments = training.summarize(Moments.of, Moments.merged)
     scored = held_out.summarize(lambda rows: rows.size) if held_out else 0
     if unknown := count - moments.rows - scored:
         if scored < 2:
@@ -85,7 +88,6 @@ def prepare(
     deviations = np.nan_to_num(np.sqrt(moments.squares / moments.observations))
     means = tuple(moments.means.tolist())
     design = replace(design, means=means, deviations=tuple(deviations.tolist()))
-    n_clusters = tuple(len(each.levels) for each in clusters)
     return Dataset(design, training, held_out, notes, warnings, n_clusters, moments.rows)
 
 

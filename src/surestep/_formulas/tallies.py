@@ -101,7 +101,9 @@ class Moments(NamedTuple):
         whole = rows.size if counts is None else float(counts.sum())
         if isinstance(matrix, np.ndarray):
             means = total(matrix.T, counts) / (whole or 1)
-            squares = [total((matrix[:, k] - mean) ** 2, counts) for k, mean in enumerate(means)]
+            squares = [
+                d @ (d if counts is None else d * counts) for d in map(np.subtract, matrix.T, means)
+            ]
             return Moments(rows.size, whole, means, np.array(squares))
         by_term = partial(np.bincount, matrix.indices, minlength=matrix.shape[1])
         own = np.repeat(np.ones(rows.size) if counts is None else counts, np.diff(matrix.indptr))

@@ -1,6 +1,5 @@
 """A table in pieces, and the pass: a summary of each piece, and a merge of the summaries."""
 
-import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -57,9 +56,15 @@ class Chunks(Generic[Chunk]):
     def kept(self, spill: bool = True) -> "Chunks[Chunk]":
         """Make each chunk once, and hold it while the budget has room. It must be plain data.
 
-        The rest go to a temporary file or, without `spill`, are made again.
+        The rest go to a temporary file or, without `spill`, are made again. What a chunk was made
+        from is let go, so that it can take that one's room.
         """
         return Chunks([_Kept(part, self.run, spill) for part in self.parts], self.sizes, self.run)
+
+    def beside(self, function: Callable[[Chunk], Other]) -> "Chunks[tuple[Chunk, Other]]":
+        """Give each chunk with what the function makes of it, which is made once and kept."""
+        parts = [partial(_beside, _Kept(function, self.run, True), part) for part in self.parts]
+        return Chunks(parts, self.sizes, self.run)
 
     def summarize(
         self,
@@ -103,19 +108,20 @@ def _made(parts: Sequence[Callable[[], Chunk]], threads: int) -> Iterator[Chunk]
 
 
 class _Kept(Generic[Chunk]):
-    def __init__(self, make: Callable[[], Chunk], run: Run, spill: bool) -> None:
-        self._make, self._run, self._spill, self._is_settled = make, run, spill, False
+    def __init__(self, make: Callable[..., Chunk], run: Run, spill: bool) -> None:
+        self._make, self._run, self._spill, self._is_kept = make, run, spill, False
 
-    def __call__(self) -> Chunk:
-        chunk = self._make()
-        if not self._is_settled:
-            self._is_settled = True
-            if self._run.reserve(size := size_of(chunk)):
-                self._make = partial(_itself, chunk)
-                weakref.finalize(self, self._run.release, size)
-            elif self._spill:
-                self._make = self._run.spill(chunk)
+    def __call__(self, *given: Any) -> Chunk:
+        if self._is_kept:
+            return self._make()
+        held = self._run.hold(chunk := self._make(*given), size_of(chunk))
+        if held or self._spill:
+            self._make, self._is_kept = held or self._run.spill(chunk), True
         return chunk
+
+
+def _beside(function: Callable[[Chunk], Other], part: Callable[[], Chunk]) -> tuple[Chunk, Other]:
+    return (chunk := part()), function(chunk)
 
 
 def _itself(chunk: Chunk) -> Chunk:

@@ -1,7 +1,7 @@
 """Exact order statistics of values in chunks, in memory that does not grow with them."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -10,64 +10,86 @@ from surestep._passes.chunks import Chunks
 
 Weighted = tuple[Floats, Floats | None]
 """Values, none of them NaN, and their weights if those differ."""
+Keyed = tuple[Array, Floats | None]
 
-_DIGIT_BITS = 16
-_SIGN = np.uint64(1 << 63)
+_DIGIT_BITS, _FEW_ENOUGH_TO_SORT = 16, 1 << 17
+_SIGN, _TINY = np.uint64(1 << 63), np.finfo(float).tiny
 # A sum of weights that should reach its mark may fall short by its rounding.
 _ROUNDING = 1e-13
 
 
 def quantiles(values: Chunks[Weighted], shares: Sequence[float] | Floats) -> Floats:
     """Return the least value that has each share of the weight at or below it."""
-    values = values.kept()
-    total = values.summarize(lambda each: len(each[0]) if each[1] is None else each[1].sum())
-    return order_statistics(values, total * np.asarray(shares))
+    keys = values.map(_keyed).kept()
+    count, total = keys.summarize(_sizes)
+    return _selected(keys, count, total * np.asarray(shares))
 
 
 def order_statistics(values: Chunks[Weighted], marks: Sequence[float] | Floats) -> Floats:
-    """Return the least value that has each weight at or below it: the kth, for a mark of k.
+    """Return the least value that has each weight at or below it: the kth, for a mark of k."""
+    keys = values.map(_keyed).kept()
+    return _selected(keys, keys.summarize(_sizes)[0], np.asarray(marks))
 
-    A float's bits sort as it does, so four histograms of 16 bits each find it exactly.
-    """
-    marks = np.maximum(np.asarray(marks) * (1 - _ROUNDING), np.finfo(float).tiny)
-    if len(values.parts) == values.run.ranks.count == 1:
-        return _in_one_chunk(*values.parts[0](), marks)
-    keys = values.map(lambda each: (_keys(each[0]), each[1])).kept()
-    prefixes = np.zeros(len(marks), np.uint64)
-    for shift in range(64 - _DIGIT_BITS, -1, -_DIGIT_BITS):
+
+def _selected(keys: Chunks[Keyed], count: int, marks: Floats) -> Floats:
+    """Each histogram finds 16 more bits of the answers, until few keys start as they do."""
+    marks = np.maximum(marks * (1 - _ROUNDING), _TINY)
+    prefixes, shift = np.zeros(len(marks), np.uint64), 64
+    while shift and count > _FEW_ENOUGH_TO_SORT:
         distinct, which = np.unique(prefixes, return_inverse=True)
         histograms = keys.summarize(partial(_histograms, distinct, shift))
         for k, histogram in enumerate(histograms[which]):
             digit = _reached(running := histogram.cumsum(), marks[k])
-            marks[k] = max(marks[k] - (running[digit] - histogram[digit]), np.finfo(float).tiny)
+            marks[k] = max(marks[k] - (running[digit] - histogram[digit]), _TINY)
             prefixes[k] = int(prefixes[k]) << _DIGIT_BITS | int(digit)
-    return np.where(prefixes & _SIGN, prefixes ^ _SIGN, ~prefixes).view(float)
+        shift -= _DIGIT_BITS
+        keys = keys.map(partial(_starting, np.unique(prefixes), shift)).kept()
+        count = keys.summarize(_sizes)[0]
+    found = prefixes.copy()
+    if shift:
+        few, weights = zip(*keys.summarize(lambda each: [each]), strict=True)
+        joined = np.concatenate(few), None if weights[0] is None else np.concatenate(weights)
+        for prefix in np.unique(prefixes):
+            own = prefixes == prefix
+            found[own] = _by_sorting(*_starting([prefix], shift, joined), marks[own])
+    return np.where(found & _SIGN, found ^ _SIGN, ~found).view(float)
 
 
-def _in_one_chunk(values: Floats, weights: Floats | None, marks: Floats) -> Floats:
+def _keyed(chunk: Weighted) -> Keyed:
+    """Whole numbers that sort as the floats do."""
+    bits = np.add(chunk[0], 0.0, dtype=float).view(np.int64)  # Adding 0 turns -0 into 0.
+    bits ^= bits >> 63 | _SIGN.view(np.int64)
+    return bits.view(np.uint64), chunk[1]
+
+
+def _sizes(chunk: Keyed) -> tuple[int, float]:
+    return len(chunk[0]), len(chunk[0]) if chunk[1] is None else chunk[1].sum()
+
+
+def _starting(prefixes: Sequence[int] | Array, shift: int, chunk: Keyed) -> Keyed:
+    if shift == 64:
+        return chunk
+    (keys, weights), heads = chunk, chunk[0] >> shift
+    rows = np.flatnonzero(reduce(np.logical_or, (heads == prefix for prefix in prefixes)))
+    return keys[rows], None if weights is None else weights[rows]
+
+
+def _histograms(prefixes: Array, shift: int, chunk: Keyed) -> Floats:
+    """For each prefix, the weight of the keys that start with it, by their next digit."""
+    size, histograms = 1 << _DIGIT_BITS, []
+    for prefix in prefixes:
+        keys, weights = _starting([prefix], shift, chunk)
+        digits = (keys >> shift - _DIGIT_BITS).view(np.int64) & size - 1
+        histograms.append(np.bincount(digits, weights, size))
+    return np.array(histograms)
+
+
+def _by_sorting(keys: Array, weights: Floats | None, marks: Floats) -> Array:
     if weights is None:
-        places = np.minimum(np.ceil(marks).astype(int), len(values)) - 1
-        return np.partition(values, places)[places]
-    order = np.argsort(values)
-    return values[order[_reached(weights[order].cumsum(), marks)]]
+        return np.sort(keys)[np.minimum(np.ceil(marks).astype(int), len(keys)) - 1]
+    order = np.argsort(keys)
+    return keys[order[_reached(weights[order].cumsum(), marks)]]
 
 
 def _reached(running: Floats, marks: Floats) -> Array:
     return np.searchsorted(running, np.minimum(marks, running[-1]))
-
-
-def _keys(values: Floats) -> Array:
-    bits = np.add(values, 0.0, dtype=float).view(np.uint64)  # Adding 0 turns -0 into 0.
-    return np.where(bits & _SIGN, ~bits, bits | _SIGN)
-
-
-def _histograms(prefixes: Array, shift: int, chunk: tuple[Array, Floats | None]) -> Floats:
-    """For each prefix, the weight of the keys that start with it, by their next digit."""
-    (keys, weights), size = chunk, 1 << _DIGIT_BITS
-    digits = keys >> shift
-    heads, histograms = digits >> _DIGIT_BITS, np.empty((len(prefixes), size))
-    for histogram, prefix in zip(histograms, prefixes, strict=True):
-        rows = np.flatnonzero(heads == prefix)
-        own = None if weights is None else weights[rows]
-        histogram[:] = np.bincount((digits[rows] % size).astype(np.intp), own, size)
-    return histograms

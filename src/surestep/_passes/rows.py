@@ -29,6 +29,8 @@ class Rows(NamedTuple):
     """For each absorbed factor, the index of each row's level among the whole table's."""
     clusters: tuple[Array, ...] = ()
     """The same for each way of clustering."""
+    leverages: Floats | None = None
+    """On the terms, under the rows' own weights, once the statistics have measured them."""
 
     @property
     def size(self) -> int:

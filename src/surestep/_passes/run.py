@@ -2,11 +2,12 @@
 
 import os
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import cycle
-from typing import IO, Any, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import psutil
@@ -62,42 +63,60 @@ class Run:
         rows = self.memory // (_COPIES_OF_A_CHUNK * self.threads * max(bytes_per_row, 1))
         return max(1, min(rows, self._chunk_rows))
 
-    def reserve(self, size: int) -> bool:
-        """Take this many bytes from the share for kept chunks, if they are left."""
+    def hold(self, value: Value, size: int) -> Callable[[], Value] | None:
+        """Return what gives the value back, if the share for kept chunks has room for it."""
         with self._lock:
-            has_room = self._kept + size <= _SHARE_FOR_KEPT_CHUNKS * self.memory
-            self._kept += size * has_room
-            return has_room
+            if self._kept + size > _SHARE_FOR_KEPT_CHUNKS * self.memory:
+                return None
+            self._kept += size
+        weakref.finalize(held := lambda: value, self._release, size)
+        return held
 
-    def release(self, size: int) -> None:
+    def _release(self, size: int) -> None:
         with self._lock:
             self._kept -= size
 
     def spill(self, value: Value) -> Callable[[], Value]:
         """Write plain data to a temporary file, and return what reads it back."""
-        runs = pack(value)
         with self._lock:
-            file, lock = next(self._scratch)
-        with lock, writing_scratch():
-            start = file.seek(0, os.SEEK_END)
-            file.writelines(run.data for run in runs)
-            file.flush()
-        size = sum(map(len, runs))
-
-        def load() -> Value:
-            content = np.empty(size, np.uint8)
-            with lock:
-                file.seek(start)
-                file.readinto(content)  # type: ignore[attr-defined]
-            return unpack(content)
-
-        return load
+            file = next(self._spills)
+        return file.store(value)
 
     @cached_property
-    def _scratch(self) -> "Iterator[tuple[IO[bytes], threading.Lock]]":
+    def _spills(self) -> "Iterator[_Spill]":
         """The files in turn. With one for each thread, few have to wait."""
         files = [self._files.enter_context(scratch_file()) for _ in range(self.threads)]
-        return cycle([(file, threading.Lock()) for file in files])
+        return cycle(map(_Spill, files))
+
+
+class _Spill:
+    """Once nothing can ask for a value, its place is used again: new pages cost six times more."""
+
+    def __init__(self, file: Any) -> None:
+        self._file, self._lock, self._free = file, threading.Lock(), list[range]()
+
+    def store(self, value: Value) -> Callable[[], Value]:
+        rest, places = np.concatenate(pack(value)), []
+        with self._lock, writing_scratch():
+            while size := len(rest):
+                end = self._file.seek(0, os.SEEK_END)
+                room = self._free.pop() if self._free else range(end, end + size)
+                self._file.seek(room.start)
+                self._file.write(rest[: len(room)].data)
+                places.append(room[:size])
+                self._free += [room[size:]] * (len(room) > size)
+                rest = rest[len(room) :]
+            self._file.flush()
+        weakref.finalize(load := partial(self._load, places), self._free.extend, places)
+        return load
+
+    def _load(self, places: list[range]) -> Any:
+        rest = content = np.empty(sum(map(len, places)), np.uint8)
+        with self._lock:
+            for place in places:
+                self._file.seek(place.start)
+                rest = rest[self._file.readinto(rest[: len(place)]) :]
+        return unpack(content)
 
 
 def _cores() -> int:

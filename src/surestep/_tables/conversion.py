@@ -1,6 +1,7 @@
 """From chunks of cells to typed columns, by what the whole table says of each column."""
 
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ Refuse = Callable[..., None]
 """Takes a mask of bad rows and the problem, and raises an error at the first."""
 
 _FEW_SPELLINGS = 2000  # So few are quicker to read again in each pass than to keep.
+_SHARE_TO_HOLD = 0.1
 
 
 class RawFrame(NamedTuple):
@@ -76,18 +78,17 @@ class Conversions:
         self.exact_labels = all(self.fields[use].kind != "category" for use in roles)
 
     def typed(self) -> tuple[Chunks[Frame], list[str]]:
-        context, chunks = self._context, self._raw.map(self._frame)
+        context, chunks = self._context, self._raw.map(partial(_frame, self._each))
         spellings = {use: found.spellings for use, found in self._surveys.items()}
         if any(each is None or len(each) > _FEW_SPELLINGS for each in spellings.values()):
             chunks = chunks.kept()
-        elif context.has_room(8 * sum(chunks.sizes) * len(self.fields)):
+        elif 8 * sum(chunks.sizes) * len(self.fields) <= _SHARE_TO_HOLD * context.run.memory:
             chunks = chunks.kept(spill=False)
         notes = list(dict.fromkeys(note for each in self._each.values() for note in each.notes))
         stated = [str(marker).strip() for marker in context.reading.missing]
-        if stated or any(
-            spellings[u] != {} for u in spellings if self.fields[u].kind != "category"
-        ):
-            chunks.summarize(lambda _: 0)  # To meet any bad cell before there is any output.
+        may_be_bad = any(spellings[u] != {} for u in spellings if self.fields[u].kind != "category")
+        if stated or (may_be_bad and context.fitted):
+            chunks.summarize(lambda _: 0)  # To meet any bad cell before any prediction is written.
         if stated:
             matched = context.run.ranks.gather([m for e in self._each.values() for m in e.matched])
             quiet = numbers.MISSING.union(["NaN", "nan"], *matched)
@@ -96,11 +97,11 @@ class Conversions:
                 notes.append(Message(note, Option("missing"), "."))
         return chunks, notes
 
-    def _frame(self, raw: RawFrame) -> Frame:
-        frame = Frame({}, *raw[1:])
-        for use, each in self._each.items():
-            frame.columns[use] = each.column(raw.columns[use], frame)
-        return frame
+
+def _frame(conversions: Mapping[Use, "_Conversion"], raw: RawFrame) -> Frame:
+    frame = Frame({}, *raw[1:])
+    frame.columns.update({use: conversions[use].column(c, frame) for use, c in raw.columns.items()})
+    return frame
 
 
 class _Conversion:

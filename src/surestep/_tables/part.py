@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from surestep._core import Array, InputError, listed, quoted
+from surestep._core.packing import size_of
 from surestep._passes import Run
 from surestep._tables.cells import Cells, Held
 from surestep._tables.columns import Field, Role, Use
@@ -21,8 +22,6 @@ from surestep._tables.reading import Habits, Reading
 
 MOST_COLUMNS = 10_000
 
-# The design that is made of a table is gone through more often, so it gets most of the budget.
-_SHARE_OF_MEMORY = 0.1
 _BYTES_OF_A_LEVEL = 80
 
 
@@ -71,7 +70,6 @@ class Context:
     """Closes the temporary files."""
     files: dict[Path, LocalFile] = field(default_factory=dict)
     fitted: Mapping[Use, Field] = field(default_factory=dict)
-    _held: int = 0
 
     @cached_property
     def markers(self) -> tuple[str, ...]:
@@ -86,18 +84,12 @@ class Context:
         count = -(-size // self.rows_per_batch(width))
         return (slice(size * k // count, size * (k + 1) // count) for k in range(count))
 
-    def has_room(self, size: int) -> bool:
-        return size <= _SHARE_OF_MEMORY * self.run.memory
-
     def keep(self, batch: Batch) -> Piece:
         """Hold a batch that cannot be made again, in memory or else in the temporary file."""
-        columns = batch.columns.values()
-        self._held += sum(
-            c.values.nbytes + _BYTES_OF_A_LEVEL * len(c.levels or ()) for c in columns
-        )
-        self._held += batch.lines.nbytes + 12 * getattr(batch.indexed, "nnz", 0)
-        make = (lambda: batch) if self.has_room(self._held) else self.run.spill(batch)
-        return Piece(make, len(batch.lines))
+        levels = sum(len(cells.levels or ()) for cells in batch.columns.values())
+        arrays = [cells.values for cells in batch.columns.values()], batch.lines, batch.indexed
+        held = self.run.hold(batch, size_of(arrays) + _BYTES_OF_A_LEVEL * levels)
+        return Piece(held or self.run.spill(batch), len(batch.lines))
 
 
 @dataclass

@@ -146,7 +146,10 @@ class Source:
             for use, request in requests.items()
         }
         marks = frozenset[str]().union(*(report.outline.marks for report in reports))
-        return Conversions(Chunks(parts, sizes, run), columns, marks, context), self._notes(by_rank)
+        raw = Chunks(parts, sizes, run)
+        if self._first.form == "Parquet" and not context.fitted:  # A fit takes several passes.
+            raw = raw.kept()
+        return Conversions(raw, columns, marks, context), self._notes(by_rank)
 
     def _notes(self, by_rank: list[list[_Report]]) -> list[str]:
         notes = list(by_rank[0][0].outline.notes)

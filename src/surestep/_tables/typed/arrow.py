@@ -165,7 +165,7 @@ class Ipc(_ArrowFile):
 
 
 class Parquet(_ArrowFile):
-    """Rows are read again for each pass, a few row groups or a slice of one at a time."""
+    """Rows are read when a pass asks for them, a few row groups or a slice of one at a time."""
 
     def _read_schema(self, stream: Any) -> Any:
         file = pq.ParquetFile(stream)
