@@ -1,4 +1,4 @@
-"""CPU time of large fits from memory, beside quantreg's pfn, glum and pyfixest, on one thread.
+"""CPU time of large fits and their errors, from memory, beside quantreg's pfn, glum and pyfixest.
 
 Usage: python benchmarks/tables/linear_passes.py median|poisson ROWS
 """
@@ -14,6 +14,7 @@ import pandas as pd
 from linear_peers import run_quantreg, timed
 
 from surestep._passes import Chunks, Rows, Run
+from surestep._statistics import Layout, infer
 from surestep.linear_model._fit import solve
 from surestep.linear_model._task import Task
 
@@ -32,7 +33,10 @@ def ours(X, y, loss):
     parts = [part._replace(matrix=np.asfortranarray(part.matrix)) for part in parts]
     fit(parts[:2])  # This loads the kernels.
     seconds, (solution, passes) = timed(lambda: fit(parts))
-    print(f"surestep {seconds:.2f} s, {passes} passes, gap {solution.gaps[0]:.0e}", flush=True)
+    layout = Layout([f"x{k}" for k in range(TERMS)])
+    errors, _ = timed(lambda: infer(Chunks.of(parts, Run(10**11)), solution, layout))
+    ending = f"{passes} passes, gap {solution.gaps[0]:.0e}; errors {errors:.2f} s"
+    print(f"surestep {seconds:.2f} s, {ending}", flush=True)
     return seconds, solution.estimates[0]
 
 

@@ -12,6 +12,8 @@ from surestep._passes.chunks import Chunks, add
 from surestep._passes.rows import Matrix, Rows
 
 _CELLS, _FEWEST_ROWS = 1 << 18, 2048
+# With more than this share of a matrix filled, its products with matrices are faster dense.
+_CROWDED = 1 / 16
 
 
 def in_blocks(
@@ -32,6 +34,12 @@ def blocks(chunk: Rows, cells: int = _CELLS) -> list[Rows]:
 
 def dense(matrix: Any) -> Floats:
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
+def for_products(matrix: Matrix) -> Matrix:
+    """Return a block in the form that is quickest to multiply by a matrix, or by itself."""
+    is_crowded = getattr(matrix, "nnz", 0) > _CROWDED * matrix.shape[0] * matrix.shape[1]
+    return dense(matrix) if is_crowded else matrix
 
 
 def scaled(matrix: Matrix, factors: Floats) -> Matrix:

@@ -5,13 +5,12 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg, sparse
 
 from surestep._core import Floats
 from surestep._losses.multinomial import Multinomial
 from surestep._passes import Rows
 from surestep._passes.blocks import gram, in_blocks, scaled
-from surestep._statistics.space import Space
+from surestep._statistics.space import Space, whitener_of
 from surestep._statistics.sums import ByRow, frequencies, side_by_side
 from surestep.linear_model._task import Solution, linear_predictions
 
@@ -43,7 +42,7 @@ class Fit:
     @cached_property
     def whitener(self) -> Floats:
         """The combinations of the basis that are orthonormal under `weights`."""
-        return linalg.lapack.dtrtri(linalg.cholesky(self.information))[0]
+        return whitener_of(self.information)
 
     @cached_property
     def directions(self) -> Floats:
@@ -54,13 +53,10 @@ class Fit:
 
     def leverages(self, block: Rows, columns: Any = None) -> Floats:
         """Of each row, whatever its frequency, on the terms alone. `columns` are the basis's."""
-        if sparse.issparse(block.matrix):  # Its few entries cost less than the basis's columns.
-            whitened = self.space.times(block, self.whitener).T
-        else:
-            whitened = (
-                self.whitener.T @ (self.space.columns(block) if columns is None else columns).T
-            )
-        return self.weights(block) * np.einsum("ji,ji->i", whitened, whitened)
+        lengths = block.squared_lengths if self.information is self.space.gram else None
+        if lengths is None:
+            lengths = self.space.squared_lengths(self.whitener, block, columns)
+        return self.weights(block) * lengths
 
     def squares(self, block: Rows, is_pearson: bool) -> Floats:
         """Each observation's weighted squared slope, which Pearson divides by its curvature."""

@@ -57,7 +57,6 @@ class Residuals:
             raise TiedError
         self._mean, self._coefficients = 1.0, np.zeros(space.rank)
         self._stretches: list[tuple[Callable[[Rows], Array], Floats]] = []
-        self._design = smooth(space, self.slopes, None)
         for _ in range(_SCALE_ROUNDS if space.count < _ROWS_TO_NEED_NO_SCALE * space.rank else 1):
             totals, sums, on_count = in_blocks(space.rows, self._summary)
             self.below, self.on, self.on_parabola, mean, square = totals / space.total
@@ -112,11 +111,6 @@ class Residuals:
         self._stretches.append((group_of, (1 + excesses / (counts + 1) / mean) ** 2))
         return True
 
-    def _leverage_band(self, block: Rows) -> Array:
-        leverages = self._design.leverages(block) / block.row_weights
-        relative = np.maximum(leverages * self.space.total / self.space.rank, _LEAST_LEVERAGE)
-        return np.minimum(np.log(relative / _LEAST_LEVERAGE), _BANDS - 1).astype(int)
-
     def slopes(self, block: Rows) -> Floats:
         """The rows on the fit share the slope that balances the others'."""
         residuals, reach = self.of(block), self._tolerance
@@ -131,31 +125,32 @@ class Residuals:
         Where it has few rows like one, the estimate leans on that scale alone. Then the scale must
         follow the absorbed levels and the rows' leverage too, as a firm's noise does its size.
         """
-        space, level = self.space, level_of(self.loss)
+        self.space = space = self.space if self.space.within else self.space.with_leverages
+        level, design = level_of(self.loss), smooth(space, self.slopes, None)
         reach = min(bandwidth(level, space.worth), _MOST_OF_A_TAIL * min(level, 1 - level))
         if self.loss.softness and self.on_parabola > 2 * reach:
-            return smooth(space, self.slopes, self._hubers_curvatures)
+            return smooth(space, self.slopes, partial(self._hubers_curvatures, design))
         for k, size in enumerate(space.nuisance.n_levels):
             self._stretch(partial(space.nuisance.levels, k), size)
         fit, borrowed = self._windowed(reach)
         for _ in range(_SCALE_ROUNDS):
-            if borrowed < _NEGLIGIBLE or not self._stretch(self._leverage_band, _BANDS):
+            if borrowed < _NEGLIGIBLE or not self._stretch(partial(_leverage_band, design), _BANDS):
                 break
             if space.count < _ROWS_TO_TELL_A_SCALE * space.absorbed.parameters:
                 raise TiedError
             fit, borrowed = self._windowed(reach)
         return fit
 
-    def _hubers_curvatures(self, block: Rows) -> Floats:
+    def _hubers_curvatures(self, design: Fit, block: Rows) -> Floats:
         """A rare category may have no row on the parabola. It borrows a little of the mean."""
-        trust = self._trust(self._design, block, self.space.columns(block), self.on_parabola)[0]
+        trust = self._trust(design, block, self.on_parabola)[0]
         is_curved = self._is_curved(self.of(block))
         return np.where(is_curved, 1, (1 - trust) * self.on_parabola) / self.loss.softness
 
-    def _trust(self, fit: Fit, block: Rows, columns: Any, width: float) -> tuple[Floats, Floats]:
+    def _trust(self, fit: Fit, block: Rows, width: float) -> tuple[Floats, Floats]:
         """In a window of this share, with the leverages. A row's weight may follow its target."""
         typical = self.space.total / self.space.worth
-        leverages = fit.leverages(block, columns) * typical / block.row_weights
+        leverages = fit.leverages(block) * typical / block.row_weights
         return np.minimum(1.01 / (1 + (_ROWS_TO_TRUST * leverages / width) ** 2), 1), leverages
 
     def _windowed(self, reach: float) -> tuple[Fit, float]:
@@ -170,11 +165,16 @@ class Residuals:
         low, high = quantiles(standardized, shares)
         if high - low < _TIED:
             raise TiedError
-        width = np.ptp(reaches) * (1 - gone)
+        width, furthest = np.ptp(reaches) * (1 - gone), max(-low, high) + _SOFT_EDGE * (high - low)
+        bend = loss.dead_zone + loss.softness * max(-loss.low, loss.high)
 
         def summary(block: Rows) -> tuple[Any, ...]:
             residuals, scales = self.of(block), self.scales(block)
-            columns = fit.space.columns(block)
+            trust, leverages = self._trust(fit, block, width)
+            # Nearly all rows of a long table are outside the window and borrow nothing.
+            is_near = np.abs(residuals) <= furthest * scales + bend
+            block = block.take(rows := np.flatnonzero(is_near | (trust < 1)))
+            residuals, scales, trust = residuals[rows], scales[rows], trust[rows]
             edge = _SOFT_EDGE * (high - low) * scales / (loss.high - loss.low) * (not loss.softness)
             upper, lower = (
                 loss.clipped_slope(end * scales, residuals, (loss.low + loss.high) / 2, edge)
@@ -182,7 +182,7 @@ class Residuals:
             )
             weights, is_on = block.row_weights, np.abs(residuals) <= self._tolerance
             rises = weights * (1 - self._drawn * is_on) * (upper - lower) / (1 - gone)
-            trust, leverages = self._trust(fit, block, columns, width)
+            columns = fit.space.columns(block)
             own, others = (
                 gram(columns[chosen := np.flatnonzero(each > 0)], each[chosen])
                 for each in (trust * rises / scales, (1 - trust) * weights / scales)
@@ -201,7 +201,7 @@ class Residuals:
         kinks = Kinks(min(level, 1 - level), rise**2 / squares, max(leverages))
         if space.within:  # A row's share in the variance does not depend on its density.
             plain = in_blocks(space.rows, lambda b: gram(fit.space.columns(b), b.weights))
-            fit = replace(fit, weights=self._design.weights, information=plain)
+            fit = replace(fit, weights=lambda block: block.row_weights, information=plain)
         hessian = (own + others) * peak / (high - low)
         return replace(fit, hessian=hessian, kinks=kinks, tied=self.tied), borrowed
 
@@ -234,6 +234,12 @@ class Residuals:
         totals = np.array([weights @ each for each in parts])
         sums = self.space.sums(block, np.array([weights * sizes, weights]))
         return totals, sums, counts @ is_on
+
+
+def _leverage_band(design: Fit, block: Rows) -> Array:
+    leverages, space = design.leverages(block) / block.row_weights, design.space
+    relative = np.maximum(leverages * space.total / space.rank, _LEAST_LEVERAGE)
+    return np.minimum(np.log(relative / _LEAST_LEVERAGE), _BANDS - 1).astype(int)
 
 
 def bandwidth(level: float, count: float) -> float:

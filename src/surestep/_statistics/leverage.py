@@ -62,17 +62,18 @@ def of_rows(fits: Sequence[Fit], errors: Errors | None, known: Floats | None, fl
         counts, scores, sums = frequencies(block), [], []
         each_weight = block.row_weights / counts
         for fit, reach, sampled in zip(fits, reaches, is_sampled, strict=True):
-            columns, leverages = fit.space.columns(block), np.zeros(block.size)
-            if _POWERS[errors]:
-                leverages = fit.leverages(block, columns) / counts
+            columns = fit.space.columns(block) if known is None else None
+            leverages = fit.leverages(block, columns) if _POWERS[errors] else np.zeros(block.size)
+            leverages /= counts
             heavy = slice(None) if sampled else np.flatnonzero(leverages > _LIGHT_ROW)
             if not flat:
                 leverages += fit.space.factor_leverages(block) / counts
-            variances = (fit.weights(block) * each_weight**sampled)[heavy]
-            parts = scaled(np.square(columns[heavy] @ reach), variances)
-            is_exact = leverages[heavy] > 1 - _EXACT_FIT
-            sums.append([parts.sum(axis=0), is_exact @ parts, 1 / counts[heavy] @ np.square(parts)])
-            if known is None:
+            parts = fit.space.times(block.take(heavy), reach)
+            parts *= parts
+            parts *= (fit.weights(block) * each_weight**sampled)[heavy, None]
+            total, exact = parts.sum(axis=0), parts[leverages[heavy] > 1 - _EXACT_FIT].sum(axis=0)
+            sums.append([total, exact, 1 / counts[heavy] @ np.square(parts, out=parts)])
+            if columns is not None:
                 factors = np.sqrt(counts * _corrections(leverages, errors)) * each_weight
                 scores.append(scaled(columns, factors * fit.slopes(block)))
         return gram(side_by_side(scores)) if scores else None, np.array(sums)
@@ -121,12 +122,7 @@ def of_clusters(fits: Sequence[Fit], errors: Errors | None, n_clusters: Sequence
     first, second = ways
     noise = np.maximum(first.noise, second.noise)
     covariance = first.covariance + second.covariance - both.covariance
-    return Meat(
-        covariance,
-        noise,
-        0 * noise,
-        first.clusters + second.clusters,
-    )
+    return Meat(covariance, noise, 0 * noise, first.clusters + second.clusters)
 
 
 def _cluster_of(way: int, block: Rows) -> Array:
@@ -230,9 +226,7 @@ def _rough_noise(fit: Fit, key_of: Any, keys: Array) -> Floats:
 
     def keyed(block: Rows) -> tuple[Array, Floats]:
         block = block.take(np.flatnonzero(np.isin(key_of(block), keys)))
-        return key_of(block), scaled(
-            np.square(fit.space.columns(block) @ reach), fit.weights(block)
-        )
+        return key_of(block), scaled(np.square(fit.space.times(block, reach)), fit.weights(block))
 
     concentration = np.sum(tally(fit.space.rows, keyed)[1] ** 2, axis=0)
     return np.where(concentration < 0.5, _noise_of(concentration), np.nan)

@@ -1,15 +1,15 @@
 """Well-conditioned columns with a design's span, and the moves that the design cannot see."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from surestep._core import Array, Floats
 from surestep._passes import Chunks, Matrix, Rows
-from surestep._passes.blocks import gram, in_blocks, scaled
+from surestep._passes.blocks import blocks, for_products, gram, in_blocks, scaled
 from surestep._statistics.estimate import uncancelled
 from surestep._statistics.factors import Nuisance
 from surestep._statistics.sums import ByRow, frequencies, side_by_side
@@ -18,7 +18,7 @@ from surestep.linear_model._basis import EPSILON, Basis
 
 # Partialling factors out may leave errors of this share of what is left of a column.
 _DEMEANING_ERROR = 4e-8
-_RANDOM_MOVES = 2
+_RANDOM_MOVES, _FEW_VECTORS = 2, 16
 _NO_FACTORS = Freedom(0, 0, 0)
 
 
@@ -94,20 +94,41 @@ class Space:
         within = Within(self.rows.map(space._absorbing), _row_weights, self.nuisance.n_levels)
         return replace(space, within=within)
 
+    @cached_property
+    def with_leverages(self) -> Self:
+        """The same, with rows that carry their leverages: passes then find those only once."""
+        pairs = self.rows.beside(partial(replace(self).squared_lengths, whitener_of(self.gram)))
+        rows = pairs.map(lambda pair: pair[0]._replace(squared_lengths=pair[1]))
+        return replace(self, rows=rows)
+
+    def squared_lengths(self, whitener: Floats, chunk: Rows, columns: Any = None) -> Floats:
+        """Of each row of the basis times the whitener. `columns` are the basis's, if at hand."""
+        parts = [columns @ whitener] if self.within and columns is not None else None
+        products = parts or (self.times(block, whitener) for block in blocks(chunk))
+        return np.concatenate([np.einsum("ij,ij->i", each, each) for each in products])
+
     def columns(self, block: Rows) -> Matrix:
-        matrix = block.matrix
         if self.within:
             matrix = self.within.residuals(self.nuisance.absorbing(block))
-        elif self.has_intercept:
-            matrix = side_by_side([np.ones((block.size, 1)), matrix])
+        elif isinstance(self.combination, np.ndarray):
+            return self._raw_times(block, self.combination)
+        else:
+            ones = [np.ones((block.size, 1))] * self.has_intercept
+            matrix = side_by_side([*ones, for_products(block.matrix)])
         return matrix if self.combination is None else matrix @ self.combination
 
     def times(self, block: Rows, coefficients: Floats) -> Floats:
         """The basis times a vector or a matrix, without making its columns."""
         if self.within:
             return self.columns(block) @ coefficients
-        raw = self.in_terms(coefficients)
-        return block.matrix @ raw[1:] + raw[0] if self.has_intercept else block.matrix @ raw
+        return self._raw_times(block, self.in_terms(coefficients))
+
+    def _raw_times(self, block: Rows, raw: Floats) -> Floats:
+        matrix = for_products(block.matrix) if raw[:1].size > _FEW_VECTORS else block.matrix
+        products = (raw[self.has_intercept :].T @ matrix.T).T
+        if self.has_intercept:
+            products += raw[0]
+        return products
 
     def sums(self, block: Rows, weights: Floats) -> Floats:
         """Each row of weights times the basis, without making its columns."""
@@ -159,9 +180,8 @@ class Space:
         """Drop the columns that depend on others and, if the rest nearly do, combine them."""
 
         def along(directions: Floats, block: Rows) -> tuple[Floats, Floats]:
-            moves = (columns := self.columns(block)) @ directions
-            amounts = scaled(moves, block.row_weights)
-            return columns.T @ amounts, moves.T @ amounts
+            amounts = scaled(moves := self.times(block, directions), block.row_weights)
+            return self.sums(block, amounts.T).T, moves.T @ amounts
 
         def measure(directions: Floats) -> tuple[Floats, Floats]:
             return in_blocks(self.rows, partial(along, directions))
@@ -174,9 +194,16 @@ class Space:
         parts = uncancelled(parts / np.abs(parts).max(axis=0, initial=0), np.ones(1))
         space, kept = replace(self, nulls=parts / norms), np.flatnonzero(~basis.dependent)
         if basis.is_weak:
-            return replace(space, combination=basis.directions, gram=measure(basis.directions)[1])
+            space = replace(space, combination=basis.directions)
+            products = in_blocks(self.rows, lambda b: gram(space.columns(b), b.weights))
+            return replace(space, gram=products)
         chosen = sparse.identity(len(norms), format="csr")[:, kept] if parts.size else None
         return replace(space, combination=chosen, gram=self.gram[np.ix_(kept, kept)])
+
+
+def whitener_of(products: Floats) -> Floats:
+    """The combinations of some columns that are orthonormal, given their Gram matrix."""
+    return linalg.lapack.dtrtri(linalg.cholesky(products))[0]
 
 
 def _row_weights(chunk: Rows) -> Floats:

@@ -27,7 +27,8 @@ def side_by_side(matrices: Sequence[Any]) -> Matrix:
         return matrices[0]
     if any(map(sparse.issparse, matrices)):
         return sparse.hstack([sparse.csr_matrix(each) for each in matrices], "csr")
-    # A design is stored column by column, and so is copied fastest that way.
+    if matrices[-1].flags.c_contiguous:  # A matrix is copied fastest in the order that it has.
+        return np.hstack(matrices)
     return np.concatenate([each.T for each in matrices]).T
 
 
