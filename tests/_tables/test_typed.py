@@ -320,3 +320,25 @@ def test_a_typed_infinity_is_located(read):
     with pytest.raises(InputError, match="the data, row 2, column 'x': 'inf' is not a finite"):
         read(frame := pd.DataFrame({"x": [1, np.inf]}))
     assert read(frame, missing=["inf"])["x"] == [1, None]
+
+
+@pytest.mark.parametrize("writer", ["write_parquet", "write_ipc", "write_ipc_stream"])
+def test_integers_that_arrow_lacks_are_read_and_change_no_other_column(read, tmp_path, writer):
+    frame = pl.DataFrame(
+        {
+            "y": pl.Series([1, 2, 3], dtype=pl.Int16),
+            "signed": pl.Series([-(2**100), None, 7], dtype=pl.Int128),
+            "again": pl.Series([1, 0, -1], dtype=pl.Int128),
+            "lists": pl.Series([[1], [], [2]], dtype=pl.List(pl.Int128)),
+            "hash": pl.Series([2**128 - 1, 0, 1], dtype=pl.UInt128),
+            "size": pl.Series([*"SLS"], dtype=pl.Enum([*"SL"])),
+            "wait": pl.Series([0, 1, 3_600_000], dtype=pl.Duration("ms")),
+        }
+    )
+    getattr(frame, writer)(path := tmp_path / "a")
+    for role in ("any", "labels"):
+        table, right = read(path, role=role), read(frame, role=role)
+        assert (table.values, table.fields) == (right.values, right.fields)
+    assert table["hash"] == [str(2**128 - 1), "0", "1"]
+    assert read(path)["signed"] == [-(2.0**100), None, 7]
+    assert list(table.source.unreadable) == ["lists"]

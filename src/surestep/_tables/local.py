@@ -29,9 +29,7 @@ class LocalFile:
     @contextmanager
     def open(self) -> Iterator[Any]:
         self.check_unchanged()
-        with (
-            io.BufferedReader(_View(self._copy)) if self._copy else open_input(self.path) as stream
-        ):
+        with io.BufferedReader(View(self._copy)) if self._copy else open_input(self.path) as stream:
             yield stream
         self.check_unchanged()
 
@@ -63,13 +61,13 @@ class LocalFile:
         self._copy = copy
 
 
-class _View(io.RawIOBase):
-    """One of several readers of a file that has no name, with a position of its own."""
+class View(io.RawIOBase):
+    """One of several readers of a file, with a position of its own. A `patch` hides some bytes."""
 
     _lock = threading.Lock()
 
-    def __init__(self, file: Any) -> None:
-        self._file, self._position = file, 0
+    def __init__(self, file: Any, patch: tuple[int, bytes] = (0, b"")) -> None:
+        self._file, self._patch, self._position = file, patch, 0
 
     def readable(self) -> bool:
         return True
@@ -85,5 +83,8 @@ class _View(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         with self._lock:
             self._file.seek(self._position)
-            self._position += (count := self._file.readinto(buffer))
+            count, start = self._file.readinto(buffer), self._patch[0] - self._position
+        shown = self._patch[1][max(-start, 0) : max(count - start, 0)]
+        memoryview(buffer)[max(start, 0) :][: len(shown)] = shown
+        self._position += count
         return count

@@ -14,8 +14,9 @@ import pyarrow.parquet as pq
 from surestep._core import InputError
 from surestep._tables.cells import LABELS, Cells, from_numpy, from_objects, from_strings
 from surestep._tables.columns import GAP, Role
-from surestep._tables.local import LocalFile
+from surestep._tables.local import LocalFile, View
 from surestep._tables.part import Batch, Context, Declared, Outline, Part, Piece, Want, row_numbers
+from surestep._tables.typed import wide_integers
 from surestep._tables.typed.frames import as_category
 
 _BUFFER = 1 << 18
@@ -57,8 +58,14 @@ def _codes(array: Any) -> Any:
 class _ArrowFile(Part):
     def __init__(self, file: LocalFile, form: str, context: Context) -> None:
         self._file, self._form, self._context = file, form, context
+        self._patch, self._is_signed = (0, b""), dict[int, bool]()
         with self._opened() as stream:
-            self._schema = schema = self._read_schema(stream)
+            try:
+                schema = self._read_schema(stream)
+            except pa.ArrowNotImplementedError:
+                self._patch, self._is_signed = wide_integers.as_bytes(stream, form)
+                schema = self._read_schema(View(stream, self._patch))
+            self._schema = schema
             stored = schema.pandas_metadata or {}
         self._pandas = {column.get("field_name"): column for column in stored.get("columns", ())}
         index = stored.get("index_columns", [])
@@ -76,7 +83,7 @@ class _ArrowFile(Part):
         ]
         for j, field in enumerate(schema):
             kind = getattr(field.type, "storage_type", field.type)
-            if pa.types.is_nested(kind) or "binary" in str(kind):
+            if (pa.types.is_nested(kind) or "binary" in str(kind)) and j not in self._is_signed:
                 self.outline.unreadable[j] = str(kind).split("<")[0]
 
     def _read_schema(self, stream: Any) -> Any:
@@ -86,7 +93,7 @@ class _ArrowFile(Part):
     def _opened(self) -> Iterator[Any]:
         with self._file.seekable() as stream:
             try:
-                yield stream
+                yield View(stream, self._patch) if self._patch[1] else stream
             except (pa.ArrowException, OSError, UnicodeError, json.JSONDecodeError) as error:
                 self._file.check_unchanged()
                 reason = str(error).splitlines()[0]
@@ -101,6 +108,10 @@ class _ArrowFile(Part):
         array, stored = rows.column(field.name), self._pandas.get(field.name, {})
         if frequency := _frequency(field):
             return _periods(array, frequency), Declared("date")
+        if (signed := self._is_signed.get(want.position)) is not None:
+            number = partial(int.from_bytes, byteorder="little", signed=signed)
+            whole = [each and number(each) for each in array.to_pylist()]
+            return from_objects(whole, want.role), Declared("number")
         # Parquet keeps a dictionary only of strings, and pandas notes the others.
         is_category = want.role == "any" and stored.get("pandas_type") == "categorical"
         cells, order = from_arrow(array, "labels" if is_category else want.role)
