@@ -1,8 +1,8 @@
-"""`surestep.fit`, `surestep.load` and `surestep.compare`."""
+"""`surestep.fit` and `surestep.load`, with the other names that `surestep` takes from here."""
 
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import fields
 from pathlib import Path
@@ -12,11 +12,10 @@ import numpy as np
 
 from surestep._core.types import Errors
 from surestep._formulas import Request, Roles
-from surestep._model.comparison import side_by_side
+from surestep._model.comparison import compare as compare
 from surestep._model.fitting import NOT_CONVERGED, fit_source
-from surestep._model.keywords import reading_of, several
+from surestep._model.keywords import reading_of
 from surestep._model.model import Data, Model
-from surestep._model.page import Page
 from surestep._model.settings import Settings, Solver, bytes_in
 from surestep._passes import Run
 from surestep._tables import open_source
@@ -156,43 +155,6 @@ def load(path: str | os.PathLike[str]) -> Model:
     from surestep._model.file import load_model
 
     return Model(load_model(Path(path).expanduser()))
-
-
-def compare(
-    models: Sequence[Model] | Mapping[str, Model],
-    *,
-    terms: Sequence[str] | None = None,
-    labels: Mapping[str, str] | None = None,
-    digits: int = 3,
-    stars: bool = True,
-    exponentiate: bool = False,
-) -> Page:
-    """Return one table of several models, with a column for each fit.
-
-    It prints in a terminal, shows in a notebook, and has `to_latex`, `to_markdown` and `to_html`.
-
-    Parameters
-    ----------
-    models : list or dict of Model
-        A dict's keys head the columns.
-    terms : list of str, optional
-        The terms to show, in order. By default all but those of large factors.
-    labels : dict, optional
-        What to print in place of the name of a term, a target, a factor or a statistic.
-    digits : int
-        Decimals. A small standard error gets more.
-    stars : bool
-        Mark p-values below 0.05, 0.01 and 0.001.
-    exponentiate : bool
-        Show odds ratios or relativities.
-    """
-    if not isinstance(models, Mapping):
-        listed = [models] if isinstance(models, Model) else models
-        models = {f"({k})": model for k, model in enumerate(listed, start=1)}
-    if not models or not all(isinstance(each, Model) for each in models.values()):
-        raise TypeError("compare takes a list or a dict of the models that surestep.fit returns.")
-    stored = {str(title): model._stored for title, model in models.items()}
-    return side_by_side(stored, several(terms), labels, digits, stars, exponentiate)
 
 
 def _category(doubt: str) -> type[Warning]:

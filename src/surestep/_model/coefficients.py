@@ -12,6 +12,15 @@ from surestep._statistics import INTERCEPT
 
 FIGURES = "estimate", "std_error", "lower", "upper", "p_value"
 MOST_CATEGORIES = 12
+STATISTICS = {
+    "N": "Rows",
+    "r2": "R\N{SUPERSCRIPT TWO}",
+    "pseudo_r2": "Pseudo R\N{SUPERSCRIPT TWO}",
+    "roc_auc": "ROC AUC",
+    "ll": "Log-likelihood",
+    "aic": "AIC",
+}
+"""By their keys in maketables."""
 
 
 @dataclass(frozen=True)
@@ -75,3 +84,13 @@ def strongest(strengths: Floats, count: int, among: Mask | bool = True) -> list[
     """The terms with the largest effect in any fit, largest first."""
     sizes = np.where(among, np.abs(np.atleast_2d(strengths)).max(axis=0), -1)
     return [j for j in np.argsort(-sizes, kind="stable")[:count].tolist() if sizes[j] >= 0]
+
+
+def statistics_of(model: TableModel, fit: int) -> dict[str, float]:
+    """Those of `STATISTICS` that suit the loss."""
+    found = {"ll": model.inference.log_likelihood, "aic": model.inference.aic}
+    if report := model.report:
+        scores = report.scores[fit if model.quantiles else 0]
+        found |= {"N": report.rows, **{key: scores.get(key) for key in ("pseudo_r2", "roc_auc")}}
+        found["r2"] = None if {"pseudo_r2", "deviance"} & {*scores} else scores.get("r2")
+    return {key: value for key, value in found.items() if value is not None}

@@ -7,20 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from surestep._core import InputError, listed, quoted
-from surestep._model.coefficients import Coefficients
+from surestep._model.coefficients import STATISTICS, Coefficients, statistics_of
+from surestep._model.keywords import several
+from surestep._model.model import Model
 from surestep._model.page import Number, Page
 from surestep._model.stored import TableModel
 from surestep._statistics import INTERCEPT
-
-STATISTICS = {
-    "N": "Rows",
-    "r2": "R\N{SUPERSCRIPT TWO}",
-    "pseudo_r2": "Pseudo R\N{SUPERSCRIPT TWO}",
-    "roc_auc": "ROC AUC",
-    "ll": "Log-likelihood",
-    "aic": "AIC",
-}
-"""By their keys in maketables."""
 
 _STAR_LEVELS = 0.05, 0.01, 0.001
 
@@ -38,33 +30,49 @@ class _Column(NamedTuple):
     errors: str
 
 
-def statistics_of(model: TableModel, fit: int) -> dict[str, float]:
-    """Those of `STATISTICS` that suit the loss."""
-    found = {"ll": model.inference.log_likelihood, "aic": model.inference.aic}
-    if report := model.report:
-        scores = report.scores[fit if model.quantiles else 0]
-        found |= {"N": report.rows, **{key: scores.get(key) for key in ("pseudo_r2", "roc_auc")}}
-        found["r2"] = None if {"pseudo_r2", "deviance"} & {*scores} else scores.get("r2")
-    return {key: value for key, value in found.items() if value is not None}
-
-
-def side_by_side(
-    models: Mapping[str, TableModel],
+def compare(
+    models: Sequence[Model] | Mapping[str, Model],
+    *,
     terms: Sequence[str] | None = None,
     labels: Mapping[str, str] | None = None,
     digits: int = 3,
     stars: bool = True,
     exponentiate: bool = False,
 ) -> Page:
+    """Return one table of several models, with a column for each fit.
+
+    It prints in a terminal, shows in a notebook, and has `to_latex`, `to_markdown` and `to_html`.
+
+    Parameters
+    ----------
+    models : list or dict of Model
+        A dict's keys head the columns.
+    terms : list of str, optional
+        The terms to show, in order. By default all but those of large factors.
+    labels : dict, optional
+        What to print in place of the name of a term, a target, a factor or a statistic.
+    digits : int
+        Decimals. A small standard error gets more.
+    stars : bool
+        Mark p-values below 0.05, 0.01 and 0.001.
+    exponentiate : bool
+        Show odds ratios or relativities.
+    """
+    if not isinstance(models, Mapping):
+        given = [models] if isinstance(models, Model) else models
+        models = {f"({k})": model for k, model in enumerate(given, start=1)}
+    if not models or not all(isinstance(each, Model) for each in models.values()):
+        raise TypeError("compare takes a list or a dict of the models that surestep.fit returns.")
+    terms = several(terms)
     if not 1 <= digits <= 15:
         raise InputError("digits must be from 1 to 15")
     columns = [
         column
         for title, model in models.items()
-        for column in _columns(title, model, terms, digits, stars, exponentiate)
+        for column in _columns(str(title), model._stored, terms, digits, stars, exponentiate)
     ]
     known = sorted({term: 0 for each in columns for term in each.cells}, key=INTERCEPT.__eq__)
-    for term in {*(terms or ())} - {*known}:
+    for term in {*terms} - {*known}:
         raise InputError(f"no model has the term {quoted(term)}, only {listed(known)}")
 
     def row(name: str, cells: Sequence[str]) -> list[str]:

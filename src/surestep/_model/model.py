@@ -11,8 +11,7 @@ import numpy as np
 
 from surestep._core import Array, Floats, InputError, Option, listed
 from surestep._core.files import check_outputs
-from surestep._model.coefficients import FIGURES, Coefficients, shown
-from surestep._model.comparison import STATISTICS, statistics_of
+from surestep._model.coefficients import FIGURES, STATISTICS, Coefficients, shown, statistics_of
 from surestep._model.evaluation import Evaluation
 from surestep._model.keywords import reading_of, several
 from surestep._model.page import Page

@@ -40,13 +40,9 @@ def new_rows(model: TableModel, data: Any, reading: Reading) -> Iterator[Source]
 @contextmanager
 def effects_on(model: TableModel, data: Any, reading: Reading) -> Iterator[Effects]:
     with new_rows(model, data, reading) as source:
-        table, can_predict = (
-            model.design.read(source, with_weights=True),
-            partial(predictable, model),
-        )
-        effects = Effects(
-            model.design, model.solution, model.estimate, table, can_predict, model.fits
-        )
+        table = model.design.read(source, with_weights=True)
+        parts = model.design, model.solution, model.estimate
+        effects = Effects(*parts, table, partial(predictable, model), model.fits)
         if why := model.why_no_covariance:
             effects.notes.append(Message("There are no errors: ", why, "."))
         yield effects

@@ -9,7 +9,7 @@ import numpy as np
 
 from surestep._core import Message, check_choice
 from surestep._formulas import Design
-from surestep._losses import LOSSES
+from surestep._losses import DEFAULTS, LOSSES, check_parameters
 from surestep._statistics import Calibration, Estimate, Inference, Scores
 from surestep._tables import Habits
 from surestep.linear_model._absorbed import Connections
@@ -69,15 +69,13 @@ class TableModel:
         check_choice("'loss'", self.loss, LOSSES)
         loss, classes, quantiles = LOSSES[self.loss], self.design.classes, self.quantiles or []
         fits, terms, report = len(self.fits), len(self.design.terms), self.report
+        given = vars(self) | {"quantile": self.quantiles or None}
+        check_parameters(self.loss, {k: given[k] for k in DEFAULTS if given[k] is not None}, repr)
         checks = {
             f"'classes' does not go with the loss {self.loss}": bool(classes) == loss.classifies
             or self.loss == "log_loss",
             f"'quantiles' does not go with the loss {self.loss}": bool(quantiles)
             == (self.loss == "quantile"),
-            "'quantiles' should be between 0 and 1": all(0 < each < 1 for each in quantiles),
-            "'epsilon', 'power' or 'theta' is out of range": (self.epsilon or 0) >= 0
-            and 1 <= (self.power or 1) <= 2
-            and (self.theta is None or self.theta > 0),
             f"'coefficients' should be {fits} by {terms}, with {fits} 'intercepts'": (
                 [*map(len, self.coefficients)] == [terms] * len(self.intercepts) == [terms] * fits
             ),

@@ -69,9 +69,8 @@ def _inferred(
     is_lost = np.array([name in lost for name in (INTERCEPT, *layout.terms)])
     likelihood = None if solution.status == "separated" else log_likelihood(space.rows, solution)
     if likelihood and np.isfinite(likelihood[0]):
-        count = (
-            space.parameters * (len(solution.estimates) - solution.task.is_joint) + likelihood[1]
-        )
+        fits = len(solution.estimates) - solution.task.is_joint
+        count = space.parameters * fits + likelihood[1]
         found = replace(found, log_likelihood=likelihood[0], n_parameters=count)
     if obstacle := _obstacle(space, solution, bootstrap):
         return replace(found, why_no_errors=Message(obstacle)), warnings
@@ -160,7 +159,7 @@ def _separating(space: Space, solution: Solution) -> Mask:
 
 def _obstacle(space: Space, solution: Solution, bootstrap: int) -> str | None:
     task = solution.task
-    together = task.n_classes - 1 if solution.task.is_joint else 1
+    together = task.n_classes - 1 if task.is_joint else 1
     if task.positive:
         return Message(Option("positive", True), " holds estimates where they are not normal")
     if task.solver != "auto":

@@ -37,18 +37,18 @@ def summary(
         raise InputError("--json, --plot and the tests are for one model, without --table")
 
     from surestep._cli.output.report import draw, show, show_result
-    from surestep._model.comparison import side_by_side
+    from surestep._model.comparison import compare
     from surestep._model.file import load_model
     from surestep._model.model import Model
     from surestep._model.summary import warning_lines
 
-    models = {f"({k})": load_model(path) for k, path in enumerate(model_files, start=1)}
+    models = [load_model(path) for path in model_files]
     if is_table:
-        page = side_by_side(models, exponentiate=exponentiate)
+        page = compare([Model(each) for each in models], exponentiate=exponentiate)
         forms = {"markdown": page.to_markdown, "latex": page.to_latex, "html": page.to_html}
         print(forms[table]().rstrip() if table in forms else page)
         return
-    [model] = models.values()
+    [model] = models
     tests = [Model(model).test(each) for each in test or ()]
     tests += [Model(model).test_equal_slopes()] if test_equal_slopes else []
     if not tests:

@@ -178,10 +178,9 @@ class LinearEstimator(LinearParameters):
 
     def _split(self, estimates: Array, dtype: Any) -> tuple[Array, Array]:
         """Return `coef_` and `intercept_`, or a stack of each."""
+        which = 0 if self._has_one_output() else slice(None)
         with np.errstate(over="ignore"):
-            estimates = (estimates[..., 0, :] if self._has_one_output() else estimates).astype(
-                dtype
-            )
+            estimates = estimates[..., which, :].astype(dtype)
         if not np.isfinite(estimates).all():
             raise ValueError(f"The coefficients overflow {dtype}. Rescale the columns or target.")
         return estimates[..., 1:].copy(), estimates.take(0, axis=-1)

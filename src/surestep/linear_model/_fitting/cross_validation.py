@@ -1,8 +1,8 @@
 """Choosing the penalty's strength by the loss on held-out rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,7 +32,7 @@ class Paths(NamedTuple):
 
     def estimates(self, table: Table) -> Array:
         """Return those of all fits, with a first axis over the alphas."""
-        by_fit = self._follow(table, lambda fit: lambda model: model)
+        by_fit = self._models(table)
         return np.array([self.plan.stacked(models) for models in zip(*by_fit, strict=True)])
 
     def held_out_losses(
@@ -47,25 +47,23 @@ class Paths(NamedTuple):
             raise InputError("No split of cv has rows of nonzero weight on both sides.")
         for k in np.flatnonzero(is_telling).tolist():
             training, held_out = map(rows.take, folds[k])
-            part = Table.of(training, self.plan, run)
-            sums.append(np.mean(self._follow(part, partial(self._scorer, held_out)), axis=0))
+            by_fit = enumerate(self._models(Table.of(training, self.plan, run)))
+            sums.append(np.mean([self._losses(held_out, *each) for each in by_fit], axis=0))
         losses = ranks.total(np.transpose(sums))
         return losses / totals[is_telling, 1], int(losses.sum(axis=1).argmin())
 
-    def _follow(self, table: Table, reader: Callable[[int], Any]) -> list[list[Any]]:
-        def run(plan: Plan, fit: int) -> list[Any]:
-            read, results = reader(fit), []
-            models = path(pose(table.rows, columns, plan, fit), self.alphas, plan, fit)
-            for alpha, (model, is_solved) in zip(self.alphas, models, strict=True):
-                self.unsolved.extend([] if is_solved else [alpha])
-                results.append(read(model))
-            return results
+    def _models(self, table: Table) -> list[Sequence[Predictor]]:
+        def run(plan: Plan, fit: int) -> Sequence[Predictor]:
+            posed = pose(table.rows, columns, plan, fit)
+            models, are_solved = zip(*path(posed, self.alphas, plan, fit), strict=True)
+            self.unsolved.extend(self.alphas[~np.array(are_solved)])
+            return models
 
         columns = table.columns
         return each_fit(run, self.plan._replace(callback=None), table.threads)
 
-    def _scorer(self, rows: Rows, fit: int) -> Callable[[Predictor], float]:
+    def _losses(self, rows: Rows, fit: int, models: Sequence[Predictor]) -> list[float]:
         loss, (targets, baseline) = self.plan.objectives[fit].loss, self.plan.targets(rows, fit)
         values = loss.value if self.plan.is_joint else partial(each_row, "value", loss)
         X, weights = rows.matrix.astype(np.float64, copy=False), rows.row_weights
-        return lambda model: float(weights @ values(model.predict(X) + baseline, targets))
+        return [weights @ values(model.predict(X) + baseline, targets) for model in models]

@@ -13,7 +13,6 @@ from surestep.linear_model._problem.objective import ScaledProblem
 _FIRST_DAMPING, _DAMPING_DECAY, _LEAST_DAMPING = 1e-6, 0.1, 1e-30
 # This many times a column's rounding error never fades, so that the error is not fitted.
 _ROUNDING_DAMPING = 10.0
-_CURVATURE_MEMORY = 0.2
 # Far from the optimum, a short iterative solve keeps the step where its model can be trusted.
 _FIRST_ITERATIONS, _MORE_ITERATIONS = 10, 2
 _MAX_REPAIRS = 16
@@ -36,10 +35,10 @@ class LinearSystem:
         self._is_rough = is_ridge and not (problem.loss.has_kinks or self.hessian.careful)
         self._fading_damping, self._steps = _FIRST_DAMPING, 0
 
-    def solve(self, point: Array, predictions: Array, was_cut_short: bool) -> None:
+    def solve(self, point: Array, predictions: Array) -> None:
         """The kinks must have been linearized at this point."""
         problem, kinks, rounding = self._problem, self._kinks, self._problem.design.rounding
-        self._linearize_loss(predictions, was_cut_short)
+        self._linearize_loss(predictions)
         damping = (self._fading_damping + _ROUNDING_DAMPING * rounding) * self._independence
         self._damping = (damping + problem.anchored) * problem.null.curvature
         self._fading_damping = max(self._fading_damping * _DAMPING_DECAY, _LEAST_DAMPING)
@@ -55,20 +54,14 @@ class LinearSystem:
         descent = abs(float(gradient @ self.direction)) - problem.null.squared_slope**0.5 * doubt
         self.decrement = problem.ranks.first(max(descent, 0.0))
 
-    def _linearize_loss(self, predictions: Array, was_cut_short: bool) -> None:
+    def _linearize_loss(self, predictions: Array) -> None:
         """Update the rows' slopes, gradient and Hessian, redoing only what has changed."""
         problem, kinks, careful = self._problem, self._kinks, self.hessian.careful
         if problem.loss.has_kinks:
             slopes, weights = kinks.of_rows(kinks.slopes), kinks.of_rows(kinks.curvatures)
         else:
-            slopes = problem.slopes(predictions)
+            slopes = problem.shares * problem.slopes(predictions)
             weights = problem.shares * problem.curvatures(predictions)
-            slopes *= problem.shares
-            if was_cut_short:
-                # A row that has just left a parabola is likely to cut the next step short too.
-                chosen = self.hessian.chosen
-                remembered = _CURVATURE_MEMORY * self.hessian.weights
-                weights[chosen] = np.maximum(weights[chosen], remembered)
         changed = np.flatnonzero(slopes != self.slopes)
         if careful or problem.ranks.total(len(changed)) > problem.n_rows / 2:
             self._loss_gradient = problem.design.transpose_times(slopes, exactly=careful)

@@ -17,8 +17,6 @@ from surestep.linear_model._problem.objective import ScaledProblem
 
 # The first blur, as a share of the objective.
 _FIRST_LEVEL = 0.15
-# Steps that take over earlier duals start with this share of that.
-_RESUMED_LEVEL = 0.1
 # The blur is steered to where a step's own error is this many times the blur's.
 _AIMED_LAG = 6.0
 _LARGEST_FALL, _LARGEST_RISE = 0.1, 4.0
@@ -29,26 +27,15 @@ _OVERSHOOT_COST = 3.0
 
 
 class Newton:
-    """The state of the steps. `level` is the blur, in the objective's units.
-
-    `earlier` steps, on the same rows under a similar penalty, hand on their rows' duals.
-    """
+    """The state of the steps. `level` is the blur, in the objective's units."""
 
     def __init__(
-        self,
-        problem: ScaledProblem,
-        start: Candidate,
-        independence: Array | None,
-        earlier: "Newton | None" = None,
+        self, problem: ScaledProblem, start: Candidate, independence: Array | None
     ) -> None:
         self.problem, self.point, self.predictions = problem, start.point, start.predictions
         self.level = _FIRST_LEVEL * start.typical_objective + problem.negligible
         self._kinks = kinks = Kinks(problem, start)
         kinks.linearize(kinks.spread(self.predictions, self.point), self.level)
-        if earlier:
-            self.level *= _RESUMED_LEVEL
-            of_rows = slice(kinks.of_coordinates.start)
-            kinks.duals[of_rows] = earlier._kinks.duals[of_rows]
         self._length, self._has_sharpened = 1.0, False
         self.system = LinearSystem(problem, kinks, independence)
 
@@ -62,7 +49,7 @@ class Newton:
         inputs = kinks.spread(self.predictions, self.point)
         kinks.settle_far_rows(inputs, self.level, self._length < _JAMMED)
         kinks.linearize(inputs, self.level)
-        system.solve(self.point, self.predictions, was_cut_short=self._length < 0.5)
+        system.solve(self.point, self.predictions)
 
         input_moves = kinks.spread(system.moves, system.direction)
         self._length = length = self._search(inputs, input_moves)

@@ -51,11 +51,8 @@ class Design:
 
     def part(self, coordinates: Array) -> Self:
         """Return a copy of the design on some rising coordinates, which end in the intercept."""
-        part, columns, (centre, factor, intercept_factor) = (
-            copy.copy(self),
-            coordinates[:-1],
-            self.scaling,
-        )
+        part, columns = copy.copy(self), coordinates[:-1]
+        centre, factor, intercept_factor = self.scaling
         part.__dict__.pop("row_measures", None)
         part.rows = view_rows(self.matrix()[:, columns])
         part.scaling = Scaling(centre[columns], factor[columns], intercept_factor)
@@ -167,10 +164,8 @@ class Design:
         columns, (centre, factor, intercept_factor) = head[:-1], self.scaling
         raw_gram = self._dense_gram if self.rows.columns is None else self._sparse_gram
         gram = self.ranks.total(raw_gram(weights, chosen, columns))
-        centre, factor = (
-            np.append(centre[columns], 0.0),
-            np.append(factor[columns], intercept_factor),
-        )
+        centre = np.append(centre[columns], 0.0)
+        factor = np.append(factor[columns], intercept_factor)
         products.standardize_gram(gram, centre, factor)
         return gram
 

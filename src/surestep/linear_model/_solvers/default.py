@@ -18,7 +18,7 @@ from surestep.linear_model._problem.certificate import lower_bound
 from surestep.linear_model._problem.coordinates import WIDE
 from surestep.linear_model._problem.joint import JointProblem
 from surestep.linear_model._problem.objective import ScaledProblem
-from surestep.linear_model._solvers.epochs import ShiftedEpochs, epochs_can_prove
+from surestep.linear_model._solvers.epochs import ShiftedEpochs
 
 # The first epoch finds the region and the second sets its step. A Newton step's cost grows with
 # the square of the width and an epoch's in proportion, so wider matrices get more epochs first.
@@ -48,113 +48,105 @@ _RESOLUTION = 1e-15
 _EXACT_FIT = 1e-4
 
 
-class DefaultSolver:
-    """Solves one problem, or several that differ only in the penalty and hand on their duals.
+def minimize(
+    problem: ScaledProblem,
+    start: Array,
+    warm: bool,
+    monitor: Monitor,
+    rng: np.random.Generator | None,
+    *,
+    is_thorough: bool = True,
+) -> Array | None:
+    """Run until the monitor has converged or is exhausted, or rounding prevents a proof.
 
     If it `is_thorough`, a tiny problem is solved to rounding error whatever the tolerance.
+    Returns the shifts of a Newton step that has proved the gap, if one has.
     """
+    thorough = is_thorough and problem.nonzeros <= _TINY_MATRIX
+    is_smooth, is_sparse = not problem.loss.has_kinks, problem.penalty.l1.any()
+    budget, epochs = _first_epochs(problem), None
+    if warm or is_smooth:
+        monitor.offer(problem.evaluate(start))
+    if is_sparse and is_smooth:
+        _run_proximal(problem, monitor)
+        warm = True
+    elif is_sparse and warm:
+        _run_working_sets(problem, monitor, problem.slopes(monitor.best.predictions))
+    # Only epochs that can prove the gap have anything to add to a warm start.
+    if budget and (not warm or _epochs_can_prove(problem)) and not monitor.is_done:
+        epochs = ShiftedEpochs(problem, monitor.best if warm else start, rng)
+        _run_epochs(epochs, monitor, budget)
+        if is_sparse and not warm:
+            _run_working_sets(problem, monitor, epochs.shifts)
 
-    def __init__(self, rng: np.random.Generator | None, *, is_thorough: bool = True) -> None:
-        self._rng, self._is_thorough = rng, is_thorough
-        self._epochs: ShiftedEpochs | None = None
-        self._newton: Newton | None = None
-        self._shifts: Array | None = None
+    prover = Prover(problem)
+    while not monitor.exhausted and (thorough or not monitor.satisfied):
+        _run_newton(problem, monitor, prover, thorough)
+        if monitor.converged or monitor.exhausted:
+            break
+        if prover.independence is None:
+            prover.take_care()
+            if prover.unproved:
+                continue
+        elif prover.unproved or prover.is_weak:
+            monitor.blame("unproved", problem.design.of_columns(prover.suspicion))
+            break
+        if not isinstance(problem, JointProblem):
+            epochs = epochs or ShiftedEpochs(problem, monitor.best, rng)
+            _run_epochs(epochs, monitor, budget := max(2 * budget, _FEWEST_EPOCHS))
+    return prover.shifts
 
-    def solve(
-        self, problem: ScaledProblem, start: Array, warm: bool, monitor: Monitor
-    ) -> Array | None:
-        """Run until the monitor has converged or is exhausted, or rounding prevents a proof.
 
-        Returns the shifts of a Newton step that has proved the gap, if one has.
-        """
-        thorough = self._is_thorough and problem.nonzeros <= _TINY_MATRIX
-        is_smooth, budget = not problem.loss.has_kinks, _first_epochs(problem)
-        if warm or is_smooth:
-            monitor.offer(problem.evaluate(start))
-        is_sparse = problem.penalty.l1.any()
-        if is_sparse and is_smooth:
-            _run_proximal(problem, monitor)
-            start, warm = monitor.best.point, True
-        elif is_sparse and warm:
-            self._run_working_sets(problem, monitor)
-        # Only epochs that can prove the gap have anything to add to a warm start.
-        if budget and (not warm or epochs_can_prove(problem)) and not monitor.is_done:
-            self._run_epochs(problem, start, warm, monitor, budget)
-            if self._epochs and is_sparse and not (is_smooth or warm):
-                self._shifts = self._epochs.shifts
-                self._run_working_sets(problem, monitor)
+def _epochs_can_prove(problem: ScaledProblem) -> bool:
+    return problem.design.width > WIDE and not problem.unpenalized.any()
 
-        prover, earlier = Prover(problem), self._newton
-        while not monitor.exhausted and (thorough or not monitor.satisfied):
-            self._newton = Newton(problem, monitor.best, prover.independence, earlier)
-            _run_newton(problem, self._newton, monitor, prover, thorough)
-            earlier = None
-            if monitor.converged or monitor.exhausted:
-                break
-            if prover.independence is None:
-                prover.take_care()
-                if prover.unproved:
-                    continue
-            elif prover.unproved or prover.is_weak:
-                monitor.blame("unproved", problem.design.of_columns(prover.suspicion))
-                break
-            budget = max(2 * budget, _FEWEST_EPOCHS)
-            self._run_epochs(problem, monitor.best.point, True, monitor, budget)
-        return prover.shifts
 
-    def _run_working_sets(self, problem: ScaledProblem, monitor: Monitor) -> None:
-        """Take Newton steps on a growing part of the columns, for as long as that is small."""
-        is_kept, widest = monitor.best.point != 0, min(problem.design.width // 2, DIRECT_WIDTH)
-        shifts = problem.slopes(monitor.best.predictions) if self._shifts is None else self._shifts
-        while not monitor.is_done:
-            gradient = problem.design.transpose_times(problem.shares * shifts)
-            if len(working := problem.working_set(is_kept, gradient)) > widest:
-                return
-            part, best = problem.part(working), monitor.best
-            inner, prover = monitor.inner(best._replace(point=best.point[working])), Prover(part)
-            self._newton = Newton(part, inner.best, None, self._newton)
-            _run_newton(part, self._newton, inner, prover, thorough=False)
-            point = np.zeros_like(best.point)
-            point[working], is_kept[working] = inner.best.point, True
-            shifts = self._shifts = prover.last_shifts
-            monitor.newton_steps = inner.newton_steps
-            monitor.offer(inner.best._replace(point=point))
-            monitor.record(lower_bound(problem, monitor.best, shifts))
-
-    def _run_epochs(
-        self, problem: ScaledProblem, start: Array, warm: bool, monitor: Monitor, budget: int
-    ) -> None:
-        if isinstance(problem, JointProblem):
-            return  # The epochs' kernel takes one prediction a row.
-        if self._epochs is None:
-            self._epochs = ShiftedEpochs(problem, start, self._rng)
-            if warm:
-                self._epochs.resume(problem, start, problem.slopes(monitor.best.predictions))
-        elif self._epochs.problem is not problem:
-            self._epochs.resume(problem, start)
-        epochs = self._epochs
-        for done in range(1, budget + 1):
-            epochs.run()
-            monitor.epochs += 1
-            if done == budget or monitor.exhausted:
-                monitor.offer(problem.evaluate(epochs.recommended_point()))
-                monitor.record()
-                return
-            if done % _EPOCHS_PER_CHECK == 0 and not problem.unpenalized.any():
-                monitor.offer(problem.evaluate(epochs.recommended_point()))
-                monitor.record(lower_bound(problem, monitor.best, epochs.shifts))
-                if monitor.satisfied:
-                    return
+def _is_wide_kinked_ridge(problem: ScaledProblem) -> bool:
+    return _epochs_can_prove(problem) and problem.loss.has_kinks and bool(problem.penalty.l2.any())
 
 
 def _first_epochs(problem: ScaledProblem) -> int:
-    if epochs_can_prove(problem):
-        is_ridge = problem.loss.has_kinks and problem.penalty.l2.any()
-        return _RIDGE_EPOCHS if is_ridge else _WIDE_EPOCHS
+    if isinstance(problem, JointProblem):
+        return 0  # The epochs' kernel takes one prediction a row.
+    if _epochs_can_prove(problem):
+        return _RIDGE_EPOCHS if _is_wide_kinked_ridge(problem) else _WIDE_EPOCHS
     if not (problem.loss.has_kinks or problem.loss.classifies):
         return 0  # Newton steps need no help with a parabola, and little with a log link.
     fewest = 1 if problem.n_rows > _TALL * problem.design.width else _FEWEST_EPOCHS
     return max(fewest, min(problem.design.width, WIDE) // _COLUMNS_PER_EPOCH)
+
+
+def _run_epochs(epochs: ShiftedEpochs, monitor: Monitor, budget: int) -> None:
+    problem = epochs.problem
+    for done in range(1, budget + 1):
+        epochs.run(revisits=_is_wide_kinked_ridge(problem))
+        monitor.epochs += 1
+        if done == budget or monitor.exhausted:
+            monitor.offer(problem.evaluate(epochs.recommended_point()))
+            monitor.record()
+            return
+        if done % _EPOCHS_PER_CHECK == 0 and not problem.unpenalized.any():
+            monitor.offer(problem.evaluate(epochs.recommended_point()))
+            monitor.record(lower_bound(problem, monitor.best, epochs.shifts))
+            if monitor.satisfied:
+                return
+
+
+def _run_working_sets(problem: ScaledProblem, monitor: Monitor, shifts: Array) -> None:
+    """Take Newton steps on a growing part of the columns, for as long as that is small."""
+    is_kept, widest = monitor.best.point != 0, min(problem.design.width // 2, DIRECT_WIDTH)
+    while not monitor.is_done:
+        gradient = problem.design.transpose_times(problem.shares * shifts)
+        if len(working := problem.working_set(is_kept, gradient)) > widest:
+            return
+        part, best = problem.part(working), monitor.best
+        inner, prover = monitor.inner(best._replace(point=best.point[working])), Prover(part)
+        _run_newton(part, inner, prover, thorough=False)
+        point, shifts = np.zeros_like(best.point), prover.last_shifts
+        point[working], is_kept[working] = inner.best.point, True
+        monitor.newton_steps = inner.newton_steps
+        monitor.offer(inner.best._replace(point=point))
+        monitor.record(lower_bound(problem, monitor.best, shifts))
 
 
 def _run_proximal(problem: ScaledProblem, monitor: Monitor) -> None:
@@ -172,10 +164,9 @@ def _run_proximal(problem: ScaledProblem, monitor: Monitor) -> None:
             return
 
 
-def _run_newton(
-    problem: ScaledProblem, newton: Newton, monitor: Monitor, prover: Prover, thorough: bool
-) -> None:
+def _run_newton(problem: ScaledProblem, monitor: Monitor, prover: Prover, thorough: bool) -> None:
     """Step until the monitor is satisfied or, if `thorough`, until only rounding error is left."""
+    newton = Newton(problem, monitor.best, prover.independence)
     blur_share = 0.0 if thorough else _BLUR_SHARE
     for steps_left in reversed(range(_NEWTON_STEPS_PER_TURN)):
         estimate = newton.step(blur_share * monitor.allowance)

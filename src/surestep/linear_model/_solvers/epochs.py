@@ -6,7 +6,7 @@ from surestep._core import Array
 from surestep._rules.arithmetic import clamp
 from surestep._rules.polyak import polyak_step
 from surestep.linear_model._kernels import shifted
-from surestep.linear_model._problem.coordinates import WIDE
+from surestep.linear_model._monitor import Candidate
 from surestep.linear_model._problem.objective import ScaledProblem
 
 # A block's work on every column should cost less than its rows do.
@@ -20,10 +20,6 @@ _MOST_ROUNDS = 16
 _MOST_FADING = 30.0
 # An epoch goes over the rows that still move at most this often.
 _MOST_REVISITS = 8
-
-
-def epochs_can_prove(problem: ScaledProblem) -> bool:
-    return problem.design.width > WIDE and not problem.unpenalized.any()
 
 
 def row_states(problem: ScaledProblem) -> Array:
@@ -79,27 +75,24 @@ class ShiftedEpochs:
     """
 
     def __init__(
-        self, problem: ScaledProblem, start: Array, rng: np.random.Generator | None
+        self, problem: ScaledProblem, start: Array | Candidate, rng: np.random.Generator | None
     ) -> None:
-        self.rng, self.states = rng, row_states(problem)
+        """From a point the shifts start at zero, and from a candidate at its rows' slopes."""
+        self.problem, self.rng, self.states = problem, rng, row_states(problem)
         self.order = problem.design.every_row.copy()
-        self.resume(problem, start)
-        self.mean_shift = np.zeros_like(start)
+        self.mean_shift = np.zeros(problem.design.width)
+        if isinstance(start, Candidate):
+            self.states["shift"] = slopes = problem.slopes(start.predictions)
+            self.mean_shift = problem.design.transpose_times(problem.shares * slopes)
+            start = start.point
+        self.point, self.mean_point, self._passes = start.copy(), start.copy(), 0
         null, ranks = problem.null, problem.ranks
         mean_norm = ranks.total(problem.shares @ self.states["norm"])
         self.step = polyak_step(null.loss, null.squared_slope * mean_norm, 0.0) / 2 / ranks.count
         blocks = problem.n_rows // max(_block_length(problem), _SHORTEST_BLOCK)
         self._rounds = 1 if ranks.count == 1 else int(clamp(blocks, 1, _MOST_ROUNDS))
-        self._passes, self._revisits = 0, epochs_can_prove(problem)
-
-    def resume(self, problem: ScaledProblem, start: Array, shifts: Array | None = None) -> None:
-        """Go on from this point, under this problem's penalty, with the same shifts or these."""
-        self.problem, self.point, self.mean_point = problem, start.copy(), start.copy()
         fading = problem.n_rows * float(np.median(problem.penalty.l2[:-1]))
         self._longest_step = _MOST_FADING / fading if fading else np.inf
-        if shifts is not None:
-            self.states["shift"] = shifts
-            self.mean_shift = problem.design.transpose_times(problem.shares * shifts)
 
     @property
     def shifts(self) -> Array:
@@ -109,14 +102,14 @@ class ShiftedEpochs:
         """Return the last pass's mean point, with the zeros that the L1 penalty ended on."""
         return np.where((self.point == 0) & (self.problem.penalty.l1 > 0), 0.0, self.mean_point)
 
-    def run(self) -> None:
-        """Visit every row once, and then spend as long again on those that moved, if they are few.
+    def run(self, revisits: bool) -> None:
+        """Visit every row once. `revisits` spend as long again on those that moved, if few did.
 
         Near the optimum of a loss with kinks, most rows' shifts rest at an end of their range.
         """
         before = self.shifts
         self._pass(self.order)
-        if self._revisits:
+        if revisits:
             moved = np.flatnonzero(self.states["shift"] != before)
             count = max(self.problem.ranks.total(len(moved)), 1)
             for _ in range(min(int(self.problem.n_rows / count) - 1, _MOST_REVISITS)):

@@ -11,7 +11,7 @@ from surestep.linear_model._problem.columns import Columns
 from surestep.linear_model._problem.coordinates import Frame, scaled_frame, unscaled_frame
 from surestep.linear_model._problem.joint import JointFrame
 from surestep.linear_model._problem.objective import Problem, ScaledProblem, pose
-from surestep.linear_model._solvers.default import DefaultSolver
+from surestep.linear_model._solvers.default import minimize
 from surestep.linear_model._solvers.paper import PaperRun
 from surestep.linear_model._solvers.separation import separation
 from surestep.linear_model._solvers.storage import store
@@ -32,7 +32,7 @@ def fit_carefully(rows: Rows, columns: Columns, plan: Plan, monitor: Monitor) ->
         PaperRun(point, paper).solve(problem, monitor, rng)
     else:
         point = _warm_point(posed, problem, point, null_point) if warm else point
-        shifts = DefaultSolver(rng).solve(problem, point, warm, monitor)
+        shifts = minimize(problem, point, warm, monitor, rng)
     if not np.isfinite(monitor.best.objective):
         raise ValueError("The fit overflowed. Rescale the columns, the target or the weights.")
 
@@ -45,7 +45,7 @@ def fit_carefully(rows: Rows, columns: Columns, plan: Plan, monitor: Monitor) ->
         if spoiled:
             monitor.best = problem.evaluate(null_point)
         monitor.aim, monitor.lost, monitor.fault = _SECOND_AIM, 0.0, None
-        DefaultSolver(rng).solve(problem, monitor.best.point, True, monitor)
+        minimize(problem, monitor.best.point, True, monitor, rng)
         solved = monitor.converged
         rounded = store(frame, monitor, rows.matrix, may_widen=True)
 

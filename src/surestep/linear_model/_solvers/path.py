@@ -1,20 +1,19 @@
 """Models for a falling sequence of penalties, each found from the one before."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from surestep._core import Array
 from surestep._losses import LOSSES
 from surestep._rules.arithmetic import TINY
-from surestep.linear_model._monitor import TIGHTEST_TOLERANCE, Monitor
+from surestep.linear_model._monitor import Monitor
 from surestep.linear_model._newton import quadratic_program
 from surestep.linear_model._newton.hessian import DIRECT_WIDTH
 from surestep.linear_model._penalty import Penalty
 from surestep.linear_model._plan import Plan, Predictor
-from surestep.linear_model._problem.coordinates import Frame
 from surestep.linear_model._problem.objective import Problem, ScaledProblem
-from surestep.linear_model._solvers.default import DefaultSolver
+from surestep.linear_model._solvers.default import minimize
 from surestep.linear_model._solvers.fitting import frame_of
 
 # An L1 path ends at this share of the penalty at which the first column enters, as it would be if
@@ -50,43 +49,33 @@ def alpha_range(posed: Problem) -> tuple[float, float]:
 def path(posed: Problem, alphas: Array, plan: Plan, fit: int) -> Iterator[tuple[Predictor, bool]]:
     """Yield the model for each multiple of the penalty, and whether it is within `tol`."""
     frame = frame_of(posed._replace(objective=posed.objective.times(alphas[-1])))
-    weakest, solver = frame.problem, DefaultSolver(plan.generator(fit), is_thorough=False)
-    point = weakest.ranks.first(frame.to_point(None))
-    squares = _LeastSquares(frame, plan.tol) if _LeastSquares.suits(weakest) else None
+    weakest, rng, agreed = frame.problem, plan.generator(fit), frame.problem.ranks.first
+    point, descend = agreed(frame.to_point(None)), _least_squares(weakest)
     for alpha in alphas:
-        penalty = weakest.penalty.times(alpha / alphas[-1])
-        if squares and squares.minimize(penalty):
-            point, is_solved = squares.point, True
+        penalty, monitor = weakest.penalty.times(alpha / alphas[-1]), Monitor(plan, fit)
+        if descend and agreed(float(descend(trial := point.copy(), penalty, monitor.tol))):
+            point, is_solved = agreed(trial), True
         else:
-            monitor = Monitor(plan, fit)
             monitor.noise = weakest.null.noise
-            solver.solve(weakest.under(penalty), point, True, monitor)
+            minimize(weakest.under(penalty), point, True, monitor, rng, is_thorough=False)
             point, is_solved = monitor.best.point, monitor.converged
         yield frame.to_predictor(point), is_solved
 
 
-class _LeastSquares:
-    """The squared error is its own quadratic model, so a path needs the rows only once."""
+def _least_squares(problem: ScaledProblem) -> Callable[[Array, Penalty, float], bool] | None:
+    """The squared error is its own quadratic model, so a narrow path needs the rows only once."""
+    design, is_squares = problem.design, problem.loss == LOSSES["squared_error"]
+    if not is_squares or design.width > min(DIRECT_WIDTH, 2 * problem.n_rows):
+        return None
+    gram = design.gram(problem.shares, design.every_row, np.arange(design.width))
+    np.fill_diagonal(gram, np.maximum(gram.diagonal(), TINY))
+    at_zero = design.transpose_times(-problem.shares * problem.targets)
+    loss_at_zero = problem.root_mean_square(problem.targets) ** 2 / 2
 
-    def __init__(self, frame: Frame, tol: float) -> None:
-        problem, design = frame.problem, frame.problem.design
-        self._ranks, self._tol = problem.ranks, max(tol, TIGHTEST_TOLERANCE)
-        self._gram = design.gram(problem.shares, design.every_row, np.arange(design.width))
-        np.fill_diagonal(self._gram, np.maximum(self._gram.diagonal(), TINY))
-        self._at_zero = design.transpose_times(-problem.shares * problem.targets)
-        self._loss_at_zero = problem.root_mean_square(problem.targets) ** 2 / 2
-        self._floor = problem.negligible
-        self.point = problem.ranks.first(frame.to_point(None))
+    def descend(point: Array, penalty: Penalty, tol: float) -> bool:
+        gradient = at_zero + gram @ point
+        loss = max(loss_at_zero + (at_zero + gradient) @ point / 2, problem.negligible)
+        limits = quadratic_program.slope_limits(penalty, _LIMIT_SHARE * tol * loss, loss)
+        return quadratic_program.minimize(gram, penalty, limits, point, gradient)
 
-    @staticmethod
-    def suits(problem: ScaledProblem) -> bool:
-        is_narrow = problem.design.width <= min(DIRECT_WIDTH, 2 * problem.n_rows)
-        return is_narrow and problem.loss == LOSSES["squared_error"]
-
-    def minimize(self, penalty: Penalty) -> bool:
-        point, gradient = self.point.copy(), self._at_zero + self._gram @ self.point
-        loss = max(self._loss_at_zero + (self._at_zero + gradient) @ point / 2, self._floor)
-        limits = quadratic_program.slope_limits(penalty, _LIMIT_SHARE * self._tol * loss, loss)
-        is_solved = quadratic_program.minimize(self._gram, penalty, limits, point, gradient)
-        self.point = self._ranks.first(point)
-        return bool(self._ranks.first(float(is_solved)))
+    return descend
