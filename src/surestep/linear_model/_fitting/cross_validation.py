@@ -66,4 +66,4 @@ class Paths(NamedTuple):
         loss, (targets, baseline) = self.plan.objectives[fit].loss, self.plan.targets(rows, fit)
         values = loss.value if self.plan.is_joint else partial(each_row, "value", loss)
         X, weights = rows.matrix.astype(np.float64, copy=False), rows.row_weights
-        return [weights @ values(model.predict(X) + baseline, targets) for model in models]
+        return [float(weights @ values(each.predict(X) + baseline, targets)) for each in models]
