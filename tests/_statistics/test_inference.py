@@ -290,6 +290,13 @@ def test_one_treated_cluster_gets_no_error_beside_absorbed_factors(people):
         surestep.fit("y ~ treated | firm + year", data, cluster="firm")
 
 
+@pytest.mark.parametrize("formula", ["y ~ x + C(shop)", "y ~ 0 + x + C(shop)", "y ~ x | shop"])
+def test_groups_of_an_even_size_do_not_shrink_a_medians_error(formula):
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(3000, 2)), columns=["x", "y"])
+    model = surestep.fit(formula, data.assign(shop=data.index // 10), quantile=0.5)
+    assert figures(model)["std_error"]["x"] == pytest.approx((np.pi / 2 / 2700) ** 0.5, rel=0.15)
+
+
 def test_a_median_of_pairs_has_the_error_of_their_differences():
     rng = np.random.default_rng(0)
     data = pd.DataFrame(rng.normal(size=(8000, 2)), columns=["x", "y"]).assign(

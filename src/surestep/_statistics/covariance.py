@@ -15,10 +15,10 @@ from surestep._passes.blocks import in_blocks
 from surestep._statistics import cautions, leverage
 from surestep._statistics.curvature import Fit, of_classes, of_smooth_loss, predictor
 from surestep._statistics.density import Residuals, TiedError, level_of
+from surestep._statistics.factors import through_rows
 from surestep._statistics.record import Layout
 from surestep._statistics.space import Space
 from surestep._statistics.sums import frequencies
-from surestep.linear_model._absorbed import at_vertex
 from surestep.linear_model._fit import solve
 from surestep.linear_model._task import Solution, Task
 
@@ -60,8 +60,8 @@ def by_sandwich(
 ) -> Covariances:
     wanted, reasons = _with_rows_enough(space, solution)
     losses, fits, hessian = solution.task.losses, dict[int, Fit](), None
-    if solution.effects and solution.task.loss in _PINBALL:
-        solution = at_vertex(space.rows, solution)
+    if solution.task.loss in _PINBALL:
+        solution = through_rows(space.rows, solution, layout, space.length)
     if solution.task.is_joint:
         fits, hessian = of_classes(space, solution)
     for k in () if fits else wanted:

@@ -8,12 +8,14 @@ import numpy as np
 from surestep._core import Array
 from surestep._passes import Chunks, Rows
 from surestep._statistics.record import Layout
-from surestep.linear_model._absorbed import straddling
-from surestep.linear_model._task import Task
+from surestep.linear_model._absorbed import at_vertex, moves_to_rows, straddling
+from surestep.linear_model._task import Solution, Task
 
 # With more terms than can have errors, factors of over so many levels give way to the others.
 MOST_TERMS, MOST_LEVELS = 5_000, 1_000
 _FEW = 0.25
+# Among so many rows, it makes no difference to a density whether one of them is on the fit.
+_MANY_ROWS_A_LEVEL = 10_000
 
 
 class Factor(NamedTuple):
@@ -72,6 +74,22 @@ def plain_factors(layout: Layout) -> list[Factor]:
     starts = np.cumsum([0, *(span.width for span in layout.spans)]).tolist()
     pairs = zip(layout.spans, starts, strict=False)
     return [Factor(span.name, start, span.width) for span, start in pairs if span.is_factor]
+
+
+def through_rows(rows: Chunks[Rows], solution: Solution, layout: Layout, length: int) -> Solution:
+    """Return an equally good fit of the quantiles that passes through a row of each level.
+
+    The median of an even count may lie between two rows, which would look like a peak of density.
+    """
+    solution = at_vertex(rows, solution)
+    for factor in plain_factors(layout):
+        if length < _MANY_ROWS_A_LEVEL * factor.width:
+            moves = moves_to_rows(rows, solution, factor.levels, factor.width + 1)
+            estimates, baseline = solution.estimates.copy(), moves[0] * solution.task.fit_intercept
+            estimates[:, 0] += baseline
+            estimates[:, 1 + factor.start + np.arange(factor.width)] += (moves[1:] - baseline).T
+            solution = solution._replace(estimates=estimates)
+    return solution
 
 
 def has_nested(rows: Chunks[Rows], task: Task, layout: Layout) -> bool:

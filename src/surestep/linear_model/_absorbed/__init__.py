@@ -5,7 +5,7 @@ from surestep.linear_model._absorbed.dropping import (
     separated_rows,
     without_exact_groups,
 )
-from surestep.linear_model._absorbed.fitting import at_vertex, solve_absorbed
+from surestep.linear_model._absorbed.fitting import at_vertex, moves_to_rows, solve_absorbed
 from surestep.linear_model._absorbed.graph import (
     Connections,
     Freedom,
@@ -23,6 +23,7 @@ __all__ = [
     "at_vertex",
     "connections",
     "informative_rows",
+    "moves_to_rows",
     "separated_rows",
     "solve_absorbed",
     "straddling",

@@ -1,11 +1,12 @@
 """A task with absorbed factors, from its rows to its solution."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import cast
 
 import numpy as np
 
-from surestep._core import Floats, InputError, Option
+from surestep._core import Array, Floats, InputError, Option
 from surestep._losses.protocol import Loss, on_residuals
 from surestep._losses.quadratic import PiecewiseQuadratic
 from surestep._passes import Chunks, Rows
@@ -45,21 +46,31 @@ def at_vertex(rows: Chunks[Rows], solution: Solution) -> Solution:
     Where a whole interval of effects is best, as for the median of an even count, `solve_absorbed`
     gives a point inside it.
     """
-
-    def nearest(solution: Solution, k: int, chunk: Rows) -> Floats:
-        distances = np.full((2, *solution.effects[k].shape), np.inf)
-        for fit, residuals in enumerate(chunk.target - solution.linear(chunk).T):
-            sides = (residuals < 0).astype(int)
-            np.minimum.at(distances[..., fit], (sides, chunk.absorbed[k]), abs(residuals))
-        return distances
-
     for k in Factors(solution.task.n_levels).order:
-        up, down = rows.summarize(partial(nearest, solution, k), lambda a, b: np.minimum(a, b))
-        effects = list(solution.effects)
-        # Rounding must not choose between two rows that are about as near.
-        effects[k] = effects[k] + np.where(down < 1e-3 * up, -down, up)
+        effects, size = list(solution.effects), solution.task.n_levels[k]
+        effects[k] = effects[k] + moves_to_rows(rows, solution, partial(_levels, k), size)
         solution = solution._replace(effects=effects)
     return solution
+
+
+def moves_to_rows(
+    rows: Chunks[Rows], solution: Solution, levels: Callable[[Rows], Array], size: int
+) -> Floats:
+    """Return, by level and fit, the move onto one of the level's nearest rows, if it has any."""
+
+    def nearest(chunk: Rows) -> Floats:
+        distances, own = np.full((2, size, len(solution.estimates)), np.inf), levels(chunk)
+        for fit, residuals in enumerate(chunk.target - solution.linear(chunk).T):
+            np.minimum.at(distances[..., fit], ((residuals < 0).astype(int), own), abs(residuals))
+        return distances
+
+    up, down = rows.summarize(nearest, lambda a, b: np.minimum(a, b))
+    # Rounding must not choose between two rows that are about as near.
+    return np.nan_to_num(np.where(down < 1e-3 * up, -down, up), posinf=0.0)
+
+
+def _levels(k: int, chunk: Rows) -> Array:
+    return chunk.absorbed[k]
 
 
 def losses_of(task: Task) -> list[Loss]:
