@@ -52,10 +52,10 @@ def test_kept_chunks_stay_within_the_budget(spill, times_made):
 
 def test_a_value_that_is_let_go_leaves_its_place_in_the_file_to_others():
     rng, alive = np.random.default_rng(0), []
-    with Run(threads=1) as run:
+    with Run(memory=1, threads=1) as run:
         for _ in range(200):
             value = rng.random(rng.integers(500))
-            alive.append((value, run.spill(value)))
+            alive.append((value, run.keep(value)))
             if len(alive) > 5:
                 del alive[rng.integers(5)]
             assert all(np.array_equal(value, load()) for value, load in alive)

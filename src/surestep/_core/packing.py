@@ -44,10 +44,15 @@ def unpack(content: Array) -> Any:
 
 
 def size_of(value: Any) -> int:
-    """Return the bytes in the value's arrays."""
+    """Return the bytes in the value's arrays and texts."""
     arrays: list[Array] = []
-    _flattened(value, arrays)
-    return sum(array.nbytes for array in arrays)
+    return _text_size(_flattened(value, arrays)) + sum(array.nbytes for array in arrays)
+
+
+def _text_size(tree: Any) -> int:
+    if type(tree) is list:
+        return sum(map(_text_size, tree[1:]))
+    return sys.getsizeof(tree) if type(tree) is str else 0
 
 
 def _flattened(value: Any, arrays: list[Array]) -> Any:

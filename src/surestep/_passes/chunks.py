@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any, Generic, TypeVar
 
-from surestep._core.packing import size_of
 from surestep._passes.run import Run
 
 Chunk = TypeVar("Chunk")
@@ -63,7 +62,7 @@ class Chunks(Generic[Chunk]):
 
     def beside(self, function: Callable[[Chunk], Other]) -> "Chunks[tuple[Chunk, Other]]":
         """Give each chunk with what the function makes of it, which is made once and kept."""
-        parts = [partial(_beside, _Kept(function, self.run, True), part) for part in self.parts]
+        parts = [partial(_beside, _Kept(function, self.run), part) for part in self.parts]
         return Chunks(parts, self.sizes, self.run)
 
     def summarize(
@@ -108,15 +107,14 @@ def _made(parts: Sequence[Callable[[], Chunk]], threads: int) -> Iterator[Chunk]
 
 
 class _Kept(Generic[Chunk]):
-    def __init__(self, make: Callable[..., Chunk], run: Run, spill: bool) -> None:
-        self._make, self._run, self._spill, self._is_kept = make, run, spill, False
+    def __init__(self, make: Callable[..., Chunk], run: Run, spill: bool = True) -> None:
+        self._make, self._keep, self._is_kept = make, partial(run.keep, spill=spill), False
 
     def __call__(self, *given: Any) -> Chunk:
         if self._is_kept:
             return self._make()
-        held = self._run.hold(chunk := self._make(*given), size_of(chunk))
-        if held or self._spill:
-            self._make, self._is_kept = held or self._run.spill(chunk), True
+        if kept := self._keep(chunk := self._make(*given)):
+            self._make, self._is_kept = kept, True
         return chunk
 
 

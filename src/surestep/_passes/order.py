@@ -20,20 +20,19 @@ _ROUNDING = 1e-13
 
 def quantiles(values: Chunks[Weighted], shares: Sequence[float] | Floats) -> Floats:
     """Return the least value that has each share of the weight at or below it."""
+    return order_statistics(values, shares, are_shares=True)
+
+
+def order_statistics(
+    values: Chunks[Weighted], marks: Sequence[float] | Floats, are_shares: bool = False
+) -> Floats:
+    """Return the least value that has each weight at or below it: the kth, for a mark of k.
+
+    Each histogram finds 16 more bits of the answers, until few values start as they do.
+    """
     keys = values.map(_keyed).kept()
     count, total = keys.summarize(_sizes)
-    return _selected(keys, count, total * np.asarray(shares))
-
-
-def order_statistics(values: Chunks[Weighted], marks: Sequence[float] | Floats) -> Floats:
-    """Return the least value that has each weight at or below it: the kth, for a mark of k."""
-    keys = values.map(_keyed).kept()
-    return _selected(keys, keys.summarize(_sizes)[0], np.asarray(marks))
-
-
-def _selected(keys: Chunks[Keyed], count: int, marks: Floats) -> Floats:
-    """Each histogram finds 16 more bits of the answers, until few keys start as they do."""
-    marks = np.maximum(marks * (1 - _ROUNDING), _TINY)
+    marks = np.maximum(np.multiply(marks, total**are_shares * (1 - _ROUNDING)), _TINY)
     prefixes, shift = np.zeros(len(marks), np.uint64), 64
     while shift and count > _FEW_ENOUGH_TO_SORT:
         distinct, which = np.unique(prefixes, return_inverse=True)

@@ -14,7 +14,7 @@ import psutil
 
 from surestep._core import Ranks
 from surestep._core.files import scratch_file, writing_scratch
-from surestep._core.packing import pack, unpack
+from surestep._core.packing import pack, size_of, unpack
 
 Value = TypeVar("Value")
 Progress = Callable[[int, int, int], None]
@@ -63,24 +63,20 @@ class Run:
         rows = self.memory // (_COPIES_OF_A_CHUNK * self.threads * max(bytes_per_row, 1))
         return max(1, min(rows, self._chunk_rows))
 
-    def hold(self, value: Value, size: int) -> Callable[[], Value] | None:
-        """Return what gives the value back, if the share for kept chunks has room for it."""
+    def keep(self, value: Value, spill: bool = True) -> Callable[[], Value] | None:
+        """Return what gives plain data back: from memory if that has room, or else from a file."""
+        size = size_of(value)
         with self._lock:
-            if self._kept + size > _SHARE_FOR_KEPT_CHUNKS * self.memory:
-                return None
-            self._kept += size
-        weakref.finalize(held := lambda: value, self._release, size)
-        return held
+            if self._kept + size <= _SHARE_FOR_KEPT_CHUNKS * self.memory:
+                self._kept += size
+                weakref.finalize(held := lambda: value, self._release, size)
+                return held
+            file = next(self._spills) if spill else None
+        return file.store(value) if file else None
 
     def _release(self, size: int) -> None:
         with self._lock:
             self._kept -= size
-
-    def spill(self, value: Value) -> Callable[[], Value]:
-        """Write plain data to a temporary file, and return what reads it back."""
-        with self._lock:
-            file = next(self._spills)
-        return file.store(value)
 
     @cached_property
     def _spills(self) -> "Iterator[_Spill]":

@@ -92,11 +92,8 @@ class Residuals:
 
         def summary(block: Rows) -> Floats:
             sizes = np.abs(self.of(block))
-            counts, roots = (
-                frequencies(block) * (sizes > self._tolerance),
-                np.sqrt(sizes / self.scales(block)),
-            )
-            groups = group_of(block)
+            counts, groups = frequencies(block) * (sizes > self._tolerance), group_of(block)
+            roots = np.sqrt(sizes / self.scales(block))
             return np.array([np.bincount(groups, counts * roots**k, size) for k in range(3)])
 
         counts, sums, squares = in_blocks(self.space.rows, summary)

@@ -143,12 +143,8 @@ def _one_way(fits: Sequence[Fit], errors: Errors | None, key_of: Any, most: int)
     covariance, clusters, heavy = np.zeros((count * width,) * 2), 0, []
     batches = math.ceil(most * count * (width + 1) / _CELLS_OF_CLUSTERS)
     for batch in range(batches):
-        own = (
-            space.rows.map(partial(_in_batch, key_of, batch, batches))
-            if batches > 1
-            else space.rows
-        )
-        keys, sums = tally(own, keyed)
+        own = space.rows.map(partial(_in_batch, key_of, batch, batches))
+        keys, sums = tally(own if batches > 1 else space.rows, keyed)
         sizes, leverages, scores = np.split(sums, [1, 1 + count], axis=1)
         evenly = _corrections(leverages / np.minimum(sizes, width), errors)
         rough = scores * np.repeat(np.sqrt(evenly), width, axis=1)
@@ -206,13 +202,8 @@ def _corrected(
     )
     # Two clusters' corrected scores have a covariance of minus the product of their overlaps.
     overlaps = (axes @ (terms * (leverages * np.sqrt(corrections))[:, :, None])).transpose(2, 0, 1)
-    between = np.array(
-        [
-            np.sum(gram(each if len(each) > len(each.T) else each.T) ** 2)
-            - np.sum(np.sum(each**2, 1) ** 2)
-            for each in overlaps
-        ]
-    )
+    products = (gram(each if len(each) > len(each.T) else each.T) for each in overlaps)
+    between = [np.sum(each**2) for each in products] - np.sum(np.sum(overlaps**2, 2) ** 2, 1)
     noise = np.sum(shares**2, axis=0) + between
     noise[lost.sum(axis=0) > _MOST_FITTED_EXACTLY] = np.nan
     if fit.space.within:  # Partialling out leaves the other clusters a share that is not theirs.

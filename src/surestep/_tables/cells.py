@@ -109,6 +109,15 @@ def encoded(kind: Held, cells: Sequence[Any]) -> Cells:
     return Cells(kind, np.array(codes, np.int32), list(places)[2:])
 
 
+def as_category(categories: Cells, role: Role) -> Cells:
+    """Declared categories, in their order. In another role than `any`, they keep their type."""
+    if role == "numbers":
+        return categories
+    kind, codes, levels, _ = categories.labelled()
+    names = [None if k < 0 else str((levels or ())[k]) for k in codes.tolist()]
+    return encoded("category" if role == "any" or kind == "text" else kind, names)
+
+
 def from_numpy(values: Array) -> Cells:
     if values.dtype.kind == "m":
         return Cells("duration", values / np.timedelta64(1, "h"))
@@ -125,9 +134,8 @@ def widened(values: Array) -> Floats:
         return values.astype(float, copy=False)
 
     def shortened(some: Array) -> Floats:
-        scale = 10 ** np.clip(
-            6 - np.floor(np.log10(np.abs(some).clip(1e-30, 1e30), dtype=float)), 0, 22
-        )
+        digits = 6 - np.floor(np.log10(np.abs(some).clip(1e-30, 1e30), dtype=float))
+        scale = 10 ** digits.clip(0, 22)
         return np.round(some * scale) / scale
 
     glance = values[:64]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -22,14 +22,8 @@ _FEW_SPELLINGS = 2000  # So few are quicker to read again in each pass than to k
 _SHARE_TO_HOLD = 0.1
 
 
-class RawFrame(NamedTuple):
-    """A `Frame` whose columns are still cells."""
-
-    columns: dict[Use, Cells]
-    ids: Array
-    source: str
-    lines: Array
-    indexed: Any
+RawFrame = tuple[dict[Use, Cells], Frame]
+"""The cells, and the frame that has yet to get them as columns."""
 
 
 def joined(name: str, files: Mapping[str, Declared]) -> Declared:
@@ -42,10 +36,8 @@ def joined(name: str, files: Mapping[str, Declared]) -> Declared:
     for file, each in files.items():
         for code, text in (each.labels or {}).items():
             if labels.setdefault(code, text) != text:
-                raise InputError(
-                    f"{file}, column {quoted(name)}: {code} is labelled {quoted(text)}, but "
-                    f"{quoted(labels[code])} in an earlier file"
-                )
+                clash = f"{quoted(text)}, but {quoted(labels[code])} in an earlier file"
+                raise InputError(f"{file}, column {quoted(name)}: {code} is labelled {clash}")
     order = [*labels.values(), *(text for each in files.values() for text in each.order)]
     has_unlabelled = any(each.has_unlabelled or not each.labels for each in files.values())
     kind = "text" if len(sources) > 1 else next(iter(sources), None)
@@ -68,7 +60,7 @@ class Conversions:
         self._surveys: dict[Use, kinds.Survey] = {}
         if roles:
             self._surveys = raw.summarize(
-                lambda f: {u: kinds.survey(f.columns[u], roles[u], context.markers) for u in roles},
+                lambda f: {u: kinds.survey(f[0][u], roles[u], context.markers) for u in roles},
                 lambda first, second: {use: first[use].merge(second[use]) for use in roles},
             )
         self.marks = marks | numbers.marks_proved(found.tags for found in self._surveys.values())
@@ -99,9 +91,10 @@ class Conversions:
 
 
 def _frame(conversions: Mapping[Use, "_Conversion"], raw: RawFrame) -> Frame:
-    frame = Frame({}, *raw[1:])
-    frame.columns.update({use: conversions[use].column(c, frame) for use, c in raw.columns.items()})
-    return frame
+    cells, frame = raw
+    return frame._replace(
+        columns={use: conversions[use].column(cells[use], frame) for use in cells}
+    )
 
 
 class _Conversion:
@@ -200,9 +193,8 @@ class _Conversion:
             values, has_unit = pairs[values, 0], pairs[values, 1] > 0
         elif not meaning.fits(cells.kind, kind):
             whose = "the model was fitted to" if self.request.like else "the other cells hold"
-            refuse(
-                ~np.isnan(self._unmarked(values, cells.kind)), f"is not {NOUNS[kind]}, as {whose}"
-            )
+            is_present = ~np.isnan(self._unmarked(values, cells.kind))
+            refuse(is_present, f"is not {NOUNS[kind]}, as {whose}")
         values = widened(self._unmarked(values, kind))
         problem = "is not a finite number; correct it, or if it is a gap pass it to "
         refuse(np.isinf(values), problem, Option("missing"))
@@ -251,7 +243,6 @@ class _Conversion:
             problem = "is a percentage, but the model was fitted to plain numbers; "
             refuse(has_sign & (values != 0), problem, PERCENT)
         sure = max(1, like.largest or 0) if like and not has_signs else 0  # To be a fraction.
-        refuse(
-            ~has_sign & (np.abs(values) > sure), "has no % in a column of percentages; ", PERCENT
-        )
+        problem = "has no % in a column of percentages; "
+        refuse(~has_sign & (np.abs(values) > sure), problem, PERCENT)
         return values

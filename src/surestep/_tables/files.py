@@ -6,7 +6,7 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -19,9 +19,9 @@ import numpy as np
 
 from surestep._core import InputError, Option, Ranks
 from surestep._core.files import STANDARD_STREAM
-from surestep._tables.cells import Cells, from_objects
+from surestep._tables.cells import Cells, as_category, from_objects
 from surestep._tables.local import LocalFile
-from surestep._tables.part import Batch, Context, Declared, Part, Piece, Want
+from surestep._tables.part import Batch, Context, Declared, Loaded, Part, Piece, Want
 from surestep._tables.text import libsvm
 from surestep._tables.text.delimited import Delimited
 from surestep._tables.text.header import TOP_ROWS
@@ -151,9 +151,9 @@ def _reader(file: LocalFile, context: Context) -> Part:
     head, rest = [], lines(file, context.reading.encoding)
     for line in islice(rest, _LONGEST_PREAMBLE):
         head.append(line)
-        if not libsvm.says_nothing(line):
+        if not libsvm.NO_FEATURES.fullmatch(line.strip()):
             break
-    if head and libsvm.is_row(head[-1]):
+    if head and libsvm.ROW.match(head[-1]):
         return libsvm.Libsvm(file, context)
     head += islice(rest, TOP_ROWS)
     if any(re.match(r'\s*\{\s*"', line) for line in [line for line in head if line.strip()][:2]):
@@ -172,16 +172,12 @@ class _InFolders(Part):
         return self._part.share(index, count)
 
     def _cells(self, want: Want) -> Cells:
-        name = self.outline.names[want.position]
+        name, value = self.outline.names[want.position], self._values[want.position]
         if want.role == "any" and name in self.outline.categories:
-            return (
-                from_objects([self._values[want.position]], "labels")
-                .labelled()
-                ._replace(kind="category")
-            )
-        return from_objects([self._values[want.position]], want.role)
+            return as_category(from_objects([value], "labels"), "any")
+        return from_objects([value], want.role)
 
-    def load(self, wants: Sequence[Want]) -> tuple[Mapping[Want, Declared], list[Piece]]:
+    def load(self, wants: Sequence[Want]) -> Loaded:
         cells = {want: self._cells(want) for want in wants if want.position in self._values}
         declared, pieces = self._part.load([want for want in wants if want not in cells])
         self.outline.notes = self._part.outline.notes

@@ -1,19 +1,18 @@
 """What every reader gives the door: one file or frame of a table, in batches of cells."""
 
 import unicodedata
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from surestep._core import Array, InputError, listed, quoted
-from surestep._core.packing import size_of
 from surestep._passes import Run
 from surestep._tables.cells import Cells, Held
 from surestep._tables.columns import Field, Role, Use
@@ -21,8 +20,6 @@ from surestep._tables.local import LocalFile
 from surestep._tables.reading import Habits, Reading
 
 MOST_COLUMNS = 10_000
-
-_BYTES_OF_A_LEVEL = 80
 
 
 class Want(NamedTuple):
@@ -58,6 +55,10 @@ class Declared(NamedTuple):
     has_unlabelled: bool = False
 
 
+Loaded = tuple[Mapping[Want, Declared], list[Piece]]
+"""What is declared of some columns, and their batches. The undeclared are text."""
+
+
 @dataclass
 class Context:
     """What all the parts of one source are read with."""
@@ -86,10 +87,23 @@ class Context:
 
     def keep(self, batch: Batch) -> Piece:
         """Hold a batch that cannot be made again, in memory or else in the temporary file."""
-        levels = sum(len(cells.levels or ()) for cells in batch.columns.values())
-        arrays = [cells.values for cells in batch.columns.values()], batch.lines, batch.indexed
-        held = self.run.hold(batch, size_of(arrays) + _BYTES_OF_A_LEVEL * levels)
-        return Piece(held or self.run.spill(batch), len(batch.lines))
+        return Piece(self.run.keep(batch), len(batch.lines))  # type: ignore[arg-type]
+
+    def keep_all(
+        self,
+        blocks: Iterable[tuple[Any, int]],
+        wants: Sequence[Want],
+        column: Callable[[Any, Want, int], tuple[Cells, Declared]],
+    ) -> Loaded:
+        """Take blocks of typed rows with their sizes. `column` is told where each one starts."""
+        declared, pieces, start = {}, [], 0
+        for block, size in (each for each in blocks if each[1]):
+            batch = Batch({}, row_numbers(start, size))
+            for want in wants:
+                batch.columns[want], declared[want] = column(block, want, start)
+            pieces += [self.keep(batch.take(rows)) for rows in self.slices(size, len(wants))]
+            start += size
+        return declared, pieces
 
 
 @dataclass
@@ -126,9 +140,8 @@ class Outline:
 
     def position(self, name: str) -> int:
         if len(found := self.positions(name)) > 1:
-            raise InputError(
-                f"{self.name} has {len(found)} columns named {quoted(name)}; rename one"
-            )
+            problem = f"has {len(found)} columns named {quoted(name)}; rename one"
+            raise InputError(f"{self.name} {problem}")
         if not found:
             hint = f"its columns are {listed(self.names)}"
             if self.has_header and (close := get_close_matches(name_key(name), self._by_key, n=1)):
@@ -141,10 +154,8 @@ class Outline:
 
     def check_like(self, first: "Outline") -> None:
         if self.form != first.form:
-            raise InputError(
-                f"{self.name} is {self.form}, but {first.name} is {first.form}; "
-                "save all the files alike"
-            )
+            clash = f"{self.name} is {self.form}, but {first.name} is {first.form}"
+            raise InputError(f"{clash}; save all the files alike")
         for has, lacks in ((first, self), (self, first)) if self.names != first.names else ():
             named = (name for j, name in enumerate(has.names) if name and j not in has.index)
             if absent := [name for name in named if not lacks.positions(name)]:
@@ -162,8 +173,7 @@ class Part:
     outline: Outline
     unit = "row"
 
-    def load(self, wants: Sequence[Want]) -> tuple[Mapping[Want, Declared], list[Piece]]:
-        """What is declared of these columns, and their batches. The undeclared are text."""
+    def load(self, wants: Sequence[Want]) -> Loaded:
         raise NotImplementedError
 
     def share(self, index: int, count: int) -> bool:
@@ -182,7 +192,5 @@ def name_key(name: str) -> str:
 
 def check_width(name: str, width: int) -> None:
     if width > MOST_COLUMNS:
-        raise InputError(
-            f"{name} has {width:,} columns, and the limit is {MOST_COLUMNS:,}; "
-            "use the LIBSVM format for wider data"
-        )
+        limit = f"{name} has {width:,} columns, and the limit is {MOST_COLUMNS:,}"
+        raise InputError(f"{limit}; use the LIBSVM format for wider data")

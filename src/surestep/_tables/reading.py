@@ -37,16 +37,12 @@ class Reading:
     """The latest year that a two-digit year can mean."""
 
     def __post_init__(self) -> None:
-        for name, choices in [
-            ("decimal", DecimalMark),
-            ("date_order", DateOrder),
-            ("percent", PlainPercent),
-            ("doubtful_rows", DoubtfulRows),
-            ("letter_case", LetterCase),
-        ]:
-            if getattr(self, name) not in (None, *get_args(choices)):
-                stated = Option(name, getattr(self, name))
-                raise InputError(stated, f" is none of {listed(get_args(choices))}")
+        named = {"decimal": DecimalMark, "date_order": DateOrder, "percent": PlainPercent}
+        for name, choices in dict(
+            named, doubtful_rows=DoubtfulRows, letter_case=LetterCase
+        ).items():
+            if (value := getattr(self, name)) not in (None, *get_args(choices)):
+                raise InputError(Option(name, value), f" is none of {listed(get_args(choices))}")
         if self.last_year is not None and self.last_year not in range(1000, 10_000):
             raise InputError(Option("last_year", self.last_year), " is not a four-digit year")
 

@@ -14,7 +14,7 @@ from surestep._core import InputError, Message, Option, counted
 from surestep._passes import Chunks, Run
 from surestep._tables import files
 from surestep._tables.cells import Cells
-from surestep._tables.columns import Field, Role, Table, Use
+from surestep._tables.columns import Field, Frame, Role, Table, Use
 from surestep._tables.conversion import Conversions, RawFrame, joined
 from surestep._tables.part import Batch, Context, Declared, Outline, Piece, Want
 from surestep._tables.reading import Habits, Reading
@@ -68,10 +68,8 @@ class Source:
         more = f" (with {counted(len(self.paths) - 1, 'more file')})"
         self.name = first.name + (more if len(self.paths) > 1 else "")
         self.is_libsvm = first.form == libsvm.FORM
-        unusable = {*first.index, *first.unreadable}
-        self.names = [
-            *{name: j for j, name in enumerate(first.names) if name and j not in unusable}
-        ]
+        unused = {*first.index, *first.unreadable}
+        self.names = [*{name: j for j, name in enumerate(first.names) if name and j not in unused}]
         self.unreadable = {first.names[j]: kind for j, kind in first.unreadable.items()}
         """The type of each column of lists, records or bytes."""
         self.habits = context.habits
@@ -169,7 +167,7 @@ class Source:
 def _raw(piece: Piece, wants: dict[Use, Want], source: str, start: int) -> RawFrame:
     columns, lines, indexed = piece.make()
     cells = {use: columns[want] for use, want in wants.items()}
-    return RawFrame(cells, np.arange(start, start + piece.size), source, lines, indexed)
+    return cells, Frame({}, np.arange(start, start + piece.size), source, lines, indexed)
 
 
 def _remedy(name: str, role: Role) -> str:

@@ -24,10 +24,7 @@ _GLANCE = 200
 class Reader:
     def __init__(self, grid: Grid) -> None:
         self._grid, self._context, self._mark = grid, grid.layout.context, grid.layout.likely_mark
-        self._names, self._separator = (
-            grid.layout.outline.names,
-            grid.layout.outline.separator or "",
-        )
+        self._names, self._separator = grid.layout.outline.names, grid.layout.separator
         self._decimals: set[int] = set()
         """The columns that have proved to have that mark. They are parsed straight to floats."""
 
@@ -57,11 +54,8 @@ class Reader:
     def _table(self, block: bytes) -> Any:
         grid, separator, has_quotes = self._grid, self._separator, b'"' in block
         names = list(map(str, range(len(self._names))))
-        if (
-            separator == " "
-            or len(names) == 1
-            or (has_quotes and f'{separator} "'.encode() in block)
-        ):
+        has_padded_quotes = has_quotes and f'{separator} "'.encode() in block
+        if separator == " " or len(names) == 1 or has_padded_quotes:
             return None
         positions = {*grid.totals.label_columns, *(want.position for want in grid.wants)}
         types = {str(j): pa.float64() if j in self._decimals else pa.string() for j in positions}
@@ -110,7 +104,7 @@ class Reader:
                     read(_present(cells[:_GLANCE]))
                     if plain := read(_present(cells)):
                         return plain
-        return from_arrow(cells, "labels")[0]._replace(kind="text")
+        return from_arrow(cells, "labels")._replace(kind="text")
 
 
 def _present(cells: Any) -> Any:
@@ -144,4 +138,4 @@ def _decimals(cells: Any) -> Cells | None:
 def _stamps(cells: Any) -> Cells:
     has_zone = pc.any(pc.match_substring_regex(cells[:_GLANCE], r"Z$|:\d\d[-+]")).as_py()
     moments = cells.cast(pa.timestamp("us", "UTC" if has_zone else None))
-    return from_arrow(moments, "any")[0]._replace(spelling="stamp")
+    return from_arrow(moments, "any")._replace(spelling="stamp")

@@ -7,12 +7,11 @@ how many fields it had. PyArrow takes over the long stretches in which every lin
 import csv
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any
 
 from surestep._core import InputError, Option
-from surestep._tables.cells import Cells, encoded
+from surestep._tables.cells import encoded
 from surestep._tables.local import LocalFile
-from surestep._tables.part import Context, Declared, Part, Piece, Want
+from surestep._tables.part import Context, Loaded, Part, Want
 from surestep._tables.text.grid import Grid
 from surestep._tables.text.header import Header, Row, best_header, filled, find_header, is_numeral
 from surestep._tables.text.lines import blocks, split
@@ -42,7 +41,7 @@ class Delimited(Part):
         self._layout = Layout(file.name, self._separator, header, top, context)
         self.outline, self._line_bytes = self._layout.outline, sum(map(len, head)) // len(head) + 1
 
-    def load(self, wants: Sequence[Want]) -> tuple[dict[Want, Declared], list[Piece]]:
+    def load(self, wants: Sequence[Want]) -> Loaded:
         grid, line, rest, reader = Grid(self._layout, wants), self._layout.start + 1, b"", None
         body = self._body(self._line_bytes * self._context.rows_per_batch(len(grid.wants)))
         block = next(body)
@@ -55,15 +54,14 @@ class Delimited(Part):
                 grid.add(rows, reader.encode)
             line, block = line + count, following
         rows, _, _ = self._rows(split(rest + block), line, is_last=True)
-        return {}, grid.finish(rows, _encode, may_be_cut=not block.endswith(b"\n"))
+        may_be_cut = not block.endswith(b"\n")
+        return {}, grid.finish(rows, lambda cells, _: encoded("text", cells), may_be_cut)
 
     def _body(self, batch: int) -> Iterator[bytes]:
         """The lines below the header in blocks. The last holds the foot, or all of a small file."""
-        size = max(
-            _SMALL_FILE, min(batch * 9 // 10, _LARGEST_BLOCK, self._context.run.memory // 32)
-        )
+        size = min(batch * 9 // 10, _LARGEST_BLOCK, self._context.run.memory // 32)
         held, above, blank = b"", self._layout.start, b" \t\r\n" + self._separator.encode()
-        for block in blocks(self._file, self._context.reading.encoding, size):
+        for block in blocks(self._file, self._context.reading.encoding, max(size, _SMALL_FILE)):
             if above:
                 *skipped, block = block.split(b"\n", above)
                 above -= len(skipped)
@@ -96,19 +94,13 @@ class Delimited(Part):
     def _check_quotes(self, lines: list[str], start: int) -> None:
         """Two stray quotes, such as ditto marks, would make one cell of the rows between them."""
         counts = {line.count(self._separator) + 1 for line in lines}
-        if (
-            counts == {len(self.outline.names)} != {1}
-            and self._context.reading.doubtful_rows != "keep"
-        ):
+        is_meant = self._context.reading.doubtful_rows == "keep"
+        if counts == {len(self.outline.names)} != {1} and not is_meant:
             raise InputError(
                 f"{self._file.name}, line {start}: a quote joins {len(lines):,} lines that each "
                 "look like a row; remove it, or if they are one row pass ",
                 Option("doubtful_rows", "keep"),
             )
-
-
-def _encode(cells: Sequence[Any], want: Want) -> Cells:
-    return encoded("text", cells)
 
 
 def _split(name: str, head: list[str], sought: Sequence[str]) -> tuple[str, list[Row]]:

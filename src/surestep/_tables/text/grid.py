@@ -99,7 +99,7 @@ class Grid:
 
     def _fitted(self, row: Row) -> Row:
         """A short row has left off empty cells. A row that alone is longer has slipped."""
-        width, cells, separator = self._width, row.cells, self.layout.outline.separator
+        width, cells, separator = self._width, row.cells, self.layout.separator
         if not cells:
             self._counts["gap"] += 1
         elif len(cells) < width:

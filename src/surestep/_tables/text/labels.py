@@ -33,16 +33,12 @@ def rivals(counts: Mapping[str, int]) -> list[list[str]]:
     groups = defaultdict[str, Counter[str]](Counter)
     for text, count in counts.items():
         groups[_caseless_key(text)][spelling_key(text)] += count
-    common = (
-        sorted(
-            text
-            for text, n in group.items()
-            if n >= max(_COMMON_ROWS, _COMMON_SHARE * group.total())
-        )
-        for key, group in groups.items()
-        if len(group) > 1 and key not in BOOLEANS
-    )
-    return sorted(group for group in common if len(group) > 1)
+    found = []
+    for key, group in groups.items():
+        if len(group) > 1 and key not in BOOLEANS:
+            least = max(_COMMON_ROWS, _COMMON_SHARE * group.total())
+            found.append(sorted(text for text, count in group.items() if count >= least))
+    return sorted(common for common in found if len(common) > 1)
 
 
 def merged(counts: Mapping[str, int], keeps_case: bool) -> dict[str, str]:

@@ -10,23 +10,15 @@ from scipy import sparse
 from surestep._core import Floats, InputError, Option, quoted
 from surestep._tables.cells import Cells
 from surestep._tables.local import LocalFile
-from surestep._tables.part import Batch, Context, Declared, Outline, Part, Piece, Want
+from surestep._tables.part import Batch, Context, Declared, Loaded, Outline, Part, Want
 from surestep._tables.text.lines import blocks, split
 
 FORM = "LIBSVM"
 LARGEST_INDEX = 2**31 - 1
 
-_ROW = re.compile(r"[-+.,\deE]*\s+(qid:\d+|\d+:[^\s:,;]+)(\s|$)")
-_NO_FEATURES = re.compile(r"[-+.\deE]*\s*(#.*)?")
-
-
-def says_nothing(line: str) -> bool:
-    """Whether the line holds no more than a label and a comment."""
-    return _NO_FEATURES.fullmatch(line.strip()) is not None
-
-
-def is_row(line: str) -> bool:
-    return _ROW.match(line.strip()) is not None
+ROW = re.compile(r"\s*[-+.,\deE]+\s+(qid:\d+|\d+:[^\s:,;]+)(\s|$)")
+NO_FEATURES = re.compile(r"[-+.\deE]*\s*(#.*)?")
+"""A line that holds no more than a label and a comment."""
 
 
 class Libsvm(Part):
@@ -35,7 +27,7 @@ class Libsvm(Part):
     def __init__(self, file: LocalFile, context: Context) -> None:
         self._file, self._context, self.outline = file, context, Outline(file.name, FORM, ["label"])
 
-    def load(self, wants: Sequence[Want]) -> tuple[dict[Want, Declared], list[Piece]]:
+    def load(self, wants: Sequence[Want]) -> Loaded:
         context, pieces, start = self._context, [], 1
         if context.reading.missing:
             problem = f"{self._file.name} is a LIBSVM file; "
@@ -43,9 +35,7 @@ class Libsvm(Part):
         for block in blocks(self._file, context.reading.encoding, 256 * context.rows_per_batch(30)):
             lines = split(block)
             labels, values = self._parse(lines, start)
-            numbers = [
-                k for k, line in enumerate(lines, start) if line.lstrip()[:1] not in ("", "#")
-            ]
+            numbers = [k for k, line in enumerate(lines, start) if line.lstrip()[:1] not in "#"]
             columns = dict.fromkeys(wants, Cells("number", labels))
             pieces.append(context.keep(Batch(columns, np.array(numbers, int), values)))
             start += len(lines)
@@ -54,10 +44,9 @@ class Libsvm(Part):
     def _parse(self, lines: list[str], start: int) -> tuple[Floats, sparse.csr_matrix]:
         from sklearn.datasets import load_svmlight_file
 
+        stream = io.BytesIO("".join(lines).encode())
         try:
-            values, labels = load_svmlight_file(
-                io.BytesIO("".join(lines).encode()), zero_based=True
-            )
+            values, labels = load_svmlight_file(stream, zero_based=True)
             if np.isfinite(labels).all() and np.isfinite(values.data).all():
                 return labels, values
             reason = "it holds NaN or infinity"

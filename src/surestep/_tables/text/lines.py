@@ -18,9 +18,8 @@ def blocks(file: LocalFile, encoding: str, size: int) -> Iterator[bytes]:
         is_utf8 = codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
         io.TextIOWrapper(io.BytesIO(), encoding)
     except LookupError as error:
-        raise InputError(
-            Option("encoding"), f" {quoted(encoding)} is not a text encoding"
-        ) from error
+        problem = f" {quoted(encoding)} is not a text encoding"
+        raise InputError(Option("encoding"), problem) from error
     try:
         with file.open() as stream:
             if is_utf8 and stream.peek().startswith(codecs.BOM_UTF8):
@@ -37,11 +36,9 @@ def blocks(file: LocalFile, encoding: str, size: int) -> Iterator[bytes]:
                 while lines := text.read(size) + _ended(text, file):
                     yield lines.encode()
     except UnicodeError as error:
-        raise InputError(
-            f"{file.name} is not {encoding} text; pass ",
-            Option("encoding"),
-            ", such as cp1252, utf-16 or (with no byte-order mark) utf-16-le",
-        ) from error
+        problem = f"{file.name} is not {encoding} text; pass "
+        examples = ", such as cp1252, utf-16 or (with no byte-order mark) utf-16-le"
+        raise InputError(problem, Option("encoding"), examples) from error
 
 
 def _ended(stream: Any, file: LocalFile) -> Any:

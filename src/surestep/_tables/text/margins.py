@@ -28,13 +28,13 @@ class Layout:
     """Where a table's data starts and what it looks like, going by the first rows."""
 
     def __init__(
-        self, name: str, separator: str | None, header: Header, top: list[Row], context: Context
+        self, name: str, separator: str, header: Header, top: list[Row], context: Context
     ) -> None:
-        self.context, self.unit = context, "line" if separator else "row"
+        self.context, self.separator, self.unit = context, separator, "line" if separator else "row"
         self.place, self.notes, self.start = f"{name}, {self.unit}", list(header.notes), header.line
         self._width, self._gaps = len(header.names), MISSING.union(PLACEHOLDERS, context.markers)
         form = f"separated by {separator!r}" if separator else "a workbook"
-        self.outline = Outline(name, form, header.names, separator, header.is_written)
+        self.outline = Outline(name, form, header.names, separator or None, header.is_written)
         top = [row for row in top if row.line > header.line]
         rows = [row.cells for row in top[1:] or top]
         self._columns = [[row[j] for row in rows if j < len(row)] for j in range(self._width)]
@@ -43,12 +43,8 @@ class Layout:
             j for j, cells in enumerate(values) if 0 < len(cells) <= 2 * sum(map(is_numeral, cells))
         ]
         self._has_remarks = any(_REMARK.match(row[0]) for row in rows[: len(rows) // 2])
-        doubt = "this could be data or a row of units"
-        if (
-            top
-            and header.is_written
-            and self.skips(self._are_units(top[0].cells), top[0].line, doubt)
-        ):
+        verdict = self._are_units(top[0].cells) if top and header.is_written else False
+        if top and self.skips(verdict, top[0].line, "this could be data or a row of units"):
             self.notes.append(f"Skipped {self.unit} {top[0].line}: a row of units.")
             self.start = top[0].line
         columns = self._columns[:_MOST_COLUMNS_WITH_A_SAY] if separator else []

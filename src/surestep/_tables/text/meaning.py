@@ -130,9 +130,8 @@ class Quantities:
 
     def misfit(self, text: str) -> Doubt:
         if self._kind == "date" and re.fullmatch(r"[1-6]\d{4}([.,]\d+)?", text):
-            return Doubt(
-                "may be a spreadsheet's count of days, from 1900 or 1904; format it as a date"
-            )
+            problem = "may be a spreadsheet's count of days, from 1900 or 1904"
+            return Doubt(problem, "; format it as a date")
         advice = "write it as 2024-01-31" if self._kind == "date" else "correct it"
         problem = f"is not {NOUNS[self._kind]}; {advice} or pass it to "
         return Doubt(problem, Option("missing"), self._request.or_else)
@@ -160,10 +159,8 @@ class Quantities:
             first = Option("date_order", self._orders[0])
             raise Doubt("can be read as more than one date; pass ", first, *choices)
         if stamp.has_short_year and not last_year:
-            raise Doubt(
-                "has a two-digit year; pass the latest year that it can mean, such as ",
-                Option("last_year", dt.date.today().year),
-            )
+            problem = "has a two-digit year; pass the latest year that it can mean, such as "
+            raise Doubt(problem, Option("last_year", dt.date.today().year))
         return days
 
 

@@ -116,16 +116,12 @@ def traits(found: Amount) -> list[str]:
     if mark == "either":
         tags += ["either with comma"] * ("," in digits) + ["last zero"] * digits.endswith("0")
     elif digits.isdigit():
-        tags.append(size_trait(len(digits)))
+        tags.append("small" if len(digits) < 3 else "hundreds" if len(digits) == 3 else "ungrouped")
         if digits[0] == "0" and len(digits) > 1 and not found.unit:
             tags.append("padded" if len(digits) > 2 else "padded to two")
     if (found.value or 0) < 0 or not digits.isdigit():
         tags.append("no code")
     return tags
-
-
-def size_trait(digits: int) -> str:
-    return "small" if digits < 3 else "hundreds" if digits == 3 else "ungrouped"
 
 
 def marks_proved(columns: Iterable[Counter[str]]) -> frozenset[str]:

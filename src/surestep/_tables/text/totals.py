@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -34,16 +33,7 @@ _MOST_LABELS, _MOST_GROUPS = 20_000, 100
 _ROUNDING, _ROUNDED_MEAN = 2e-3, 1e-2  # A sheet sums exact values, and exports rounded ones.
 _MANY = 5
 _FAR = 2.1  # In a doubling series, too, each value is the sum of those before it.
-_ROWS_OF_A_LONG_FILE = 1000
-
-
-class _Evidence(NamedTuple):
-    """How many of a row's numbers are a sum or a mean of some rows, and how many a sum."""
-
-    agree: int
-    sums: int
-    terms: int
-    """The most values, other than 0, in one of the sums."""
+_LONG_FILE = 1000
 
 
 class Totals:
@@ -52,9 +42,8 @@ class Totals:
     def __init__(self, layout: Layout, wants: Sequence[Want]) -> None:
         self._layout, self._labels, self._uses = layout, dict[int, str](), Counter[str]()
         numeric, width = layout.numeric, len(layout.outline.names)
-        self.label_columns = sorted(
-            {0, *[j for j in range(width) if j not in numeric][:_WITNESSES]}
-        )
+        others = [j for j in range(width) if j not in numeric]
+        self.label_columns = sorted({0, *others[:_WITNESSES]})
         own = {w.position: w for w in wants if w.position in numeric and w.role != "text"}
         positions = dict.fromkeys([*numeric[:_WITNESSES], *own])
         self.witnesses = [own.get(j, Want(j, "numbers")) for j in positions][: 2 * _WITNESSES]
@@ -73,12 +62,9 @@ class Totals:
     def without(self, pieces: list[Piece], last: list[str]) -> tuple[list[Piece], list[str]]:
         """The other rows, and notes. `last` has the cells of the last row."""
         layout, labels = self._layout, self._labels
-        margin = _FAR if sum(piece.size for piece in pieces) > _ROWS_OF_A_LONG_FILE else 1
+        margin = _FAR if sum(piece.size for piece in pieces) > _LONG_FILE else 1
         ends, suspects = [], set(labels)
-        for k, inwards in (
-            (0, slice(_ROWS_OF_A_LONG_FILE)),
-            (-1, slice(None, -_ROWS_OF_A_LONG_FILE, -1)),
-        ):
+        for k, inwards in ((0, slice(_LONG_FILE)), (-1, slice(None, -_LONG_FILE, -1))):
             lines, values = self._numbers(pieces[k].make().take(inwards))
             ends.append(int(lines[0]))
             if (np.abs(values[0]) > margin * np.fmax.reduce(np.abs(values[1:]), initial=-1)).any():
@@ -109,9 +95,8 @@ class Totals:
             is_below = end in labels and end - line <= 2 * (len(lines) - 1 - k)
             is_lone, is_no_sum = is_below and uses[label] == 1, bool(_NO_SUM.match(label))
             # Among the many rows of a grade named Average, some would add up by chance.
-            if (is_no_sum and not (is_lone or has_company)) or (
-                as_data[label] >= _MANY and line < end
-            ):
+            is_grade = is_no_sum and not (is_lone or has_company)
+            if is_grade or (as_data[label] >= _MANY and line < end):
                 continue
             runs = [above[k] - skipped - start for start in (starts[0], *starts[-_MOST_GROUPS:])]
             if line == top:
@@ -173,7 +158,7 @@ def _judge(
 
 def _judge_unlabelled(row: Floats, run: Floats, peaks: Floats, is_unlike: bool) -> Verdict:
     """The first or the last row may have its label in any language, or none."""
-    numbers, agree, sizes = np.isfinite(row).sum(), _weigh(row, run).agree, np.abs(row)
+    numbers, agree, sizes = np.isfinite(row).sum(), _weigh(row, run)[0], np.abs(row)
     stands_out = (sizes > peaks) & ~np.isclose(sizes, 2 * peaks, rtol=0.02)
     _, sums, terms = _weigh(np.where(stands_out, row, np.nan), run)
     if terms >= _MANY and (sums >= 2 or 2 * agree >= numbers):
@@ -189,9 +174,11 @@ def _as_run(rows: Floats) -> Floats:
     return np.array([np.nansum(rows, 0), (~np.isnan(rows)).sum(0), (np.abs(rows) > 0).sum(0)])
 
 
-def _weigh(row: Floats, run: Floats) -> _Evidence:
+def _weigh(row: Floats, run: Floats) -> tuple[int, int, int]:
+    """How many of a row's numbers are a sum or a mean of the run, and how many a sum; and the most
+    values other than 0 in one of those sums."""
     total, count, terms = run
     is_equal = np.abs(total - row) <= _ROUNDING * np.abs(row)
     is_mean = np.abs(total / np.maximum(count, 1) - row) <= _ROUNDED_MEAN * np.abs(row)
     agrees, is_sum = (is_equal | is_mean) & (count > 0), is_equal & (terms >= 2)
-    return _Evidence(agrees.sum(), is_sum.sum(), terms[is_sum].max(initial=0))
+    return agrees.sum(), is_sum.sum(), terms[is_sum].max(initial=0)

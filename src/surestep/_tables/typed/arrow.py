@@ -12,42 +12,59 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from surestep._core import InputError
-from surestep._tables.cells import LABELS, Cells, from_numpy, from_objects, from_strings
+from surestep._tables.cells import (
+    LABELS,
+    Cells,
+    as_category,
+    from_numpy,
+    from_objects,
+    from_strings,
+)
 from surestep._tables.columns import GAP, Role
 from surestep._tables.local import LocalFile, View
-from surestep._tables.part import Batch, Context, Declared, Outline, Part, Piece, Want, row_numbers
+from surestep._tables.part import (
+    Batch,
+    Context,
+    Declared,
+    Loaded,
+    Outline,
+    Part,
+    Piece,
+    Want,
+    row_numbers,
+)
 from surestep._tables.typed import wide_integers
-from surestep._tables.typed.frames import as_category
 
 _BUFFER = 1 << 18
 _STRINGS = (pa.string(), pa.large_string(), pa.string_view())
+_LABELLED = ("unicode", "object", "categorical")
 
 
-def from_arrow(array: Any, role: Role) -> tuple[Cells, list[str]]:
-    """The cells, and the order of their dictionary if they have one."""
+def from_arrow(array: Any, role: Role) -> Cells:
+    """The levels of a dictionary keep its order."""
+    array = array if isinstance(array, pa.Array | pa.ChunkedArray) else pa.array(array)
     if isinstance(array, pa.ChunkedArray):
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
     kind, types = array.type, pa.types
     if types.is_dictionary(kind):
-        categories = from_arrow(array.dictionary, "labels" if role == "any" else role)[0]
-        cells, order = as_category(categories, role)
-        return cells.at(_codes(array)), order
+        categories = from_arrow(array.dictionary, "labels" if role == "any" else role)
+        return as_category(categories, role).at(_codes(array))
     if kind in _STRINGS or (role in LABELS and types.is_integer(kind)):
         array = array.dictionary_encode()
         levels = list(map(str, array.dictionary.to_pylist()))
-        return from_strings("category" if kind in _STRINGS else "number", _codes(array), levels), []
+        return from_strings("category" if kind in _STRINGS else "number", _codes(array), levels)
     if types.is_null(kind):
-        return Cells.gaps(len(array)), []
+        return Cells.gaps(len(array))
     if types.is_boolean(kind) or kind == pa.bool8():
         truths = getattr(array, "storage", array).cast(pa.bool_()).cast(pa.int8())
-        return Cells("boolean", truths.to_numpy(zero_copy_only=False)), []
+        return Cells("boolean", truths.to_numpy(zero_copy_only=False))
     if types.is_time(kind):
         array = array.cast(pa.time64("ns")).view(pa.duration("ns"))
     elif types.is_decimal(kind) and role not in LABELS:
         array = array.cast(pa.string()).cast(pa.float64())  # A direct cast can miss the last bit.
     elif not types.is_primitive(kind):
-        return from_objects(array.to_pylist(), role), []
-    return from_numpy(array.to_numpy(zero_copy_only=False)), []
+        return from_objects(array.to_pylist(), role)
+    return from_numpy(array.to_numpy(zero_copy_only=False))
 
 
 def _codes(array: Any) -> Any:
@@ -73,14 +90,9 @@ class _ArrowFile(Part):
         ranges = [each for each in ranges if str(each["name"]) not in schema.names]
         self._ranges = dict(enumerate(ranges, len(schema)))
         names = schema.names + [str(each["name"]) for each in ranges]
-        self.outline = Outline(file.name, form, names)
-        self.outline.index = [
-            j for j, name in enumerate(names) if name in index or j in self._ranges
-        ]
-        types = {name: column.get("pandas_type") for name, column in self._pandas.items()}
-        self.outline.categories = [
-            n for n in types if types[n] in ("unicode", "object", "categorical")
-        ]
+        index = [j for j, name in enumerate(names) if name in index or j in self._ranges]
+        labels = [n for n, each in self._pandas.items() if each.get("pandas_type") in _LABELLED]
+        self.outline = Outline(file.name, form, names, index=index, categories=labels)
         for j, field in enumerate(schema):
             kind = getattr(field.type, "storage_type", field.type)
             if (pa.types.is_nested(kind) or "binary" in str(kind)) and j not in self._is_signed:
@@ -114,19 +126,16 @@ class _ArrowFile(Part):
             return from_objects(whole, want.role), Declared("number")
         # Parquet keeps a dictionary only of strings, and pandas notes the others.
         is_category = want.role == "any" and stored.get("pandas_type") == "categorical"
-        cells, order = from_arrow(array, "labels" if is_category else want.role)
-        cells = as_category(cells, "any")[0] if is_category else cells
+        cells = from_arrow(array, "labels" if is_category else want.role)
+        cells = cells.labelled()._replace(kind="category") if is_category else cells
         if enum := (field.metadata or {}).get(b"_PL_ENUM_VALUES2"):
-            order = list(_polars_enum(enum))
-        elif not (
+            return cells, Declared(cells.kind, list(_polars_enum(enum)))
+        # Unless pandas or R wrote it, a dictionary may only save space.
+        is_meant = (
             stored or getattr(field.type, "ordered", 0) or b"r" in (self._schema.metadata or {})
-        ):
-            order = []  # The dictionary only saves space.
-        return cells, Declared(cells.kind, order)
-
-    def _batch(self, rows: Any, wants: Sequence[Want], start: int) -> Batch:
-        columns = {want: self._column(rows, want, start)[0] for want in wants}
-        return Batch(columns, row_numbers(start, rows.num_rows))
+        )
+        is_ordered = is_meant and pa.types.is_dictionary(field.type) and want.role != "numbers"
+        return cells, Declared(cells.kind, cells.levels or () if is_ordered else ())
 
 
 def _frequency(field: Any) -> str | None:
@@ -159,20 +168,14 @@ class Ipc(_ArrowFile):
     def _read_schema(self, stream: Any) -> Any:
         return (pa.ipc.open_file if self._form == "Arrow" else pa.ipc.open_stream)(stream).schema
 
-    def load(self, wants: Sequence[Want]) -> tuple[dict[Want, Declared], list[Piece]]:
-        declared, pieces, start = dict[Want, Declared](), [], 0
+    def load(self, wants: Sequence[Want]) -> Loaded:
         with self._opened() as stream:
             if self._form == "Arrow":
                 reader = pa.ipc.open_file(stream)
                 records = map(reader.get_batch, range(reader.num_record_batches))
             else:
                 records = pa.ipc.open_stream(stream)
-            for record in records:
-                for rows in self._context.slices(len(record), len(wants)):
-                    declared = declared or {w: self._column(record[rows], w)[1] for w in wants}
-                    pieces.append(self._context.keep(self._batch(record[rows], wants, start)))
-                    start += pieces[-1].size
-        return declared, pieces
+            return self._context.keep_all(((r, len(r)) for r in records), wants, self._column)
 
 
 class Parquet(_ArrowFile):
@@ -190,7 +193,7 @@ class Parquet(_ArrowFile):
         self._groups = range(-(-total * index // count), -(-total * (index + 1) // count))
         return bool(self._groups) or index == 0
 
-    def load(self, wants: Sequence[Want]) -> tuple[dict[Want, Declared], list[Piece]]:
+    def load(self, wants: Sequence[Want]) -> Loaded:
         most, starts, runs = self._context.rows_per_batch(len(wants)), self._starts, list[range]()
         for k in self._groups:
             if runs and starts[k + 1] - starts[runs[-1].start] <= most:
@@ -211,9 +214,8 @@ class Parquet(_ArrowFile):
         groups = [self._metadata.row_group(k) for k in self._groups]
         for want in wants:  # The writer of a column without values had to guess its type.
             j = leaves.get(self.outline.names[want.position])
-            if j is not None and all(
-                getattr(g.column(j).statistics, "null_count", 0) == g.num_rows for g in groups
-            ):
+            gaps = (getattr(g.column(j).statistics, "null_count", 0) == g.num_rows for g in groups)
+            if j is not None and all(gaps):
                 declared[want] = Declared(None)
         return declared, pieces
 
@@ -232,9 +234,11 @@ class Parquet(_ArrowFile):
             else:  # A group's slices come in order, so its columns are what threads can share.
                 threads = self._context.run.threads > 1
                 slices = reader.iter_batches(most, groups, names, use_threads=threads)
-            for k, rows in enumerate(slices):
+            for rows in slices:
                 self._file.check_unchanged()
-                yield self._batch(rows, wants, start + k * most)
+                columns = {want: self._column(rows, want, start)[0] for want in wants}
+                yield Batch(columns, row_numbers(start, len(rows)))
+                start += len(rows)
 
 
 class _Cursor:

@@ -7,9 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from surestep._tables.cells import LABELS, Cells, encoded, from_numpy, from_objects, from_strings
-from surestep._tables.columns import Kind, Role
-from surestep._tables.part import Batch, Context, Declared, Outline, Part, Piece, Want, row_numbers
+from surestep._tables.cells import (
+    LABELS,
+    Cells,
+    as_category,
+    from_numpy,
+    from_objects,
+    from_strings,
+)
+from surestep._tables.columns import Role
+from surestep._tables.part import (
+    Batch,
+    Context,
+    Declared,
+    Loaded,
+    Outline,
+    Part,
+    Piece,
+    Want,
+    row_numbers,
+)
 
 NAME = "the data"
 
@@ -29,7 +46,7 @@ class _InMemory(Part):
     def _column(self, want: Want) -> tuple[Cells, Declared]:
         raise NotImplementedError
 
-    def load(self, wants: Sequence[Want]) -> tuple[dict[Want, Declared], list[Piece]]:
+    def load(self, wants: Sequence[Want]) -> Loaded:
         found = {want: self._column(want) for want in wants}
         found |= {w: (c.labelled(), d) for w, (c, d) in found.items() if w.role in LABELS}
 
@@ -62,28 +79,17 @@ class PandasFrame(_InMemory):
         if column.dtype.name != "category":
             return (cells := _from_pandas(column, role)), Declared(cells.kind)
         categories = _from_pandas(column.array.categories, "labels" if role == "any" else role)
-        cells, order = as_category(categories, role)
-        return cells.at(column.array.codes), Declared(cells.kind, order)
-
-
-def as_category(categories: Cells, role: Role) -> tuple[Cells, list[str]]:
-    """Declared categories and their order. In another role than `any`, they keep their type."""
-    if role == "numbers":
-        return categories, []
-    cells = categories.labelled()
-    levels = cells.levels or ()
-    kind = "category" if role == "any" or cells.kind == "text" else cells.kind
-    cells = encoded(kind, [None if k < 0 else str(levels[k]) for k in cells.values.tolist()])
-    return cells, list(cells.levels or ())
+        cells = as_category(categories, role)
+        order = cells.levels if role != "numbers" else None
+        return cells.at(column.array.codes), Declared(cells.kind, order or ())
 
 
 def _unreadable(column: Any) -> str | None:
     if column.dtype.name in ("category", "str", "string"):
         return None
-    values = column.iloc[:100].dropna().tolist()
-    found = [type(value) for value in values]
     opaque = (list, dict, set, tuple, bytes, complex, np.ndarray)
-    return next((each.__name__ for each in found if issubclass(each, opaque)), None)
+    values = column.iloc[:100].dropna().tolist()
+    return next((type(each).__name__ for each in values if isinstance(each, opaque)), None)
 
 
 def _from_pandas(column: Any, role: Role) -> Cells:
@@ -96,24 +102,19 @@ def _from_pandas(column: Any, role: Role) -> Cells:
         return _from_pandas(pd.Series(array.to_dense()), role)
     if isinstance(dtype, pd.PeriodDtype):
         return from_numpy(array.start_time.to_numpy())
-    if isinstance(dtype, pd.DatetimeTZDtype):
-        return from_numpy(array.tz_convert(None).to_numpy())
-    if isinstance(dtype, pd.ArrowDtype):
-        import pyarrow as pa
-
-        from surestep._tables.typed.arrow import from_arrow
-
-        return from_arrow(pa.array(array), role)[0]
-    if dtype.kind in "bf" or (dtype.kind in "iu" and role not in LABELS):
-        kind: Kind = "boolean" if dtype.kind == "b" else "number"
-        floats = dtype.numpy_dtype if dtype.kind == "f" else float
-        return Cells(kind, array.to_numpy(floats, na_value=np.nan))
-    if dtype.kind == "O" and pd.api.types.infer_dtype(column) != "string":
+    if isinstance(dtype, pd.ArrowDtype) or dtype.kind != "O":
+        return _from_arrow(array, role)
+    if pd.api.types.infer_dtype(column) != "string":
         pairs = zip(array.tolist(), pd.isna(array).tolist(), strict=True)
         return from_objects([None if is_gap else value for value, is_gap in pairs], role)
     codes, distinct = array.factorize()
-    levels = list(map(str, distinct.tolist()))
-    return from_strings("category" if dtype.kind == "O" else "number", codes, levels)
+    return from_strings("category", codes, list(map(str, distinct.tolist())))
+
+
+def _from_arrow(array: Any, role: Role) -> Cells:
+    from surestep._tables.typed.arrow import from_arrow  # PyArrow takes a while to import.
+
+    return from_arrow(array, role)
 
 
 class PolarsFrame(_InMemory):
@@ -134,28 +135,24 @@ class PolarsFrame(_InMemory):
 class PolarsQuery(PolarsFrame):
     """A LazyFrame is run once, since it need not give its rows in the same order again."""
 
-    def load(self, wants: Sequence[Want]) -> tuple[dict[Want, Declared], list[Piece]]:
+    def load(self, wants: Sequence[Want]) -> Loaded:
         import polars as pl
 
         query = self.frame.select(pl.nth(sorted({want.position for want in wants}) or 0))
-        declared, pieces, start = dict[Want, Declared](), list[Piece](), 0
-        for frame in query.collect_batches(chunk_size=self.context.rows_per_batch(len(wants))):
-            columns = {}
-            for want in wants:
-                series = frame.get_column(self.outline.names[want.position])
-                columns[want], declared[want] = _from_polars(series, want.role)
-            pieces.append(self.context.keep(Batch(columns, row_numbers(start, len(frame)))))
-            start += len(frame)
-        return declared, pieces
+        frames = query.collect_batches(chunk_size=self.context.rows_per_batch(len(wants)))
+        return self.context.keep_all(
+            ((frame, len(frame)) for frame in frames),
+            wants,
+            lambda frame, want, _: _from_polars(
+                frame[self.outline.names[want.position]], want.role
+            ),
+        )
 
 
 def _from_polars(series: Any, role: Role) -> tuple[Cells, Declared]:
     import polars as pl
 
-    from surestep._tables.typed.arrow import from_arrow
-
     if series.dtype in (pl.Int128, pl.UInt128):  # Arrow has no such types.
         return from_objects(series.to_list(), role), Declared("number")
-    cells, _ = from_arrow(series.to_arrow(), role)
     order = series.dtype.categories.to_list() if isinstance(series.dtype, pl.Enum) else ()
-    return cells, Declared(cells.kind, order)
+    return (cells := _from_arrow(series.to_arrow(), role)), Declared(cells.kind, order)

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,14 @@ import numpy as np
 from surestep._core import Floats, InputError, Option
 from surestep._tables.cells import Cells, encoded, label
 from surestep._tables.local import LocalFile
-from surestep._tables.part import Batch, Context, Declared, Outline, Part, Piece, Want, row_numbers
+from surestep._tables.part import (
+    Context,
+    Declared,
+    Loaded,
+    Outline,
+    Part,
+    Want,
+)
 from surestep._tables.reading import Reading
 
 _CELLS_AT_ONCE = 4_000_000  # Each reading starts at the top of the file, so they must be few.
@@ -39,9 +47,8 @@ class Statistical(Part):
         try:
             import pyreadstat
         except ImportError as error:
-            raise InputError(
-                f"{file.name} is a {form} file; to read it, pip install 'surestep[readstat]'"
-            ) from error
+            advice = "to read it, pip install 'surestep[readstat]'"
+            raise InputError(f"{file.name} is a {form} file; {advice}") from error
         self._file, self._form, self._function, self._context = file, form, function, context
         _, self._about = self._read(metadataonly=True)
         self.outline = Outline(file.name, form, self._about.column_names)
@@ -56,37 +63,34 @@ class Statistical(Part):
         # These files state their own encoding, which only the user may overrule.
         if self._context.reading.encoding != Reading.encoding and self._function != "read_por":
             options["encoding"] = self._context.reading.encoding
-        read = getattr(pyreadstat, self._function)
+        options |= {"output_format": "dict", "disable_datetime_conversion": True}
         with self._file.seekable() as stream:
             try:
-                return read(
-                    stream, output_format="dict", disable_datetime_conversion=True, **options
-                )
+                return getattr(pyreadstat, self._function)(stream, **options)
             except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
-                raise InputError(
-                    f"{self._file.name} is a damaged {self._form} file, or its text needs ",
-                    Option("encoding"),
-                    f": {error}",
-                ) from error
+                problem = f"{self._file.name} is a damaged {self._form} file, or its text needs "
+                raise InputError(problem, Option("encoding"), f": {error}") from error
 
-    def load(self, wants: Sequence[Want]) -> tuple[dict[Want, Declared], list[Piece]]:
+    def load(self, wants: Sequence[Want]) -> Loaded:
         names = {want: self.outline.names[want.position] for want in wants}
         labels = {want: self._labels(name) for want, name in names.items()}
         used = list(set(names.values())) or self.outline.names[:1]
-        declared, unlabelled, pieces = {}, set(), list[Piece]()
-        start, size, most = 0, (most := _CELLS_AT_ONCE // len(used)), most
-        while size == most:
-            values, _ = self._read(usecols=used, row_offset=start, row_limit=most)
-            columns = {want: self._cells(name, values[name]) for want, name in names.items()}
-            for want, cells in columns.items():
-                if labels[want] and set(cells.labelled().levels or ()) - labels[want].keys():
-                    unlabelled.add(want)
-                declared[want] = Declared(cells.kind, (), labels[want], want in unlabelled)
-            batch = Batch(columns, row_numbers(start, size := len(values[used[0]])))
-            slices = self._context.slices(size, len(wants))
-            pieces += [self._context.keep(batch.take(rows)) for rows in slices]
-            start += size
-        return declared, pieces
+        most, unlabelled = _CELLS_AT_ONCE // len(used), set()
+
+        def column(values: Any, want: Want, _: int) -> tuple[Cells, Declared]:
+            cells = self._cells(names[want], values[names[want]])
+            if labels[want] and set(cells.labelled().levels or ()) - labels[want].keys():
+                unlabelled.add(want)
+            return cells, Declared(cells.kind, (), labels[want], want in unlabelled)
+
+        def blocks() -> Iterator[tuple[Any, int]]:
+            for start in count(0, most):
+                values, _ = self._read(usecols=used, row_offset=start, row_limit=most)
+                yield values, (size := len(values[used[0]]))
+                if size < most:
+                    return
+
+        return self._context.keep_all(blocks(), wants, column)
 
     def _labels(self, name: str) -> dict[str, str]:
         """Two codes with one label are still two categories."""

@@ -16,7 +16,7 @@ import python_calamine as calamine
 from surestep._core import InputError, Option, listed, quoted
 from surestep._tables.cells import Cells, from_objects
 from surestep._tables.local import LocalFile
-from surestep._tables.part import Context, Declared, Part, Piece, Want, name_key
+from surestep._tables.part import Context, Loaded, Part, Want, name_key
 from surestep._tables.text.grid import Grid
 from surestep._tables.text.header import TOP_ROWS, Row, best_header, filled, find_header
 from surestep._tables.text.margins import Layout
@@ -49,13 +49,9 @@ class Workbook(Part):
             reason = str(error).partition("\n")[0]
             message = f"{name} is damaged, or is a workbook with a password: {reason}"
             raise InputError(message) from error
-        self._layout = Layout(name, None, find_header(f"{name}, row", top, context), top, context)
+        self._layout = Layout(name, "", find_header(f"{name}, row", top, context), top, context)
         self.outline = self._layout.outline
-        first = (
-            row.cells
-            for row in islice(_rows(self._sheet), TOP_ROWS)
-            if row.line > self._layout.start
-        )
+        first = (c for k, c in islice(_rows(self._sheet), TOP_ROWS) if k > self._layout.start)
         self.outline.has_typed_numbers = any(type(cell) in (int, float) for cell in chain(*first))
         if len(book.sheet_names) > 1:
             self._layout.notes.insert(0, f"Read the sheet {quoted(self._sheet.name)}.")
@@ -89,7 +85,7 @@ class Workbook(Part):
             raise InputError(problem, Option("sheet"), f", one of {listed(tied)}")
         return best[1:]
 
-    def load(self, wants: Sequence[Want]) -> tuple[dict[Want, Declared], list[Piece]]:
+    def load(self, wants: Sequence[Want]) -> Loaded:
         start, width = self._layout.start, len(self.outline.names)
         positions = {want.position + self._sheet.start[1] for want in wants}
         for column, row in self._archive.not_computed[self._sheet.name] if self._archive else ():
@@ -149,9 +145,8 @@ class _Archive:
         elif "xl/workbook.xml" in members:
             links = ElementTree.fromstring(self._zip.read("xl/_rels/workbook.xml.rels"))
             targets = {link.get("Id"): link.get("Target", "") for link in links}
-            for sheet in ElementTree.fromstring(self._zip.read("xl/workbook.xml")).iterfind(
-                "*/{*}sheet"
-            ):
+            book = ElementTree.fromstring(self._zip.read("xl/workbook.xml"))
+            for sheet in book.iterfind("*/{*}sheet"):
                 target = next((targets[v] for k, v in sheet.items() if k.endswith("}id")), "")
                 self._sheets[sheet.attrib["name"]] = "xl/" + target.lstrip("/").removeprefix("xl/")
 

@@ -66,12 +66,8 @@ class Sieve:
         That is the sandwich K^-1 G K^-1, where K weighs the sample by its density at the kink. The
         noise may differ vastly between rows, so a first sandwich sets the bandwidths of a second.
         """
-        design, loss, uniform, agreed = (
-            self.design,
-            self.loss,
-            self.design.table.sample,
-            sample.agreed,
-        )
+        design, loss, agreed = self.design, self.loss, sample.agreed
+        uniform = design.table.sample
         distances = self._from_kink(residuals := self._residuals(uniform))
         tied = _TIED * lower_quantile(distances, 1 - _PILE)
         self.has_ties = agreed(np.mean(distances <= tied)) > _PILE and not loss.softness
@@ -150,10 +146,8 @@ class Sieve:
         reach = abs(moves) + (loss.dead_zone + loss.softness * loss.high)
         labels = targets * loss.classifies
         near = labels + np.minimum(np.maximum(before - targets, -reach), reach)
-        rises, losses = (
-            value(near + moves, labels) - value(near, labels),
-            value(before + moves, targets),
-        )
+        rises = value(near + moves, labels) - value(near, labels)
+        losses = value(before + moves, targets)
         return np.array([shares @ rises, shares @ losses, shares @ np.minimum(losses, self._cap)])
 
     def _residuals(self, rows: Rows) -> Floats:
