@@ -6,7 +6,7 @@ from scipy import sparse
 
 from surestep._losses import LOSSES
 from surestep._passes import Chunks, Rows, Run
-from surestep._statistics import Layout, evaluate, infer
+from surestep._statistics import Layout, evaluate, infer, leverage, space
 from surestep.linear_model._fit import solve
 from surestep.linear_model._task import Task
 
@@ -59,3 +59,27 @@ def test_chunks_and_their_order_change_nothing(loss, is_rich):
     for ours, expected in zip(other_record.scores, record.scores, strict=True):
         assert ours == pytest.approx(expected)
     assert other_record.calibration["actual"] == pytest.approx(record.calibration["actual"])
+
+
+@pytest.mark.parametrize(("loss", "is_weighted"), [("poisson", False), ("squared_error", True)])
+def test_a_wide_factor_gets_the_errors_of_its_dense_design(monkeypatch, loss, is_weighted):
+    rng, size, width = np.random.default_rng(0), 30_000, 120
+    levels = np.r_[width - 1, rng.geometric(0.05, size - 1) % (width - 1)]  # One has a single row.
+    levels[1 : 2 * width - 1] = np.arange(2 * width - 2) // 2
+    dummies = sparse.csr_matrix((np.ones(size), levels, np.arange(size + 1)))[:, 1:]
+    matrix = sparse.hstack([rng.lognormal(size=(size, 2)), dummies], "csr")
+    weights = rng.lognormal(size=size) if is_weighted else None
+    rows = Rows(matrix, 1.0 + rng.poisson(3, size), np.arange(size), weights)
+    solution = solve(Chunks.of([rows]), Task(loss, width + 1))
+    layout = Layout([str(k) for k in range(width + 1)])
+    ours = infer(Chunks.of([rows]), solution, layout)[0]
+    monkeypatch.setattr(space, "_FEW_VECTORS", np.inf)
+    monkeypatch.setattr(leverage, "_LIGHT_ROW", 1e-30)
+    full = infer(Chunks.of([rows._replace(matrix=matrix.toarray())]), solution, layout)[0]
+    errors, freedom = (
+        np.array([getattr(each, name)[0] for each in (ours, full)], float)
+        for name in ("standard_errors", "freedom")
+    )
+    assert np.isnan(errors[0]).sum() == 1
+    assert errors[0] == pytest.approx(errors[1], nan_ok=True)
+    assert 1 / freedom[0] == pytest.approx(1 / freedom[1], rel=0.02, abs=2e-4, nan_ok=True)

@@ -1,11 +1,11 @@
 """What is learned of a column or an expression, as a summary of a chunk and a merge."""
 
 from collections.abc import Callable, Hashable, Mapping
-from functools import partial
 from itertools import compress
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from scipy.sparse import csr_matrix
 
 from surestep._core import Floats
 from surestep._passes import Chunks, Rows
@@ -105,11 +105,11 @@ class Moments(NamedTuple):
                 d @ (d if counts is None else d * counts) for d in map(np.subtract, matrix.T, means)
             ]
             return Moments(rows.size, whole, means, np.array(squares))
-        by_term = partial(np.bincount, matrix.indices, minlength=matrix.shape[1])
-        own = np.repeat(np.ones(rows.size) if counts is None else counts, np.diff(matrix.indptr))
-        means = by_term(own * matrix.data) / (whole or 1)
-        stored = by_term(own * (matrix.data - means[matrix.indices]) ** 2)
-        return Moments(rows.size, whole, means, stored + (whole - by_term(own)) * means**2)
+        weights = np.ones(rows.size) if counts is None else counts
+        means, cells = weights @ matrix / (whole or 1), (matrix.indices, matrix.indptr)
+        entries = (matrix.data - means[matrix.indices]) ** 2, np.ones(matrix.nnz)
+        stored, filled = (weights @ csr_matrix((each, *cells), matrix.shape) for each in entries)
+        return Moments(rows.size, whole, means, stored + (whole - filled) * means**2)
 
     @np.errstate(all="ignore")
     def merged(self, other: "Moments") -> "Moments":

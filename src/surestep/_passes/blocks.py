@@ -11,9 +11,7 @@ from surestep._core import Floats
 from surestep._passes.chunks import Chunks, add
 from surestep._passes.rows import Matrix, Rows
 
-_CELLS, _FEWEST_ROWS = 1 << 18, 2048
-# With more than this share of a matrix filled, its products with matrices are faster dense.
-_CROWDED = 1 / 16
+_CELLS, _FEWEST_ROWS, _THIN = 1 << 18, 2048, 1 / 16
 
 
 def in_blocks(
@@ -26,8 +24,9 @@ def in_blocks(
     return rows.summarize(lambda chunk: reduce(merge, map(summary, blocks(chunk, cells))), merge)
 
 
-def blocks(chunk: Rows, cells: int = _CELLS) -> list[Rows]:
-    if chunk.size <= (length := max(cells // (chunk.matrix.shape[1] + 1), _FEWEST_ROWS)):
+def blocks(chunk: Rows, cells: int = _CELLS, width: int = 0) -> list[Rows]:
+    """`width` is that of the work's dense arrays, if it is not the chunk's."""
+    if chunk.size <= (length := max(cells // (width or chunk.matrix.shape[1] + 1), _FEWEST_ROWS)):
         return [chunk]
     return [chunk.take(slice(k, k + length)) for k in range(0, chunk.size, length)]
 
@@ -36,10 +35,13 @@ def dense(matrix: Any) -> Floats:
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
+def is_thin(matrix: Any) -> bool:
+    """Whether it is sparse enough that products with matrices are quickest that way."""
+    return sparse.issparse(matrix) and matrix.nnz <= _THIN * matrix.shape[0] * matrix.shape[1]
+
+
 def for_products(matrix: Matrix) -> Matrix:
-    """Return a block in the form that is quickest to multiply by a matrix, or by itself."""
-    is_crowded = getattr(matrix, "nnz", 0) > _CROWDED * matrix.shape[0] * matrix.shape[1]
-    return dense(matrix) if is_crowded else matrix
+    return matrix if is_thin(matrix) else dense(matrix)
 
 
 def scaled(matrix: Matrix, factors: Floats) -> Matrix:
@@ -47,6 +49,14 @@ def scaled(matrix: Matrix, factors: Floats) -> Matrix:
     if isinstance(matrix, np.ndarray):
         return matrix * factors[:, None]
     data = matrix.data * np.repeat(factors, np.diff(matrix.indptr))
+    return sparse.csr_matrix((data, matrix.indices, matrix.indptr), matrix.shape)
+
+
+def squared(matrix: Matrix, factors: Floats) -> Matrix:
+    """Return the square of each entry times its column's factor."""
+    if isinstance(matrix, np.ndarray):
+        return (matrix * factors) ** 2
+    data = (matrix.data * factors[matrix.indices]) ** 2
     return sparse.csr_matrix((data, matrix.indices, matrix.indptr), matrix.shape)
 
 

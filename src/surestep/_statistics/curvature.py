@@ -10,7 +10,7 @@ from surestep._core import Floats
 from surestep._losses.multinomial import Multinomial
 from surestep._passes import Rows
 from surestep._passes.blocks import gram, in_blocks, scaled
-from surestep._statistics.space import Space, whitener_of
+from surestep._statistics.space import Space, Whitener, whitener_of
 from surestep._statistics.sums import ByRow, frequencies, side_by_side
 from surestep.linear_model._task import Solution, linear_predictions
 
@@ -45,6 +45,10 @@ class Fit:
         return whitener_of(self.information)
 
     @cached_property
+    def split_whitener(self) -> Whitener:
+        return self.space.split(self.whitener)
+
+    @cached_property
     def directions(self) -> Floats:
         """For each term, the unit vector of whitened scores that moves its estimate."""
         directions = self.space.in_terms(self.whitener).T
@@ -55,7 +59,7 @@ class Fit:
         """Of each row, whatever its frequency, on the terms alone. `columns` are the basis's."""
         lengths = block.squared_lengths if self.information is self.space.gram else None
         if lengths is None:
-            lengths = self.space.squared_lengths(self.whitener, block, columns)
+            lengths = self.space.squared_lengths(self.split_whitener, block, columns)
         return self.weights(block) * lengths
 
     def squares(self, block: Rows, is_pearson: bool) -> Floats:
@@ -98,7 +102,7 @@ def smooth(space: Space, slopes: ByRow, curvatures: ByRow | None) -> Fit:
         return block.row_weights * curvatures(block)
 
     space = space.under(weights)
-    hessian = in_blocks(space.rows, lambda block: gram(space.columns(block), weights(block)))
+    hessian = space.summarize(lambda block: gram(space.columns(block), weights(block)))
     return Fit(space, slopes, weights, hessian, hessian)
 
 

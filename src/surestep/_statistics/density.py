@@ -190,7 +190,7 @@ class Residuals:
         # Effects must be partialled out under weights like the densities.
         densities = (lambda block: 1 / self.scales(block)) if self.space.within else None
         fit = smooth(self.space, self.slopes, densities)
-        own, others, rise, squares, leverages = in_blocks(self.space.rows, summary)
+        own, others, rise, squares, leverages = space.summarize(summary)
         # An effect that is put on one of its rows makes the residuals lopsided, but not skewed.
         peak = _peak(level, reaches, low, high, 1.0 if self.space.within else _MOST_SKEW)
         others *= rise / space.total

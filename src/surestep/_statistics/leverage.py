@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from surestep._core import Array, Floats
+from surestep._core import Array, Floats, Mask
 from surestep._core.types import Errors
 from surestep._passes import Rows, draws
-from surestep._passes.blocks import gram, in_blocks, scaled
+from surestep._passes.blocks import gram, in_blocks, scaled, squared
 from surestep._statistics.curvature import Fit
 from surestep._statistics.sums import frequencies, side_by_side, tally
 
@@ -25,7 +25,7 @@ _EXACT_FIT, _MOST_FITTED_EXACTLY = 1e-7, 0.1
 _LIGHT_ROW, _LIGHT_CLUSTER, _FEW_CLUSTERS = 1e-4, 0.02, 200
 # A quantile's slopes have a known variance, but a few rows still tell little of their density.
 _NOISE_LEFT_IF_KNOWN = 0.5
-_CELLS_OF_CLUSTERS = 10_000_000
+_CELLS_OF_CLUSTERS, _CELLS_OF_SHARES = 10_000_000, 1 << 19
 
 
 class Meat(NamedTuple):
@@ -50,37 +50,32 @@ def of_rows(fits: Sequence[Fit], errors: Errors | None, known: Floats | None, fl
 
     With `flat`, the caller allows for absorbed factors, and their leverages are left out.
     """
-    space, is_sampled = fits[0].space, [_is_sampled(fit) for fit in fits]
+    space = fits[0].space
     plain = None if known is None else np.kron(known, space.gram * space.total / space.count)
     if plain is not None and all(
         fit.kinks and fit.kinks.most_leverage < min(fit.kinks.tail, _LIGHT_CLUSTER) for fit in fits
     ):
         return Meat(plain, *np.zeros((2, len(fits), len(space.places))))
-    reaches = [fit.whitener @ fit.directions for fit in fits]
+    shares = [_Shares(fit) for fit in fits if errors is None]
 
-    def summary(block: Rows) -> tuple[Any, Floats]:
+    def summary(block: Rows) -> tuple[Any, tuple[Any, ...]]:
         counts, scores, sums = frequencies(block), [], []
-        each_weight = block.row_weights / counts
-        for fit, reach, sampled in zip(fits, reaches, is_sampled, strict=True):
+        for k, fit in enumerate(fits):
             columns = fit.space.columns(block) if known is None else None
-            leverages = fit.leverages(block, columns) if _POWERS[errors] else np.zeros(block.size)
-            leverages /= counts
-            heavy = slice(None) if sampled else np.flatnonzero(leverages > _LIGHT_ROW)
-            if not flat:
-                leverages += fit.space.factor_leverages(block) / counts
-            parts = fit.space.times(block.take(heavy), reach)
-            parts *= parts
-            parts *= (fit.weights(block) * each_weight**sampled)[heavy, None]
-            total, exact = parts.sum(axis=0), parts[leverages[heavy] > 1 - _EXACT_FIT].sum(axis=0)
-            sums.append([total, exact, 1 / counts[heavy] @ np.square(parts, out=parts)])
+            own = fit.leverages(block, columns) / counts if _POWERS[errors] else np.zeros(1)
+            leverages = own if flat else own + fit.space.factor_leverages(block) / counts
+            if shares:
+                sums.append(shares[k].sums(block, columns, own, leverages > 1 - _EXACT_FIT))
             if columns is not None:
-                factors = np.sqrt(counts * _corrections(leverages, errors)) * each_weight
+                factors = np.sqrt(_corrections(leverages, errors) / counts) * block.row_weights
                 scores.append(scaled(columns, factors * fit.slopes(block)))
-        return gram(side_by_side(scores)) if scores else None, np.array(sums)
+        return gram(side_by_side(scores)) if scores else None, tuple(sums)
 
-    covariance, sums = in_blocks(space.rows, summary)
-    totals, exact, squares = sums.transpose(1, 0, 2)
-    totals = np.where(np.array(is_sampled)[:, None] & (totals > 0), totals, 1.0)
+    covariance, sums = space.summarize(summary)
+    if not shares:
+        return Meat(covariance if plain is None else plain, *np.zeros((2, len(fits), 1)))
+    exact, squares = np.array([each[0] for each in sums]).transpose(1, 0, 2)
+    totals = np.array([own.totals(each[1]) for own, each in zip(shares, sums, strict=True)])
     concentration = np.maximum(squares / totals**2, 1 / space.count)
     noise = _noise_of(concentration) * (1 if known is None else _NOISE_LEFT_IF_KNOWN)
     noise[exact > _MOST_FITTED_EXACTLY * totals] = np.nan
@@ -92,18 +87,51 @@ def _noise_of(concentration: Floats) -> Floats:
     return concentration / np.maximum(1 - concentration, concentration)
 
 
-def _is_sampled(fit: Fit) -> bool:
-    """Whether the slopes more likely have one variance than the inverse of the rows' weights."""
+class _Shares:
+    """Each row's share in the variance of each term. Only the heavy ones are worth finding."""
 
-    def summary(block: Rows) -> Floats:
-        counts, squares = frequencies(block), fit.slopes(block) ** 2
-        logarithms = np.log(block.row_weights / counts)
-        return np.array([counts @ logarithms, counts @ squares, block.row_weights @ squares])
+    def __init__(self, fit: Fit) -> None:
+        def summary(block: Rows) -> Floats:
+            counts, squares = frequencies(block), fit.slopes(block) ** 2
+            logarithms = np.log(block.row_weights / counts)
+            return np.array([counts @ logarithms, counts @ squares, block.row_weights @ squares])
 
-    if not fit.space.is_weighted or fit.kinks:
-        return fit.space.is_weighted
-    logarithms, plain, weighted = in_blocks(fit.space.rows, summary)
-    return bool(weighted > plain * np.exp(logarithms / fit.space.count))
+        self._fit, self._is_sampled = fit, fit.space.is_weighted
+        """Whether the slopes more likely have one variance than the inverse of their weights."""
+        if self._is_sampled and not fit.kinks:
+            logarithms, plain, weighted = in_blocks(fit.space.rows, summary)
+            self._is_sampled = bool(weighted > plain * np.exp(logarithms / fit.space.count))
+        self._reach, self._own = fit.whitener @ fit.directions, np.empty(0)
+        if fit.split_whitener.lone is not None:  # How much of a term's direction is its own column.
+            is_lone = np.count_nonzero(fit.directions, axis=1) == 1
+            self._own = is_lone @ fit.directions**2
+
+    def sums(self, block: Rows, columns: Any, leverages: Floats, is_exact: Mask) -> tuple[Any, Any]:
+        """The shares of the rows that are fitted exactly, all squared shares, and for `totals`."""
+        space, counts, weights = self._fit.space, frequencies(block), self._fit.weights(block)
+        emphasis = (block.row_weights / counts * space.worth / space.total) ** self._is_sampled
+        variances, sums = weights * emphasis, np.zeros((2, len(space.places)))
+        bars = _LIGHT_ROW / np.maximum(emphasis, 1)
+        is_heavy = leverages > bars
+        if (lone := self._fit.split_whitener.lone) is not None:
+            # Most rows of a rare level are heavy for that alone, and have a share only in its term.
+            squares = squared(block.matrix, lone)
+            is_heavy = leverages - squares @ np.ones(len(lone)) * weights / counts > bars
+            parts, own = scaled(squares, variances * ~is_heavy), self._own[-len(lone) :]
+            sums[:, -len(lone) :] = is_exact * 1.0 @ parts * own, 1 / counts @ squared(parts, own)
+        heavy, step = np.flatnonzero(is_heavy), _CELLS_OF_SHARES // space.rank + 1
+        for rows in (heavy[k : k + step] for k in range(0, len(heavy), step)):
+            parts = space.times(block.take(rows), self._reach)
+            parts *= parts
+            parts *= variances[rows, None]
+            sums += is_exact[rows] @ parts, 1 / counts[rows] @ np.square(parts, out=parts)
+        return sums, gram(columns, variances) if self._is_sampled else None
+
+    def totals(self, products: Floats | None) -> Floats:
+        if products is None:
+            return np.ones(self._reach.shape[1])
+        totals = np.sum(self._reach * (products @ self._reach), axis=0)
+        return np.where(totals > 0, totals, 1.0)
 
 
 def of_clusters(fits: Sequence[Fit], errors: Errors | None, n_clusters: Sequence[int]) -> Meat:
@@ -215,7 +243,7 @@ def _rough_noise(fit: Fit, key_of: Any, keys: Array) -> Floats:
     """For terms too many to give each cluster a matrix: one less than their effective clusters."""
     reach = fit.whitener @ fit.directions
 
-    def keyed(block: Rows) -> tuple[Array, Floats]:
+    def keyed(block: Rows) -> tuple[Array, Floats, Mask]:
         block = block.take(np.flatnonzero(np.isin(key_of(block), keys)))
         return key_of(block), scaled(np.square(fit.space.times(block, reach)), fit.weights(block))
 

@@ -1,15 +1,16 @@
 """Well-conditioned columns with a design's span, and the moves that the design cannot see."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import Any, Self
+from functools import cached_property, partial, reduce
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import linalg, sparse
 
 from surestep._core import Array, Floats
-from surestep._passes import Chunks, Matrix, Rows
-from surestep._passes.blocks import blocks, for_products, gram, in_blocks, scaled
+from surestep._passes import Chunks, Matrix, Rows, add
+from surestep._passes.blocks import blocks, for_products, gram, in_blocks, is_thin, scaled, squared
 from surestep._statistics.estimate import uncancelled
 from surestep._statistics.factors import Nuisance
 from surestep._statistics.sums import ByRow, frequencies, side_by_side
@@ -20,6 +21,15 @@ from surestep.linear_model._basis import EPSILON, Basis
 _DEMEANING_ERROR = 4e-8
 _RANDOM_MOVES, _FEW_VECTORS = 2, 16
 _NO_FACTORS = Freedom(0, 0, 0)
+
+
+class Whitener(NamedTuple):
+    """A wide factor's levels do not meet, so that each can be a whitened column by itself."""
+
+    lone: Floats | None
+    """For each term that is one, its factor."""
+    rest: Floats
+    """The other whitened columns, as combinations of the basis."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +72,7 @@ class Space:
             sizes = counts.sum(), block.size, weights.sum(), weights @ (weights / counts)
             return gram(raw.columns(block), block.weights), *sizes
 
-        products, count, length, total, squares = in_blocks(rows, summary)
+        products, count, length, total, squares = raw.summarize(summary)
         raw = replace(raw, count=count, length=length, total=total, worth=total**2 / squares)
         if not np.isfinite(products).all():
             raise OverflowError
@@ -97,15 +107,39 @@ class Space:
     @cached_property
     def with_leverages(self) -> Self:
         """The same, with rows that carry their leverages: passes then find those only once."""
-        pairs = self.rows.beside(partial(replace(self).squared_lengths, whitener_of(self.gram)))
+        pairs = self.rows.beside(
+            partial(replace(self).squared_lengths, self.split(whitener_of(self.gram)))
+        )
         rows = pairs.map(lambda pair: pair[0]._replace(squared_lengths=pair[1]))
         return replace(self, rows=rows)
 
-    def squared_lengths(self, whitener: Floats, chunk: Rows, columns: Any = None) -> Floats:
-        """Of each row of the basis times the whitener. `columns` are the basis's, if at hand."""
-        parts = [columns @ whitener] if self.within and columns is not None else None
-        products = parts or (self.times(block, whitener) for block in blocks(chunk))
-        return np.concatenate([np.einsum("ij,ij->i", each, each) for each in products])
+    def summarize(self, summary: Callable[[Rows], Any]) -> Any:
+        """A pass that makes nothing denser than the columns, and so can take a thin chunk whole."""
+        keeps_zeros = not (self.within or isinstance(self.combination, np.ndarray))
+
+        def of_chunk(chunk: Rows) -> Any:
+            is_whole = keeps_zeros and is_thin(chunk.matrix)
+            return reduce(add, map(summary, [chunk] if is_whole else blocks(chunk)))
+
+        return self.rows.summarize(of_chunk)
+
+    def split(self, whitener: Floats) -> Whitener:
+        raw, first = self.in_terms(whitener), int(self.has_intercept)
+        is_lone = (np.count_nonzero(raw, axis=0) == 1) & ~raw[:first].any(axis=0)
+        if self.within or is_lone.sum() < max(self.rank / 2, _FEW_VECTORS):
+            return Whitener(None, whitener)
+        return Whitener(raw[first:] @ is_lone, np.ascontiguousarray(whitener[:, ~is_lone]))
+
+    def squared_lengths(self, whitener: Whitener, chunk: Rows, columns: Any = None) -> Floats:
+        """Of each row of the basis, once whitened. `columns` are the basis's, if at hand."""
+        lone, rest = whitener
+        width = rest.shape[1] + 1 if is_thin(chunk.matrix) else 0
+        products: Any = (self.times(block, rest) for block in blocks(chunk, width=width))
+        products = [columns @ rest] if self.within and columns is not None else products
+        lengths = np.concatenate([np.einsum("ij,ij->i", each, each) for each in products])
+        return (
+            lengths if lone is None else lengths + squared(chunk.matrix, lone) @ np.ones(len(lone))
+        )
 
     def columns(self, block: Rows) -> Matrix:
         if self.within:
@@ -202,8 +236,12 @@ class Space:
 
 
 def whitener_of(products: Floats) -> Floats:
-    """The combinations of some columns that are orthonormal, given their Gram matrix."""
-    return linalg.lapack.dtrtri(linalg.cholesky(products))[0]
+    """The combinations of some columns that are orthonormal, given their Gram matrix.
+
+    Those that meet the fewest others are taken first, which leaves the most zeros.
+    """
+    order = np.argsort(np.count_nonzero(products, axis=0), kind="stable")
+    return linalg.lapack.dtrtri(linalg.cholesky(products[order][:, order]))[0][np.argsort(order)]
 
 
 def _row_weights(chunk: Rows) -> Floats:
