@@ -105,7 +105,6 @@ def test_labels_with_numbers_in_them_are_not_amounts(column, form):
         (["8 m²", "9.5m2"], [8, 9.5], "in m2"),
         (["-", "?", ".", "nan", "\N{EN DASH}", "2", "3"], [*[None] * 5, 2, 3], "as missing"),
         (["\uff11\uff12\uff0e\uff15", "3"], [12.5, 3], None),
-        (["01", "12"], [1, 12], None),
         (["007.5", "012.0"], [7.5, 12], None),
         (["1.125", "1.100"], [1.125, 1.1], None),
         (["1.125", "1200"], [1.125, 1200], None),

@@ -10,6 +10,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from datetime import datetime
 from functools import lru_cache, partial, reduce
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from surestep._core import Floats, InputError, Option, counted, quoted
 from surestep._formulas.levels import as_labels, codes_among, crossed, label_meant, truths
 from surestep._formulas.transforms import BASES, OPTIONS, State, Transform
 from surestep._tables import Column, Field, Frame, Role, Use
+from surestep._tables.cells import days_of
 
 LONGEST, DEEPEST, MOST_SIGNS = 1_000, 150, 32_000
 
@@ -150,14 +152,14 @@ class Expression:
     @property
     def inverse(self) -> Callable[[Floats], Floats] | None:
         """What undoes `log(y)`, `log(y + 1)` and the like."""
-        match self._node:
-            case ast.Call(function, [inner]) if undo := _INVERSES.get(_function(function)):
+        match self.node:
+            case ast.Call(function, [inner]) if undo := _INVERSES.get(function_name(function)):
                 return lambda values: undo(values) - _shift(inner)
         return None
 
     @property
     def log_base(self) -> float | None:
-        name = _function(self._node.func) if isinstance(self._node, ast.Call) else ""
+        name = function_name(self.node.func) if isinstance(self.node, ast.Call) else ""
         return {"log": np.e, "log1p": np.e, "log2": 2.0, "log10": 10.0}.get(name)
 
     def as_number(self) -> "Expression":
@@ -199,7 +201,7 @@ class Expression:
     def _named(self) -> str:
         """As formulaic names a factor: in Python's spacing, and here without any fill()."""
         try:
-            node = tree(self.text, "_Q") if re.search("[`&|!]", self.text) else self._node
+            node = tree(self.text, "_Q") if re.search("[`&|!]", self.text) else self.node
         except SyntaxError:  # R's `!` and `&&`
             return self.text.strip()
         node = node.args[0] if self.fills and isinstance(node, ast.Call) else node
@@ -210,7 +212,7 @@ class Expression:
 
     def _whole(self, node: ast.expr) -> Evaluator:
         """Return what makes a `Column`. Only here may fill(), C(), or a basis stand."""
-        self._node = node
+        self.node = node
         match node:
             case ast.Call(ast.Name("fill"), [inner], []):
                 self.fills, node = True, inner
@@ -225,11 +227,11 @@ class Expression:
                 role, node = "labels", inner
         self.is_comparison = role == "any" and _is_logical(node)
         evaluate = self._part(node, role)
-        self.column = None if _name(node) is None else self.uses[0]
+        self.column = None if column_name(node) is None else self.uses[0]
         return evaluate
 
     def _part(self, node: ast.expr, role: Role) -> Evaluator:
-        if (name := _name(node)) is not None:
+        if (name := column_name(node)) is not None:
             self.uses.append(Use(name, role))
             return partial(_column, Use(name, role))
         evaluate = self._compile(node)
@@ -245,7 +247,10 @@ class Expression:
             match node:
                 case _ if key == "levels":
                     levels = list(self._constant(node))
-                case ast.Call(function) if _name(function) in ("Treatment", "contr.treatment"):
+                case ast.Call(function) if column_name(function) in (
+                    "Treatment",
+                    "contr.treatment",
+                ):
                     given = [*node.args, *(each.value for each in node.keywords)]
                     first = list(map(self._constant, given))
                 case _:
@@ -254,7 +259,7 @@ class Expression:
 
     def _compile(self, node: ast.expr) -> Evaluator:
         """Return what makes numbers."""
-        if (name := _name(node)) is not None:
+        if (name := column_name(node)) is not None:
             self.uses.append(use := Use(name, "numbers"))
             return lambda frame, _: frame.columns[use].values
         match node:
@@ -262,10 +267,10 @@ class Expression:
                 number = np.float64(value)  # Python's own integers would take for ever on 9**9**9.
                 return lambda *_: number
             case ast.Constant(str() as text):
-                if not re.fullmatch(r"\d{4}-\d\d-\d\d([ T][\d:]+)?", text):
+                if not re.fullmatch(r"\d{4}-\d\d-\d\d([ T][-+Z\d:]+)?", text):
                     raise self.error("text takes only == or !=, and a date is written '2020-01-31'")
                 with self.blamed():
-                    days = (np.datetime64(text) - np.datetime64(0, "D")) / np.timedelta64(1, "D")
+                    days = np.float64(days_of(datetime.fromisoformat(text)))
                 return lambda *_: days
             case ast.BinOp(op=ast.BitXor()):
                 raise self.error("write a power with **")
@@ -279,14 +284,14 @@ class Expression:
             case ast.Compare(ast.UnaryOp(ast.Invert())):
                 raise self.error("put the comparison after ~ in parentheses")
             case ast.Compare(left, [ast.Eq() | ast.NotEq() as test], [ast.Constant(label)]) if (
-                isinstance(label, str | bool) and (name := _name(left)) is not None
+                isinstance(label, str | bool) and (name := column_name(left)) is not None
             ):
                 self.uses.append(use := Use(name, "labels"))
                 return partial(self._matches, use, str(label), isinstance(test, ast.Eq))
             case ast.Compare(left, tests, others) if {*map(type, tests)} <= _OPERATORS.keys():
                 chain = partial(_chain, [_OPERATORS[type(test)] for test in tests])
                 return self._applied(chain, left, *others)
-            case ast.Call(function) if name := _function(function):
+            case ast.Call(function) if name := function_name(function):
                 return self._called(name, node)
         raise self.error("only arithmetic, comparisons and the listed functions are allowed")
 
@@ -295,7 +300,7 @@ class Expression:
             if call.keywords or len(call.args) != function.nin:
                 raise self.error(f"{name}() takes {counted(function.nin, 'argument')}")
             return self._applied(function, *call.args)
-        if name in OPTIONS and call.args and (call is self._node or name not in BASES):
+        if name in OPTIONS and call.args and (call is self.node or name not in BASES):
             return self._learned(name, call)
         outermost = ["C", "fill", "interaction", *OPTIONS]
         if name in outermost:
@@ -406,15 +411,17 @@ def _column(use: Use, frame: Frame, memory: Memory) -> Column:
     return truths(column.values) if is_boolean else column
 
 
-def _name(node: ast.expr) -> str | None:
+def column_name(node: ast.expr) -> str | None:
     """A dot is part of a name, as in R's `Sepal.Length`. It never looks up an attribute."""
     match node:
         case ast.Name(name) | ast.Call(ast.Name("Q"), [ast.Constant(str() as name)], []):
             return name
         case ast.Attribute(ast.Name() | ast.Attribute() as start, last):
-            return (first := _name(start)) and f"{first}.{last}"
+            return (first := column_name(start)) and f"{first}.{last}"
     return None
 
 
-def _function(node: ast.expr) -> str:
-    return "" if isinstance(node, ast.Call) else re.sub(r"^(np|numpy)\.", "", _name(node) or "")
+def function_name(node: ast.expr) -> str:
+    return (
+        "" if isinstance(node, ast.Call) else re.sub(r"^(np|numpy)\.", "", column_name(node) or "")
+    )

@@ -1,8 +1,8 @@
 """Fitting a plan to rows: its classes, categories, medians and transforms' states."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from itertools import starmap
+from itertools import compress, starmap
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,12 @@ from surestep._core import Floats, InputError, listed, quoted
 from surestep._formulas.design import Design, Input
 from surestep._formulas.expressions import Expression, Memory, spelled
 from surestep._formulas.factors import Factor
-from surestep._formulas.findings import worded
+from surestep._formulas.findings import Reader, worded
 from surestep._formulas.levels import MOST_LEVELS, as_labels, find_label, in_order
 from surestep._formulas.plan import Plan
 from surestep._formulas.tallies import Tally, column_of, tallies
 from surestep._formulas.terms import full_rank
+from surestep._formulas.times import check_times
 from surestep._formulas.transforms import State, Values, interpolated_quantiles
 from surestep._passes import Chunks
 from surestep._tables import Column, Frame, Use
@@ -27,6 +28,8 @@ class Learning:
     """What has been learned so far. Each method takes the rows that it may learn from."""
 
     def __init__(self, plan: Plan, frames: Chunks[Frame], is_libsvm: bool) -> None:
+        for expression in plan.expressions:
+            check_times(expression, plan.table.fields)
         self._plan, self._is_libsvm = plan, is_libsvm
         self._fields, self._states = dict(plan.table.fields), dict[str, State]()
         self.memory, self.notes = Memory(self._fields, self._states), list[str]()
@@ -87,14 +90,21 @@ class Learning:
             return Factor(name, each.text, self._ordered(each, labels))
 
         factors = tuple(factor(each.name, each) for each in side.factors)
+        absorbed = tuple(starmap(grouping, side.absorbed.items()))
+        spanning = {k for k, each in enumerate(factors) if each.spans_intercept}
+        # Only a factor that is crossed with categories can decide whether those keep a baseline.
+        crossed = {k for term in side.products for k in term if spanning.intersection(term) - {k}}
+        simple = (k for k in crossed if factors[k].levels or factors[k].size == 1)
+        partners = {k: factors[k] for k in simple if (k,) not in side.products}
+        settled = [self._settled_by(each, partners, frames) for each in absorbed if partners]
         return Design(
             plan.text,
             target,
             tuple(inputs),
             factors,
-            full_rank(side, {k for k, each in enumerate(factors) if each.spans_intercept}),
+            full_rank(side, spanning, settled),
             side.has_intercept,
-            tuple(starmap(grouping, side.absorbed.items())),
+            absorbed,
             tuple(starmap(factor, plan.offsets.items())),
             plan.weights,
             plan.frequency,
@@ -120,6 +130,24 @@ class Learning:
             makers[each.column or each] = partial(each.evaluate, memory=self.memory)
         limits = {each.column or each: MOST_LEVELS for each in self._plan.side.factors}
         return tallies(frames, makers, self._frequency, limits)
+
+    def _settled_by(
+        self, grouping: Factor, factors: Mapping[int, Factor], frames: Chunks[Frame]
+    ) -> set[int]:
+        """Those of the factors that have one value within each of the grouping's levels."""
+
+        def extremes(frame: Frame) -> Floats:
+            reader = Reader(frame, self.memory)
+            levels = grouping.codes(reader)
+            found = np.full((2, len(factors), len(grouping.levels)), -np.inf)
+            for highs, lows, each in zip(*found, factors.values(), strict=True):
+                values = 1.0 * each.codes(reader) if each.levels else each.block(reader).values[0]
+                np.maximum.at(highs, levels, values)
+                np.maximum.at(lows, levels, -values)
+            return found
+
+        varies = (frames.summarize(extremes, np.maximum).sum(axis=0) > 0).any(axis=1)
+        return set(compress(factors, ~varies))
 
     def _with_positive_targets(self, frames: Chunks[Frame]) -> dict[Expression, Tally]:
         """Of the factors whose baseline is left to us."""

@@ -95,6 +95,6 @@ def _is_serial_number(use: Use, tally: Tally, frames: Chunks[Frame]) -> bool:
 
 
 def columns_named(texts: Sequence[str], source: Source) -> list[str]:
-    """Each text is a column's name, or several with commas between."""
-    lists = ([text] if source.find(text) else text.split(",") for text in texts)
+    """Each text is a column's name, or several with commas or plus signs between."""
+    lists = ([text] if source.find(text) else re.split("[,+]", text) for text in texts)
     return [source.find(name) or source.column(name.strip()) for each in lists for name in each]

@@ -23,10 +23,12 @@ Coded = tuple[tuple[int, bool], ...]
 """The same, each with whether its first term is left out."""
 _Sum = dict[frozenset[int], Product]
 
-_TOKEN = re.compile(r"(?P<opening>[\w.]++\s*\(|\{)|`[^`]*`|[\w.]+|\*\*|%in%|\S")
+_TOKEN = re.compile(r"(?P<opening>[\w.]++\s*\(|\{)|`[^`]*`|[\w.]+|\*\*|\S")
 _DIALECTS = {
     r"\bfactor\s*\(": "write C(x) for categories",
     r"%in%\s*c\s*\(": "write I(a == 'p' | a == 'q') for membership",
+    "%in%": "write a / b to nest b in a, or a:b for their interaction alone",
+    r"\(\s*1\s*\|": "there are no random effects; absorb a factor as in 'y ~ x | firm'",
     "%%": "write a remainder as I(x % 2)",
     "#": "write Stata's c.x##i.g as x * C(g), and c.x#i.g as x:C(g)",
 }
@@ -143,14 +145,13 @@ class _Parser:
 
     def _crossing(self) -> _Sum:
         left = self._interaction()
-        while sign := self._take("*", "/", "%in%"):
+        while sign := self._take("*", "/"):
             right = self._interaction()
             if sign == "*":
                 parts = [left, right, self._times(left, right)]
             else:
-                outer, inner = (left, right) if sign == "/" else (right, left)
-                whole = self._gathered([tuple(k for each in outer.values() for k in each)])
-                parts = [outer, self._times(whole, inner)]
+                whole = self._gathered([tuple(k for each in left.values() for k in each)])
+                parts = [left, self._times(whole, right)]
             left = self._gathered(term for part in parts for term in part.values())
         return left
 
@@ -185,7 +186,7 @@ class _Parser:
             if token != "1":
                 raise _error(self._text, "write numbers inside I(), and a name in `backticks`")
             return self._gathered([()])
-        if (len(token) < 2 and not re.fullmatch(r"\w", token)) or token in ("**", "%in%"):
+        if (len(token) < 2 and not re.fullmatch(r"\w", token)) or token == "**":
             raise self._unexpected(token)
         return self._gathered([(self._place(token[1:-1] if token[0] == "{" else token),)])
 
@@ -232,11 +233,14 @@ class _Parser:
         return _error(self._text, f"{quoted(token)} is out of place; {advice}")
 
 
-def full_rank(side: RightSide, spanning: Collection[int]) -> tuple[Coded, ...]:
+def full_rank(
+    side: RightSide, spanning: Collection[int], settled: Sequence[set[int]] = ()
+) -> tuple[Coded, ...]:
     """Leave out of each product what earlier ones span, as patsy and formulaic do.
 
     The terms of a `spanning` factor add up to 1, so it is its reduced self plus an intercept. That
     splits a product into pieces. Those that are new are kept, and joined again where they can be.
+    Each absorbed factor spans the pieces made of those factors that it has `settled`.
     """
     sizes = (len(term) << sum(k in spanning for k in term) for term in side.products)
     if sum(sizes) > _MOST_WORK:
@@ -248,7 +252,9 @@ def full_rank(side: RightSide, spanning: Collection[int]) -> tuple[Coded, ...]:
         pieces = (tuple(each for part in parts for each in part) for parts in product(*choices))
         kept: dict[frozenset[tuple[int, bool]], tuple[int, Coded]] = {}
         for turn, piece in enumerate(sorted(pieces, key=len)):
-            if (whole := frozenset(piece)) in spanned:
+            is_margin = len(piece) < len(term)
+            is_absorbed = is_margin and any(each >= {k for k, _ in piece} for each in settled)
+            if (whole := frozenset(piece)) in spanned or is_absorbed:
                 continue
             spanned.add(whole)
             while partners := [each for each in piece if each[1] and whole - {each} in kept]:

@@ -98,7 +98,7 @@ class Predictor:
         return [*found, lost] if self._unidentified else found
 
 
-_UNIDENTIFIED = "unlike any that were fitted, so that equally good models disagree"
+_UNIDENTIFIED = "that the fit does not settle, as for a level that it left out"
 
 
 def best_classes(linear: Floats) -> Array:

@@ -98,9 +98,10 @@ class Effects:
                 self.notes.append(f"{quoted(each.name)} has many categories; name it to see them.")
         if not terms:
             raise InputError("the model has no column with an effect to report")
-        estimate = self._averaged(wanted, are_differences=True)
+        estimate = self._averaged(wanted, are_differences=True, may_be_flat=False)
         for term in compress(terms, np.isnan(estimate.value.reshape(len(terms), -1)[:, 0])):
-            self.notes.append(f"{quoted(term)} has no finite slope in some row; try its curve.")
+            problem = "acts only in steps, or has no finite slope in some row"
+            self.notes.append(f"{quoted(term)} {problem}; try its curve.")
         return self._columns("term", terms, estimate, level)
 
     def curve(
@@ -150,7 +151,9 @@ class Effects:
             return alike[0]
         raise InputError(f"cannot vary {quoted(name)}; the terms use {listed([*self._variables])}")
 
-    def _averaged(self, wanted: Sequence["_Wanted"], are_differences: bool) -> Estimate:
+    def _averaged(
+        self, wanted: Sequence["_Wanted"], are_differences: bool, may_be_flat: bool = True
+    ) -> Estimate:
         def summary(frame: Frame) -> tuple[Any, ...]:
             rows, known, _ = self._design.encode(frame)
             known &= self._is_predictable(rows) & (rows.row_weights > 0)
@@ -166,6 +169,8 @@ class Effects:
             self.notes.append(f"Left out {lost} with no prediction or weight.")
         with np.errstate(invalid="ignore"):
             means = np.concatenate([each / weight for each, weight in sums])
+        # Steps have a slope of 0 almost everywhere, whatever their height.
+        means[~(means[:, 1:].any(axis=1) | may_be_flat)] = np.nan
         found = self._estimate.combine(np.nan_to_num(means[:, 1:]), means[:, 0])
         is_lost = np.isnan(means[:, 0])
         # Absorbed effects cancel from a difference of linear predictions, and from nothing else.

@@ -37,6 +37,8 @@ class Field(NamedTuple):
     """The categories that the source declares, or that a fitted model knows, in their order."""
     largest: float | None = None
     """The largest size among a model's fitted values, which tells whether 5% was 0.05 or 5."""
+    is_zoned: bool = False
+    """Whether its dates were given in another time zone than UTC."""
 
 
 class Column(NamedTuple):

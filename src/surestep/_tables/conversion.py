@@ -41,7 +41,8 @@ def joined(name: str, files: Mapping[str, Declared]) -> Declared:
     order = [*labels.values(), *(text for each in files.values() for text in each.order)]
     has_unlabelled = any(each.has_unlabelled or not each.labels for each in files.values())
     kind = "text" if len(sources) > 1 else next(iter(sources), None)
-    return Declared(kind, tuple(dict.fromkeys(order)), labels, has_unlabelled)
+    is_zoned = any(each.is_zoned for each in files.values())
+    return Declared(kind, tuple(dict.fromkeys(order)), labels, has_unlabelled, is_zoned)
 
 
 class Conversions:
@@ -124,11 +125,13 @@ class _Conversion:
         if like and self.request.role != "text":
             return like._replace(name=name)
         order = self._declared.order if self._kind == "category" else ()
-        return Field(name, self._kind, self._quantities.unit if self._quantities else None, order)
+        unit = self._quantities.unit if self._quantities else None
+        return Field(name, self._kind, unit, order, is_zoned=self._declared.is_zoned)
 
     def settle(self, found: kinds.Survey, marks: Collection[str]) -> bool:
         """For text. Return False if some was read straight to values, and its spelling matters."""
         request, tags = self.request, found.tags
+        self._declared = self._declared._replace(is_zoned=tags["zoned"] > 0)
         if request.role not in LABELS and not request.like:
             self._kind = kinds.kind_of(found, request.role)
             reason = kinds.why_codes(request.name, tags, request.outline.has_typed_numbers)

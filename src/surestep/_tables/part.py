@@ -53,6 +53,14 @@ class Declared(NamedTuple):
     labels: dict[str, str] | None = None
     """For each code that has one, its label."""
     has_unlabelled: bool = False
+    is_zoned: bool = False
+
+    @classmethod
+    def typed(cls, kind: Held, dtype: Any, order: Sequence[str] = ()) -> "Declared":
+        """The `dtype` is pandas', Polars' or Arrow's."""
+        dtype = getattr(dtype, "pyarrow_dtype", dtype)
+        zone = getattr(dtype, "tz", None) or getattr(dtype, "time_zone", None) or "UTC"
+        return cls(kind, order, is_zoned=str(zone) not in ("UTC", "+00:00"))
 
 
 Loaded = tuple[Mapping[Want, Declared], list[Piece]]

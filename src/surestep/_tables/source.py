@@ -57,8 +57,9 @@ class Source:
     def __init__(self, data: Any, context: Context) -> None:
         self._context, self._keys, self._share = context, {}, (0, 1)
         self._others: Sequence[Path] = ()
-        if isinstance(data, str | os.PathLike | list | tuple):
-            self._keys = files.expand(data if isinstance(data, list | tuple) else [data])
+        paths = data if isinstance(data, list | tuple) else [data]
+        if all(isinstance(each, str | os.PathLike) for each in paths):
+            self._keys = files.expand(paths)
             (path, *self._others), self._share = files.own_files([*self._keys], context.run.ranks)
             self._part = files.open_part(path, self._keys[path], context)
         else:

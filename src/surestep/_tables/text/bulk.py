@@ -13,7 +13,7 @@ import pyarrow.csv
 
 from surestep._tables.cells import LABELS, Cells
 from surestep._tables.part import Batch, Want
-from surestep._tables.text import totals
+from surestep._tables.text import dates, totals
 from surestep._tables.text.grid import Grid
 from surestep._tables.text.numbers import MISSING
 from surestep._tables.typed.arrow import from_arrow
@@ -138,4 +138,5 @@ def _decimals(cells: Any) -> Cells | None:
 def _stamps(cells: Any) -> Cells:
     has_zone = pc.any(pc.match_substring_regex(cells[:_GLANCE], r"Z$|:\d\d[-+]")).as_py()
     moments = cells.cast(pa.timestamp("us", "UTC" if has_zone else None))
-    return from_arrow(moments, "any")._replace(spelling="stamp")
+    is_zoned = has_zone and pc.any(pc.match_substring_regex(cells, dates.OFFSET)).as_py()
+    return from_arrow(moments, "any")._replace(spelling="zoned" if is_zoned else "stamp")

@@ -9,6 +9,8 @@ from surestep._tables.cells import EPOCH, days_of
 from surestep._tables.reading import DateOrder
 
 ORDERS: tuple[DateOrder, ...] = get_args(DateOrder)
+OFFSET = r":\d\d[.\d]* ?[A-Z]*[-+](?:0[1-9]|1\d)"
+"""What ends a time that is not in UTC."""
 
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {

@@ -16,7 +16,7 @@ from surestep._tables.text.numbers import MISSING, PLACEHOLDERS
 MOST_SPELLINGS = 100_000
 """Among more distinct cells than this, which only codes have, none are merged."""
 
-_CODE_NAME = re.compile(r"(?i)(.*[\W_])?(zip|post|postal|fips|plz)?_?(code|zip|fips|plz)")
+_CALENDAR = re.compile(r"(?i)month|week|day|hour|minute|second|year")
 
 
 class Survey(NamedTuple):
@@ -40,7 +40,7 @@ def tags_of(cell: Cell) -> list[str]:
     if found := numbers.amount(cell):
         return numbers.traits(found)
     if stamp := dates.stamp(cell):
-        return ["date", *stamp.days]
+        return ["date", *stamp.days, *["zoned"] * bool(re.search(dates.OFFSET, cell))]
     if cell.lower() in labels.BOOLEANS:
         return ["boolean"]
     return ["word", *["padded"] * bool(re.fullmatch(r"0\d\d+-\d+", cell))]
@@ -97,7 +97,6 @@ def why_codes(name: str, tags: Counter[str], has_typed_numbers: bool) -> str | N
     """The reason to take a column's digits for no quantity, as in the postcode 02134."""
     if tags["no code"] or not 0 < tags["bare"] == tags["number"]:
         return None
-    # Two digits are more often a month or an hour.
-    if tags["padded"] or (tags["padded to two"] and _CODE_NAME.fullmatch(name)):
+    if tags["padded"] or (tags["padded to two"] and not _CALENDAR.search(name)):
         return "some start with 0"
     return "its cells are stored as text" if has_typed_numbers and not tags["typed"] else None

@@ -103,7 +103,8 @@ class Totals:
                 runs = [above[-1] - _as_run(row[None])]  # Statistical offices put the total on top.
             is_outside = ((row < low) | (row > high))[~np.isnan(row)]
             if label:
-                is_odd = is_no_sum or is_outside.any() or not len(is_outside)
+                # A pivot table's margin is a mean of other rows than these.
+                is_odd = is_no_sum or label == "All" or is_outside.any() or not len(is_outside)
                 is_unlike = is_lone and is_odd and line - top >= _MANY
                 verdict = _judge(row, runs, is_below, has_company, is_unlike)
             else:

@@ -135,7 +135,9 @@ class _ArrowFile(Part):
             stored or getattr(field.type, "ordered", 0) or b"r" in (self._schema.metadata or {})
         )
         is_ordered = is_meant and pa.types.is_dictionary(field.type) and want.role != "numbers"
-        return cells, Declared(cells.kind, cells.levels or () if is_ordered else ())
+        return cells, Declared.typed(
+            cells.kind, field.type, cells.levels or () if is_ordered else ()
+        )
 
 
 def _frequency(field: Any) -> str | None:

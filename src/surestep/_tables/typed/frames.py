@@ -77,7 +77,7 @@ class PandasFrame(_InMemory):
         else:
             column = frame[frame.columns[j]] if frame.columns.is_unique else frame.iloc[:, j]
         if column.dtype.name != "category":
-            return (cells := _from_pandas(column, role)), Declared(cells.kind)
+            return (cells := _from_pandas(column, role)), Declared.typed(cells.kind, column.dtype)
         categories = _from_pandas(column.array.categories, "labels" if role == "any" else role)
         cells = as_category(categories, role)
         order = cells.levels if role != "numbers" else None
@@ -155,4 +155,6 @@ def _from_polars(series: Any, role: Role) -> tuple[Cells, Declared]:
     if series.dtype in (pl.Int128, pl.UInt128):  # Arrow has no such types.
         return from_objects(series.to_list(), role), Declared("number")
     order = series.dtype.categories.to_list() if isinstance(series.dtype, pl.Enum) else ()
-    return (cells := _from_arrow(series.to_arrow(), role)), Declared(cells.kind, order)
+    return (cells := _from_arrow(series.to_arrow(), role)), Declared.typed(
+        cells.kind, series.dtype, order
+    )

@@ -96,6 +96,12 @@ class Workbook(Part):
                 )
         # A remark beside the table is in no column of it.
         inside = {k: cells[:width] for k, cells in _rows(self._sheet) if k > start}
+        left = self._sheet.start[1]
+        for (top, column), (bottom, _) in self._sheet.merged_cell_ranges or ():
+            if column in positions and (merged := inside.get(top + 1)):
+                for k in range(top + 2, min(bottom + 1, self._sheet.end[0] + 1) + 1):
+                    if k in inside:  # A cell that spans rows holds for each of them.
+                        inside[k][column - left] = merged[column - left]
         lines = [k for k, cells in inside.items() if filled(cells)]
         if width == 1 and lines:  # An empty row between two values is a gap.
             lines = list(range(start + 1, lines[-1] + 1))
