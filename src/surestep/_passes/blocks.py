@@ -11,7 +11,7 @@ from surestep._core import Floats
 from surestep._passes.chunks import Chunks, add
 from surestep._passes.rows import Matrix, Rows
 
-_CELLS, _FEWEST_ROWS, _THIN = 1 << 18, 2048, 1 / 16
+_CELLS, _FEWEST_ROWS, _THIN, _FULL = 1 << 18, 2048, 1 / 16, 1 / 4
 
 
 def in_blocks(
@@ -40,10 +40,6 @@ def is_thin(matrix: Any) -> bool:
     return sparse.issparse(matrix) and matrix.nnz <= _THIN * matrix.shape[0] * matrix.shape[1]
 
 
-def for_products(matrix: Matrix) -> Matrix:
-    return matrix if is_thin(matrix) else dense(matrix)
-
-
 def scaled(matrix: Matrix, factors: Floats) -> Matrix:
     """Return each row times its factor."""
     if isinstance(matrix, np.ndarray):
@@ -63,4 +59,12 @@ def squared(matrix: Matrix, factors: Floats) -> Matrix:
 def gram(matrix: Matrix, weights: Floats | None = None) -> Floats:
     """Return Z' diag(weights) Z, for weights that are not negative."""
     matrix = matrix if weights is None else scaled(matrix, np.sqrt(weights))
-    return dense(matrix.T @ matrix)
+    if isinstance(matrix, np.ndarray):
+        return matrix.T @ matrix
+    # A few full columns often hold most of the entries, and are quicker as an array.
+    is_full = np.bincount(matrix.indices, minlength=matrix.shape[1]) > _FULL * matrix.shape[0]
+    rest = matrix @ sparse.diags(1.0 * ~is_full, format="csr")
+    products = dense(rest.T @ rest)
+    products[:, is_full] = crossed = matrix.T @ matrix[:, is_full].toarray()
+    products[is_full] = crossed.T
+    return products

@@ -64,11 +64,6 @@ def draws(ids: Array, seed: int, stream: int = 0) -> Floats:
 def _taken(part: Any, chosen: Array | slice) -> Any:
     if isinstance(part, tuple):
         return tuple(each[chosen] for each in part)
-    if sparse.issparse(part) and isinstance(chosen, slice) and chosen.step is None:
-        start, stop, _ = chosen.indices(part.shape[0])  # SciPy would test each entry's column.
-        ends = part.indptr[start : max(start, stop) + 1]
-        entries = part.data[ends[0] : ends[-1]], part.indices[ends[0] : ends[-1]], ends - ends[0]
-        return sparse.csr_matrix(entries, (len(ends) - 1, part.shape[1]))
     return None if part is None else part[chosen]
 
 

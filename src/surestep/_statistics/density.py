@@ -11,7 +11,7 @@ from scipy import linalg, special
 from surestep._core import Array, Floats
 from surestep._losses.quadratic import PiecewiseQuadratic
 from surestep._passes import Rows, quantiles
-from surestep._passes.blocks import gram, in_blocks
+from surestep._passes.blocks import gram
 from surestep._statistics.curvature import Fit, Kinks, predictor, smooth
 from surestep._statistics.space import Space
 from surestep._statistics.sums import ByRow, frequencies
@@ -58,7 +58,7 @@ class Residuals:
         self._mean, self._coefficients = 1.0, np.zeros(space.rank)
         self._stretches: list[tuple[Callable[[Rows], Array], Floats]] = []
         for _ in range(_SCALE_ROUNDS if space.count < _ROWS_TO_NEED_NO_SCALE * space.rank else 1):
-            totals, sums, on_count = in_blocks(space.rows, self._summary)
+            totals, sums, on_count = space.summarize(self._summary)
             self.below, self.on, self.on_parabola, mean, square = totals / space.total
             if self._refit_scale(mean, square, sums) < _SETTLED:
                 break
@@ -96,7 +96,7 @@ class Residuals:
             roots = np.sqrt(sizes / self.scales(block))
             return np.array([np.bincount(groups, counts * roots**k, size) for k in range(3)])
 
-        counts, sums, squares = in_blocks(self.space.rows, summary)
+        counts, sums, squares = self.space.summarize(summary)
         mean, seen = sums.sum() / max(counts.sum(), 1), np.count_nonzero(counts)
         if not 1 < seen < counts.sum() - 1:
             return False
@@ -197,7 +197,7 @@ class Residuals:
         borrowed = linalg.eigvalsh(others, own + others)[-1]
         kinks = Kinks(min(level, 1 - level), rise**2 / squares, max(leverages))
         if space.within:  # A row's share in the variance does not depend on its density.
-            plain = in_blocks(space.rows, lambda b: gram(fit.space.columns(b), b.weights))
+            plain = space.summarize(lambda b: gram(fit.space.columns(b), b.weights))
             fit = replace(fit, weights=lambda block: block.row_weights, information=plain)
         hessian = (own + others) * peak / (high - low)
         return replace(fit, hessian=hessian, kinks=kinks, tied=self.tied), borrowed

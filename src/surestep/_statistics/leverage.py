@@ -14,7 +14,7 @@ import numpy as np
 from surestep._core import Array, Floats, Mask
 from surestep._core.types import Errors
 from surestep._passes import Rows, draws
-from surestep._passes.blocks import gram, in_blocks, scaled, squared
+from surestep._passes.blocks import gram, scaled, squared
 from surestep._statistics.curvature import Fit
 from surestep._statistics.sums import frequencies, side_by_side, tally
 
@@ -99,7 +99,7 @@ class _Shares:
         self._fit, self._is_sampled = fit, fit.space.is_weighted
         """Whether the slopes more likely have one variance than the inverse of their weights."""
         if self._is_sampled and not fit.kinks:
-            logarithms, plain, weighted = in_blocks(fit.space.rows, summary)
+            logarithms, plain, weighted = fit.space.summarize(summary)
             self._is_sampled = bool(weighted > plain * np.exp(logarithms / fit.space.count))
         self._reach, self._own = fit.whitener @ fit.directions, np.empty(0)
         if fit.split_whitener.lone is not None:  # How much of a term's direction is its own column.

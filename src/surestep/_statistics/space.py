@@ -10,7 +10,7 @@ from scipy import linalg, sparse
 
 from surestep._core import Array, Floats
 from surestep._passes import Chunks, Matrix, Rows, add
-from surestep._passes.blocks import blocks, for_products, gram, in_blocks, is_thin, scaled, squared
+from surestep._passes.blocks import blocks, dense, gram, in_blocks, is_thin, scaled, squared
 from surestep._statistics.estimate import uncancelled
 from surestep._statistics.factors import Nuisance
 from surestep._statistics.sums import ByRow, frequencies, side_by_side
@@ -114,11 +114,10 @@ class Space:
         return replace(self, rows=rows)
 
     def summarize(self, summary: Callable[[Rows], Any]) -> Any:
-        """A pass that makes nothing denser than the columns, and so can take a thin chunk whole."""
-        keeps_zeros = not (self.within or isinstance(self.combination, np.ndarray))
+        """A pass that makes nothing denser than the columns, so sparse chunks can stay whole."""
 
         def of_chunk(chunk: Rows) -> Any:
-            is_whole = keeps_zeros and is_thin(chunk.matrix)
+            is_whole = sparse.issparse(chunk.matrix) and not self.within
             return reduce(add, map(summary, [chunk] if is_whole else blocks(chunk)))
 
         return self.rows.summarize(of_chunk)
@@ -142,23 +141,19 @@ class Space:
         )
 
     def columns(self, block: Rows) -> Matrix:
+        matrix = block.matrix
         if self.within:
             matrix = self.within.residuals(self.nuisance.absorbing(block))
-        elif isinstance(self.combination, np.ndarray):
-            return self._raw_times(block, self.combination)
-        else:
-            ones = [np.ones((block.size, 1))] * self.has_intercept
-            matrix = side_by_side([*ones, for_products(block.matrix)])
+        elif self.has_intercept:
+            matrix = side_by_side([np.ones((block.size, 1)), matrix])
         return matrix if self.combination is None else matrix @ self.combination
 
     def times(self, block: Rows, coefficients: Floats) -> Floats:
         """The basis times a vector or a matrix, without making its columns."""
         if self.within:
             return self.columns(block) @ coefficients
-        return self._raw_times(block, self.in_terms(coefficients))
-
-    def _raw_times(self, block: Rows, raw: Floats) -> Floats:
-        matrix = for_products(block.matrix) if raw[:1].size > _FEW_VECTORS else block.matrix
+        raw, matrix = self.in_terms(coefficients), block.matrix
+        matrix = matrix if raw[:1].size <= _FEW_VECTORS or is_thin(matrix) else dense(matrix)
         products = (raw[self.has_intercept :].T @ matrix.T).T
         if self.has_intercept:
             products += raw[0]
@@ -211,7 +206,7 @@ class Space:
         return self.nuisance.absorbing(chunk)._replace(weights=self.weights(chunk))
 
     def _independent(self) -> Self:
-        """Drop the columns that depend on others and, if the rest nearly do, combine them."""
+        """Drop the columns that depend on others. Of those that nearly do, take what is left."""
 
         def along(directions: Floats, block: Rows) -> tuple[Floats, Floats]:
             amounts = scaled(moves := self.times(block, directions), block.row_weights)
@@ -222,17 +217,19 @@ class Space:
 
         norms = np.sqrt(self.gram.diagonal())
         errors = norms * (_DEMEANING_ERROR if self.within else EPSILON)
-        basis = Basis(self.gram, measure, self.rows.run.ranks, 0.0, (norms, errors)).complete()
+        basis = Basis(self.gram, measure, self.rows.run.ranks, 0.0, (norms, errors))
+        firm = np.flatnonzero(basis.directions.any(axis=1))
+        weak = basis.complete().directions[:, len(firm) :]
         norms = np.where(norms > 0, norms, 1.0)[:, None]
         parts = basis.nulls * norms
         parts = uncancelled(parts / np.abs(parts).max(axis=0, initial=0), np.ones(1))
-        space, kept = replace(self, nulls=parts / norms), np.flatnonzero(~basis.dependent)
-        if basis.is_weak:
-            space = replace(space, combination=basis.directions)
-            products = in_blocks(self.rows, lambda b: gram(space.columns(b), b.weights))
-            return replace(space, gram=products)
-        chosen = sparse.identity(len(norms), format="csr")[:, kept] if parts.size else None
-        return replace(space, combination=chosen, gram=self.gram[np.ix_(kept, kept)])
+        space = replace(self, nulls=parts / norms)
+        if len(firm) == len(norms):
+            return space
+        images, own = measure(weak) if weak.size else (weak, weak[:0])
+        products = np.block([[self.gram[np.ix_(firm, firm)], images[firm]], [images[firm].T, own]])
+        chosen = sparse.identity(len(norms), format="csr")[:, firm]
+        return replace(space, combination=sparse.hstack([chosen, weak], "csr"), gram=products)
 
 
 def whitener_of(products: Floats) -> Floats:
