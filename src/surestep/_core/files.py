@@ -54,20 +54,6 @@ def open_input(path: Path) -> Iterator[io.BufferedReader]:
 
 
 @contextmanager
-def seekable(stream: io.BufferedReader) -> Iterator[IO[bytes]]:
-    """The stream if it is a plain file, or else a copy, for formats that are read out of order."""
-    if isinstance(stream.raw, io.FileIO) and stream.seekable():
-        stream.seek(0, io.SEEK_END)  # Libraries use the descriptor, which peeking has moved.
-        stream.seek(0)
-        yield stream
-    else:
-        with scratch_file() as copy:
-            shutil.copyfileobj(stream, copy)
-            copy.seek(0)
-            yield copy
-
-
-@contextmanager
 def scratch_file() -> Iterator[IO[bytes]]:
     """A file with no name, so that nothing is left of it however the process ends."""
     with writing_scratch(), tempfile.TemporaryFile() as file:

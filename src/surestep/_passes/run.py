@@ -55,9 +55,8 @@ class Run:
     def memory(self) -> int:
         """This rank's budget in bytes. The ranks of one host share what is free."""
         neighbours = int(os.environ.get("LOCAL_WORLD_SIZE", 1)) if self.ranks.count > 1 else 1
-        return self._memory or int(
-            _SHARE_OF_FREE_MEMORY * psutil.virtual_memory().available / neighbours
-        )
+        share = _SHARE_OF_FREE_MEMORY / neighbours
+        return self._memory or int(share * psutil.virtual_memory().available)
 
     def rows_per_chunk(self, bytes_per_row: int) -> int:
         rows = self.memory // (_COPIES_OF_A_CHUNK * self.threads * max(bytes_per_row, 1))

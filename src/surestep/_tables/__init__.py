@@ -9,20 +9,8 @@ if TYPE_CHECKING:
     from surestep._tables.columns import GAP, Column, Field, Frame, Kind, Role, Table, Use
     from surestep._tables.source import Source, open_source
 
-__all__ = [
-    "GAP",
-    "Column",
-    "Field",
-    "Frame",
-    "Habits",
-    "Kind",
-    "Reading",
-    "Role",
-    "Source",
-    "Table",
-    "Use",
-    "open_source",
-]
+__all__ = ["GAP", "Column", "Field", "Frame", "Kind", "Role", "Table", "Use"]
+__all__ += ["Habits", "Reading", "Source", "open_source"]
 
 
 def __getattr__(name: str) -> Any:

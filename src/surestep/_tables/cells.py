@@ -73,7 +73,7 @@ class Cells(NamedTuple):
 
         codes, distinct = pd.factorize(self.values)
         if distinct.dtype.kind in "iu" and self.kind == "number":
-            return Cells(self.kind, codes, list(map(str, distinct.tolist())))
+            return from_codes(self.kind, codes, distinct.tolist())
         return Cells(self.kind, codes, [label(self.kind, value) for value in distinct])
 
 
@@ -96,10 +96,10 @@ def stripped(cell: str) -> str:
     return cell.rstrip("\0").strip()  # Fixed-width exports pad with NUL.
 
 
-def from_strings(kind: Held, codes: Array, levels: Sequence[Any]) -> Cells:
+def from_codes(kind: Held, codes: Array, distinct: Sequence[Any]) -> Cells:
     """An empty string names no category."""
-    if "" in levels:
-        codes = np.where(codes == levels.index(""), GAP, codes)
+    levels = list(map(str, distinct))
+    codes = np.where(codes == levels.index(""), GAP, codes) if "" in levels else codes
     return Cells(kind, codes, levels)
 
 

@@ -93,9 +93,8 @@ class Conversions:
 
 def _frame(conversions: Mapping[Use, "_Conversion"], raw: RawFrame) -> Frame:
     cells, frame = raw
-    return frame._replace(
-        columns={use: conversions[use].column(cells[use], frame) for use in cells}
-    )
+    columns = {use: conversions[use].column(cells[use], frame) for use in cells}
+    return frame._replace(columns=columns)
 
 
 class _Conversion:

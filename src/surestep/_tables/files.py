@@ -21,7 +21,7 @@ from surestep._core import InputError, Option, Ranks
 from surestep._core.files import STANDARD_STREAM
 from surestep._tables.cells import Cells, as_category, from_objects
 from surestep._tables.local import LocalFile
-from surestep._tables.part import Batch, Context, Declared, Loaded, Part, Piece, Want
+from surestep._tables.part import Batch, Context, Declared, Part, Piece, Want
 from surestep._tables.text import libsvm
 from surestep._tables.text.delimited import Delimited
 from surestep._tables.text.header import TOP_ROWS
@@ -177,7 +177,7 @@ class _InFolders(Part):
             return as_category(from_objects([value], "labels"), "any")
         return from_objects([value], want.role)
 
-    def load(self, wants: Sequence[Want]) -> Loaded:
+    def load(self, wants: Sequence[Want]) -> tuple[dict[Want, Declared], list[Piece]]:
         cells = {want: self._cells(want) for want in wants if want.position in self._values}
         declared, pieces = self._part.load([want for want in wants if want not in cells])
         self.outline.notes = self._part.outline.notes

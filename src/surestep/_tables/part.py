@@ -63,10 +63,6 @@ class Declared(NamedTuple):
         return cls(kind, order, is_zoned=str(zone) not in ("UTC", "+00:00"))
 
 
-Loaded = tuple[Mapping[Want, Declared], list[Piece]]
-"""What is declared of some columns, and their batches. The undeclared are text."""
-
-
 @dataclass
 class Context:
     """What all the parts of one source are read with."""
@@ -102,7 +98,7 @@ class Context:
         blocks: Iterable[tuple[Any, int]],
         wants: Sequence[Want],
         column: Callable[[Any, Want, int], tuple[Cells, Declared]],
-    ) -> Loaded:
+    ) -> tuple[dict[Want, Declared], list[Piece]]:
         """Take blocks of typed rows with their sizes. `column` is told where each one starts."""
         declared, pieces, start = {}, [], 0
         for block, size in (each for each in blocks if each[1]):
@@ -181,7 +177,8 @@ class Part:
     outline: Outline
     unit = "row"
 
-    def load(self, wants: Sequence[Want]) -> Loaded:
+    def load(self, wants: Sequence[Want]) -> tuple[dict[Want, Declared], list[Piece]]:
+        """What is declared of these columns, and their batches. The undeclared are text."""
         raise NotImplementedError
 
     def share(self, index: int, count: int) -> bool:

@@ -11,7 +11,7 @@ from contextlib import suppress
 from surestep._core import InputError, Option
 from surestep._tables.cells import encoded
 from surestep._tables.local import LocalFile
-from surestep._tables.part import Context, Loaded, Part, Want
+from surestep._tables.part import Context, Declared, Part, Piece, Want
 from surestep._tables.text.grid import Grid
 from surestep._tables.text.header import Header, Row, best_header, filled, find_header, is_numeral
 from surestep._tables.text.lines import blocks, split
@@ -41,7 +41,7 @@ class Delimited(Part):
         self._layout = Layout(file.name, self._separator, header, top, context)
         self.outline, self._line_bytes = self._layout.outline, sum(map(len, head)) // len(head) + 1
 
-    def load(self, wants: Sequence[Want]) -> Loaded:
+    def load(self, wants: Sequence[Want]) -> tuple[dict[Want, Declared], list[Piece]]:
         grid, line, rest, reader = Grid(self._layout, wants), self._layout.start + 1, b"", None
         body = self._body(self._line_bytes * self._context.rows_per_batch(len(grid.wants)))
         block = next(body)

@@ -10,7 +10,7 @@ from scipy import sparse
 from surestep._core import Floats, InputError, Option, quoted
 from surestep._tables.cells import Cells
 from surestep._tables.local import LocalFile
-from surestep._tables.part import Batch, Context, Declared, Loaded, Outline, Part, Want
+from surestep._tables.part import Batch, Context, Declared, Outline, Part, Piece, Want
 from surestep._tables.text.lines import blocks, split
 
 FORM = "LIBSVM"
@@ -27,7 +27,7 @@ class Libsvm(Part):
     def __init__(self, file: LocalFile, context: Context) -> None:
         self._file, self._context, self.outline = file, context, Outline(file.name, FORM, ["label"])
 
-    def load(self, wants: Sequence[Want]) -> Loaded:
+    def load(self, wants: Sequence[Want]) -> tuple[dict[Want, Declared], list[Piece]]:
         context, pieces, start = self._context, [], 1
         if context.reading.missing:
             problem = f"{self._file.name} is a LIBSVM file; "

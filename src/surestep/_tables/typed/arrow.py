@@ -12,27 +12,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from surestep._core import InputError
-from surestep._tables.cells import (
-    LABELS,
-    Cells,
-    as_category,
-    from_numpy,
-    from_objects,
-    from_strings,
-)
+from surestep._tables.cells import LABELS, Cells, as_category, from_codes, from_numpy, from_objects
 from surestep._tables.columns import GAP, Role
 from surestep._tables.local import LocalFile, View
-from surestep._tables.part import (
-    Batch,
-    Context,
-    Declared,
-    Loaded,
-    Outline,
-    Part,
-    Piece,
-    Want,
-    row_numbers,
-)
+from surestep._tables.part import Batch, Context, Declared, Outline, Part, Piece, Want, row_numbers
 from surestep._tables.typed import wide_integers
 
 _BUFFER = 1 << 18
@@ -51,8 +34,8 @@ def from_arrow(array: Any, role: Role) -> Cells:
         return as_category(categories, role).at(_codes(array))
     if kind in _STRINGS or (role in LABELS and types.is_integer(kind)):
         array = array.dictionary_encode()
-        levels = list(map(str, array.dictionary.to_pylist()))
-        return from_strings("category" if kind in _STRINGS else "number", _codes(array), levels)
+        levels = array.dictionary.to_pylist()
+        return from_codes("category" if kind in _STRINGS else "number", _codes(array), levels)
     if types.is_null(kind):
         return Cells.gaps(len(array))
     if types.is_boolean(kind) or kind == pa.bool8():
@@ -82,7 +65,7 @@ class _ArrowFile(Part):
             except pa.ArrowNotImplementedError:
                 self._patch, self._is_signed = wide_integers.as_bytes(stream, form)
                 schema = self._read_schema(View(stream, self._patch))
-            self._schema = schema
+            self._schema, self._about = schema, schema.metadata or {}
             stored = schema.pandas_metadata or {}
         self._pandas = {column.get("field_name"): column for column in stored.get("columns", ())}
         index = stored.get("index_columns", [])
@@ -131,13 +114,10 @@ class _ArrowFile(Part):
         if enum := (field.metadata or {}).get(b"_PL_ENUM_VALUES2"):
             return cells, Declared(cells.kind, list(_polars_enum(enum)))
         # Unless pandas or R wrote it, a dictionary may only save space.
-        is_meant = (
-            stored or getattr(field.type, "ordered", 0) or b"r" in (self._schema.metadata or {})
-        )
-        is_ordered = is_meant and pa.types.is_dictionary(field.type) and want.role != "numbers"
-        return cells, Declared.typed(
-            cells.kind, field.type, cells.levels or () if is_ordered else ()
-        )
+        is_ordered = pa.types.is_dictionary(field.type) and want.role != "numbers"
+        is_ordered = is_ordered and (stored or field.type.ordered or b"r" in self._about)
+        order = cells.levels if is_ordered else None
+        return cells, Declared.typed(cells.kind, field.type, order or ())
 
 
 def _frequency(field: Any) -> str | None:
@@ -170,7 +150,7 @@ class Ipc(_ArrowFile):
     def _read_schema(self, stream: Any) -> Any:
         return (pa.ipc.open_file if self._form == "Arrow" else pa.ipc.open_stream)(stream).schema
 
-    def load(self, wants: Sequence[Want]) -> Loaded:
+    def load(self, wants: Sequence[Want]) -> tuple[dict[Want, Declared], list[Piece]]:
         with self._opened() as stream:
             if self._form == "Arrow":
                 reader = pa.ipc.open_file(stream)
@@ -195,7 +175,7 @@ class Parquet(_ArrowFile):
         self._groups = range(-(-total * index // count), -(-total * (index + 1) // count))
         return bool(self._groups) or index == 0
 
-    def load(self, wants: Sequence[Want]) -> Loaded:
+    def load(self, wants: Sequence[Want]) -> tuple[dict[Want, Declared], list[Piece]]:
         most, starts, runs = self._context.rows_per_batch(len(wants)), self._starts, list[range]()
         for k in self._groups:
             if runs and starts[k + 1] - starts[runs[-1].start] <= most:

@@ -7,26 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from surestep._tables.cells import (
-    LABELS,
-    Cells,
-    as_category,
-    from_numpy,
-    from_objects,
-    from_strings,
-)
+from surestep._tables.cells import LABELS, Cells, as_category, from_codes, from_numpy, from_objects
 from surestep._tables.columns import Role
-from surestep._tables.part import (
-    Batch,
-    Context,
-    Declared,
-    Loaded,
-    Outline,
-    Part,
-    Piece,
-    Want,
-    row_numbers,
-)
+from surestep._tables.part import Batch, Context, Declared, Outline, Part, Piece, Want, row_numbers
 
 NAME = "the data"
 
@@ -46,7 +29,7 @@ class _InMemory(Part):
     def _column(self, want: Want) -> tuple[Cells, Declared]:
         raise NotImplementedError
 
-    def load(self, wants: Sequence[Want]) -> Loaded:
+    def load(self, wants: Sequence[Want]) -> tuple[dict[Want, Declared], list[Piece]]:
         found = {want: self._column(want) for want in wants}
         found |= {w: (c.labelled(), d) for w, (c, d) in found.items() if w.role in LABELS}
 
@@ -108,7 +91,7 @@ def _from_pandas(column: Any, role: Role) -> Cells:
         pairs = zip(array.tolist(), pd.isna(array).tolist(), strict=True)
         return from_objects([None if is_gap else value for value, is_gap in pairs], role)
     codes, distinct = array.factorize()
-    return from_strings("category", codes, list(map(str, distinct.tolist())))
+    return from_codes("category", codes, distinct.tolist())
 
 
 def _from_arrow(array: Any, role: Role) -> Cells:
@@ -135,18 +118,16 @@ class PolarsFrame(_InMemory):
 class PolarsQuery(PolarsFrame):
     """A LazyFrame is run once, since it need not give its rows in the same order again."""
 
-    def load(self, wants: Sequence[Want]) -> Loaded:
+    def load(self, wants: Sequence[Want]) -> tuple[dict[Want, Declared], list[Piece]]:
         import polars as pl
 
         query = self.frame.select(pl.nth(sorted({want.position for want in wants}) or 0))
         frames = query.collect_batches(chunk_size=self.context.rows_per_batch(len(wants)))
-        return self.context.keep_all(
-            ((frame, len(frame)) for frame in frames),
-            wants,
-            lambda frame, want, _: _from_polars(
-                frame[self.outline.names[want.position]], want.role
-            ),
-        )
+
+        def column(frame: Any, want: Want, _: int) -> tuple[Cells, Declared]:
+            return _from_polars(frame[self.outline.names[want.position]], want.role)
+
+        return self.context.keep_all(((each, len(each)) for each in frames), wants, column)
 
 
 def _from_polars(series: Any, role: Role) -> tuple[Cells, Declared]:

@@ -11,16 +11,7 @@ import numpy as np
 
 from surestep._core import InputError
 from surestep._tables.cells import Cells, Value, encoded, from_objects
-from surestep._tables.part import (
-    Batch,
-    Context,
-    Loaded,
-    Outline,
-    Part,
-    Piece,
-    Want,
-    check_width,
-)
+from surestep._tables.part import Batch, Context, Declared, Outline, Part, Piece, Want, check_width
 
 _LINES_AT_ONCE = 20_000
 
@@ -62,7 +53,7 @@ class JsonLines(Part):
             return encoded("text", [Value("number", v) if type(v) is int else v for v in values])
         return from_objects([None if v != v else v for v in values], "any", "text")
 
-    def load(self, wants: Sequence[Want]) -> Loaded:
+    def load(self, wants: Sequence[Want]) -> tuple[dict[Want, Declared], list[Piece]]:
         def chosen(piece: Piece) -> Batch:
             columns, lines, _ = piece.make()
             gaps = Cells.gaps(piece.size)

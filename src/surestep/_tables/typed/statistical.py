@@ -12,14 +12,7 @@ import numpy as np
 from surestep._core import Floats, InputError, Option
 from surestep._tables.cells import Cells, encoded, label
 from surestep._tables.local import LocalFile
-from surestep._tables.part import (
-    Context,
-    Declared,
-    Loaded,
-    Outline,
-    Part,
-    Want,
-)
+from surestep._tables.part import Context, Declared, Outline, Part, Piece, Want
 from surestep._tables.reading import Reading
 
 _CELLS_AT_ONCE = 4_000_000  # Each reading starts at the top of the file, so they must be few.
@@ -71,7 +64,7 @@ class Statistical(Part):
                 problem = f"{self._file.name} is a damaged {self._form} file, or its text needs "
                 raise InputError(problem, Option("encoding"), f": {error}") from error
 
-    def load(self, wants: Sequence[Want]) -> Loaded:
+    def load(self, wants: Sequence[Want]) -> tuple[dict[Want, Declared], list[Piece]]:
         names = {want: self.outline.names[want.position] for want in wants}
         labels = {want: self._labels(name) for want, name in names.items()}
         used = list(set(names.values())) or self.outline.names[:1]

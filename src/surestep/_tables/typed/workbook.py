@@ -16,7 +16,7 @@ import python_calamine as calamine
 from surestep._core import InputError, Option, listed, quoted
 from surestep._tables.cells import Cells, from_objects
 from surestep._tables.local import LocalFile
-from surestep._tables.part import Context, Loaded, Part, Want, name_key
+from surestep._tables.part import Context, Declared, Part, Piece, Want, name_key
 from surestep._tables.text.grid import Grid
 from surestep._tables.text.header import TOP_ROWS, Row, best_header, filled, find_header
 from surestep._tables.text.margins import Layout
@@ -85,7 +85,7 @@ class Workbook(Part):
             raise InputError(problem, Option("sheet"), f", one of {listed(tied)}")
         return best[1:]
 
-    def load(self, wants: Sequence[Want]) -> Loaded:
+    def load(self, wants: Sequence[Want]) -> tuple[dict[Want, Declared], list[Piece]]:
         start, width = self._layout.start, len(self.outline.names)
         positions = {want.position + self._sheet.start[1] for want in wants}
         for column, row in self._archive.not_computed[self._sheet.name] if self._archive else ():
