@@ -18,7 +18,7 @@ from surestep._statistics import Layout, infer
 from surestep.linear_model._fit import solve
 from surestep.linear_model._task import Task
 
-TERMS, CHUNK = 19, 1 << 17
+TERMS, CHUNK = 19, 125_000
 
 
 def ours(X, y, loss):

@@ -25,8 +25,9 @@ _SHARE_OF_FREE_MEMORY = 0.5
 _SHARE_FOR_KEPT_CHUNKS = 0.4
 # A summary makes temporary arrays of about this many times its chunk's size.
 _COPIES_OF_A_CHUNK = 16
-# Larger chunks are no faster, since they fall out of the processor's cache.
-_MOST_ROWS_IN_A_CHUNK = 1 << 17
+# Larger chunks are no faster, since they fall out of the processor's cache. At a power of two, all
+# of a row's values would compete for one place in it.
+_MOST_ROWS_IN_A_CHUNK = 125_000
 
 
 class Run:

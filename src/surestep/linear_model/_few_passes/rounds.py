@@ -101,10 +101,8 @@ def _run_round(table: Table, plan: Plan, fits: list[tuple[Sieve, Monitor]]) -> l
     )
 
     def compared(rows: Rows) -> Floats:
-        pairs = zip(fits, trials, strict=True)
-        return np.array(
-            [s.compare(t.point, rows, *plan.targets(rows, s.fit)) for (s, _), t in pairs]
-        )
+        pairs = ((sieve, trial.point) for (sieve, _), trial in zip(fits, trials, strict=True))
+        return np.array([s.compare(point, rows, *plan.targets(rows, s.fit)) for s, point in pairs])
 
     outcomes = zip(fits, trials, in_blocks(table.chunks, compared), strict=True)
     return [fit for fit, trial, means in outcomes if not _is_done(*fit, trial, *means)]

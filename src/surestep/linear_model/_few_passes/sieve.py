@@ -156,15 +156,15 @@ class Sieve:
 
     def _from_kink(self, residuals: Floats) -> Floats:
         """Return how far each row is from where its slope changes."""
-        flat = self.loss.softness * self.loss.high
-        return np.maximum(abs(abs(residuals) - self.loss.dead_zone) - flat, 0.0)
+        zone, flat = self.loss.dead_zone, self.loss.softness * self.loss.high
+        return np.maximum(abs(abs(residuals) - zone) - flat, 0) if zone or flat else abs(residuals)
 
 
 def _summed(keys: Array, weights: Floats, *matrices: Any) -> tuple[Array, Floats]:
     """Return the distinct keys, and for each the weighted sum of its rows of the matrices."""
     if keys.max(initial=0) < _SIDES_AND_LABELS:  # With so few, a dense product is much faster.
-        distinct = np.flatnonzero([key in keys for key in range(_SIDES_AND_LABELS)])
-        members = (keys == distinct[:, None]) * weights
+        members = keys == np.arange(_SIDES_AND_LABELS, dtype=np.int8)[:, None]
+        members = members[distinct := np.flatnonzero(members.any(axis=1))] * weights
     else:
         distinct, codes = np.unique(keys, return_inverse=True)
         members = sparse.csc_matrix((weights, codes, np.arange(len(keys) + 1)))
