@@ -8,9 +8,11 @@ from formula_helpers import DATA, encoded, prepared
 
 from surestep._core import InputError
 from surestep._core.errors import for_command
-from surestep._formulas import Selection, transforms
+from surestep._core.packing import size_of
+from surestep._formulas import Request, Selection, prepare, transforms
 from surestep._losses import LOSSES
 from surestep._passes import Run
+from surestep._tables import open_source
 
 Y = Selection("y")
 HOMES = pd.DataFrame(
@@ -374,3 +376,13 @@ def test_rows_own_their_arrays():
     rows = prepared("y ~ x", data, weights="w", offset="x").training
     for array in rows.target, rows.weights, rows.offset:
         assert not any(np.shares_memory(array, data[name].to_numpy()) for name in data)
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+def test_the_design_takes_the_tables_place_on_disk(tmp_path, form):
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(30_000, 6)), columns=[*"yabcde"])
+    data.iloc[7, 1] = np.nan
+    getattr(data, f"to_{form}")(path := tmp_path / "data", index=False)
+    with Run(memory=10**5, threads=1) as run, open_source(path, run=run) as source:
+        rows = prepare(Request("y ~ ."), source).training
+        assert 0.9 < next(run._spills)._file.seek(0, 2) / sum(map(size_of, rows)) < 1.5

@@ -65,7 +65,7 @@ def split(
     def keys(frame: Frame) -> Array:
         return strata(frame) + draws(frame.ids, seed)
 
-    ordered, marks = frames.map(lambda frame: (keys(frame), None)).kept(), counts.cumsum() - held
+    ordered, marks = frames.map(lambda frame: (keys(frame), None)), counts.cumsum() - held
     batches = np.split(marks, range(_MARKS_IN_A_PASS, len(marks), _MARKS_IN_A_PASS))
     last_fitted = np.concatenate([order_statistics(ordered, batch) for batch in batches])  # type: ignore[arg-type]
     return (

@@ -45,7 +45,7 @@ class Chunks(Generic[Chunk]):
     @staticmethod
     def of(chunks: Sequence[Any], run: Run | None = None) -> "Chunks[Any]":
         """Chunks that are in memory already, and have a `size`."""
-        parts = [partial(_itself, chunk) for chunk in chunks]
+        parts = [partial(lambda chunk: chunk, chunk) for chunk in chunks]
         return Chunks(parts, [chunk.size for chunk in chunks], run or Run())
 
     def map(self, function: Callable[[Chunk], Other]) -> "Chunks[Other]":
@@ -120,10 +120,6 @@ class _Kept(Generic[Chunk]):
 
 def _beside(function: Callable[[Chunk], Other], part: Callable[[], Chunk]) -> tuple[Chunk, Other]:
     return (chunk := part()), function(chunk)
-
-
-def _itself(chunk: Chunk) -> Chunk:
-    return chunk
 
 
 def _after(function: Callable[[Chunk], Other], part: Callable[[], Chunk]) -> Other:

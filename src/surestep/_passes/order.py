@@ -32,7 +32,7 @@ def order_statistics(
     """
     keys = values.map(_keyed).kept()
     count, total = keys.summarize(_sizes)
-    marks = np.maximum(np.multiply(marks, total**are_shares * (1 - _ROUNDING)), _TINY)
+    marks = np.maximum(np.multiply(marks, total if are_shares else 1) * (1 - _ROUNDING), _TINY)
     prefixes, shift = np.zeros(len(marks), np.uint64), 64
     while shift and count > _FEW_ENOUGH_TO_SORT:
         distinct, which = np.unique(prefixes, return_inverse=True)
@@ -44,14 +44,14 @@ def order_statistics(
         shift -= _DIGIT_BITS
         keys = keys.map(partial(_starting, np.unique(prefixes), shift)).kept()
         count = keys.summarize(_sizes)[0]
-    found = prefixes.copy()
     if shift:
-        few, weights = zip(*keys.summarize(lambda each: [each]), strict=True)
-        joined = np.concatenate(few), None if weights[0] is None else np.concatenate(weights)
-        for prefix in np.unique(prefixes):
-            own = prefixes == prefix
-            found[own] = _by_sorting(*_starting([prefix], shift, joined), marks[own])
-    return np.where(found & _SIGN, found ^ _SIGN, ~found).view(float)
+        parts, weights = zip(*keys.summarize(lambda each: [each]), strict=True)
+        order = np.argsort(few := np.concatenate(parts))
+        own = np.ones(count) if weights[0] is None else np.concatenate(weights)[order]
+        running, starts = own.cumsum(), few[order].searchsorted(prefixes << shift)
+        places = _reached(running, np.r_[0, running][starts] + marks)
+        prefixes = few[order[np.maximum(places, starts)]]
+    return np.where(prefixes & _SIGN, prefixes ^ _SIGN, ~prefixes).view(float)
 
 
 def _keyed(chunk: Weighted) -> Keyed:
@@ -81,13 +81,6 @@ def _histograms(prefixes: Array, shift: int, chunk: Keyed) -> Floats:
         digits = (keys >> shift - _DIGIT_BITS).view(np.int64) & size - 1
         histograms.append(np.bincount(digits, weights, size))
     return np.array(histograms)
-
-
-def _by_sorting(keys: Array, weights: Floats | None, marks: Floats) -> Array:
-    if weights is None:
-        return np.sort(keys)[np.minimum(np.ceil(marks).astype(int), len(keys)) - 1]
-    order = np.argsort(keys)
-    return keys[order[_reached(weights[order].cumsum(), marks)]]
 
 
 def _reached(running: Floats, marks: Floats) -> Array:

@@ -19,7 +19,7 @@ import numpy as np
 
 from surestep._core import InputError, Option, Ranks
 from surestep._core.files import STANDARD_STREAM
-from surestep._tables.cells import Cells, as_category, from_objects
+from surestep._tables.cells import as_category, from_objects
 from surestep._tables.local import LocalFile
 from surestep._tables.part import Batch, Context, Declared, Part, Piece, Want
 from surestep._tables.text import libsvm
@@ -171,20 +171,18 @@ class _InFolders(Part):
     def share(self, index: int, count: int) -> bool:
         return self._part.share(index, count)
 
-    def _cells(self, want: Want) -> Cells:
-        name, value = self.outline.names[want.position], self._values[want.position]
-        if want.role == "any" and name in self.outline.categories:
-            return as_category(from_objects([value], "labels"), "any")
-        return from_objects([value], want.role)
-
     def load(self, wants: Sequence[Want]) -> tuple[dict[Want, Declared], list[Piece]]:
-        cells = {want: self._cells(want) for want in wants if want.position in self._values}
+        cells, outline = {}, self.outline
+        for want in (want for want in wants if want.position in self._values):
+            is_label = want.role == "any" and outline.names[want.position] in outline.categories
+            own = from_objects([self._values[want.position]], "labels" if is_label else want.role)
+            cells[want] = as_category(own, "any") if is_label else own
         declared, pieces = self._part.load([want for want in wants if want not in cells])
-        self.outline.notes = self._part.outline.notes
+        outline.notes = self._part.outline.notes
 
         def widened(piece: Piece) -> Batch:
             batch, rows = piece.make(), np.zeros(piece.size, np.intp)
             return batch._replace(columns=batch.columns | {w: cells[w].take(rows) for w in cells})
 
-        declared = {**declared, **{want: Declared(cells[want].kind) for want in cells}}
+        declared |= {want: Declared(cells[want].kind) for want in cells}
         return declared, [Piece(partial(widened, piece), piece.size) for piece in pieces]

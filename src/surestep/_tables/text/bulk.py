@@ -2,7 +2,6 @@
 be sure of, it leaves to the rules for single rows and cells."""
 
 import csv
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -35,7 +34,7 @@ class Reader:
             return 0
         for rows in self._context.slices(len(table), len(grid.wants)):
             some, lines = table[rows], np.arange(line + rows.start, line + rows.stop)
-            columns = {want: self._cells(some[str(want.position)], want) for want in grid.wants}
+            columns = {want: self.encode(some[str(want.position)], want) for want in grid.wants}
             plain = {want.position for want, cells in columns.items() if cells.spelling}
             for cells in (some[str(j)] for j in grid.totals.label_columns if j not in plain):
                 distinct = pc.unique(cells)
@@ -47,9 +46,6 @@ class Reader:
         others = {want.position for want, cells in columns.items() if cells.spelling != self._mark}
         self._decimals = plain - others
         return len(table)
-
-    def encode(self, cells: Sequence[str], want: Want) -> Cells:
-        return self._cells(pa.array(cells, pa.string()), want)
 
     def _table(self, block: bytes) -> Any:
         grid, separator, has_quotes = self._grid, self._separator, b'"' in block
@@ -94,8 +90,9 @@ class Reader:
         starts = (lines[k].decode().strip(padding) for k in suspects)
         return any(not start or (header and start.startswith(header)) for start in starts)
 
-    def _cells(self, cells: Any, want: Want) -> Cells:
+    def encode(self, cells: Any, want: Want) -> Cells:
         """Plain numbers and timestamps as values, with their kind of spelling; other text as is."""
+        cells = pa.array(cells, pa.string()) if isinstance(cells, tuple) else cells
         if cells.type == pa.float64():
             return Cells("number", cells.to_numpy(), spelling=self._mark)
         if want.role not in LABELS and not want.is_spelled:
