@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_matrix
 
 from surestep._core import Array, Floats, Mask
 from surestep._core.types import Errors
@@ -101,10 +102,10 @@ class _Shares:
         if self._is_sampled and not fit.kinks:
             logarithms, plain, weighted = fit.space.summarize(summary)
             self._is_sampled = bool(weighted > plain * np.exp(logarithms / fit.space.count))
-        self._reach, self._own = fit.whitener @ fit.directions, np.empty(0)
-        if fit.split_whitener.lone is not None:  # How much of a term's direction is its own column.
-            is_lone = np.count_nonzero(fit.directions, axis=1) == 1
-            self._own = is_lone @ fit.directions**2
+        is_wide = fit.split_whitener.lone is not None
+        self._reach = (csr_matrix(fit.whitener) if is_wide else fit.whitener) @ fit.directions
+        self._own = (np.count_nonzero(fit.directions, axis=1) == 1) @ fit.directions**2
+        """How much of each term's direction is a whitened column that is its alone."""
 
     def sums(self, block: Rows, columns: Any, leverages: Floats, is_exact: Mask) -> tuple[Any, Any]:
         """The shares of the rows that are fitted exactly, all squared shares, and for `totals`."""
