@@ -289,7 +289,7 @@ def test_a_model_without_a_covariance_has_effects_but_no_test():
 def test_a_slope_is_found_over_many_powers_of_ten_and_an_infinite_one_is_named():
     data = DATA.assign(v=np.geomspace(1e-8, 1e8, N), zeros=np.arange(N) % 5)
     model = surestep.fit("a ~ log(v) + sqrt(zeros)", data)
-    with pytest.warns(UserWarning, match="'zeros' has no finite slope"):
+    with pytest.warns(UserWarning, match="'zeros' .* has no finite slope"):
         found = model.effects(data).estimate
     assert found[0] == pytest.approx(model.tidy().estimate[1] * np.mean(1 / data.v), rel=1e-5)
     assert np.isnan(found[1])

@@ -146,7 +146,8 @@ class Learning:
                 np.maximum.at(lows, levels, -values)
             return found
 
-        varies = (frames.summarize(extremes, np.maximum).sum(axis=0) > 0).any(axis=1)
+        highs, negated_lows = frames.summarize(extremes, lambda a, b: np.maximum(a, b))
+        varies = (highs + negated_lows > 0).any(axis=1)
         return set(compress(factors, ~varies))
 
     def _with_positive_targets(self, frames: Chunks[Frame]) -> dict[Expression, Tally]:
