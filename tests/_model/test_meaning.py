@@ -1,5 +1,7 @@
 """Formulas and files that could be taken for something else give the right model, or a reason."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -37,6 +39,46 @@ def test_an_event_study_keeps_its_baseline(treated):
     expected = beside_dummies(*(PANEL.treated & (PANEL.year == t) for t in (0, 1, 3, 4, 5)))
     formula = f"y ~ {treated}:C(year, Treatment(2)) | firm + year"
     assert estimates(formula) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("term", ["treated:post", "I(1 * treated):year", "I(treated * post)"])
+def test_a_column_that_an_absorbed_factor_settles_has_no_effect_of_its_own(term):
+    model = surestep.fit(f"y ~ x + {term} | firm + year", PANEL)
+    assert model.effects(PANEL).term.tolist() == ["x"]
+    with pytest.raises(InputError, match="cannot vary"):
+        model.effects(PANEL, ["treated"])
+
+
+@pytest.mark.filterwarnings("ignore:Left out")
+def test_a_model_takes_the_rows_of_no_exposure_or_weight_that_it_left_out():
+    rng = np.random.default_rng(1)
+    data = PANEL.assign(n=rng.poisson(PANEL.year / 2), cost=rng.gamma(2, size=180))
+    counts = surestep.fit("n ~ x", data, loss="poisson", exposure="year")
+    intercept, slope = counts.tidy().estimate
+    assert counts.predict(data) == pytest.approx(data.year * np.exp(intercept + slope * data.x))
+    sizes = surestep.fit("cost / n ~ x", data, loss="gamma", weights="n")
+    for model, kept in (counts, data[data.year > 0]), (sizes, data[data.n > 0]):
+        pd.testing.assert_frame_equal(model.evaluate(data).scores, model.evaluate(kept).scores)
+        pd.testing.assert_frame_equal(model.effects(data), model.effects(kept))
+
+
+def test_an_exposure_in_other_units_warns_and_one_rate_for_all_does_not():
+    model = surestep.fit("year ~ x", PANEL, loss="poisson", exposure="firm")
+    with pytest.warns(UserWarning, match="other units"):
+        model.predict(PANEL.assign(firm=365 * PANEL.firm))
+    with warnings.catch_warnings(action="error"):
+        model.predict(PANEL.assign(firm=1000))
+
+
+def test_knots_may_be_dates():
+    expected = estimates("y ~ bs(year, knots=[2], degree=1)")
+    assert estimates("y ~ bs(day, knots=['2022-01-03'], degree=1)") == pytest.approx(expected)
+
+
+def test_durations_are_read_as_pandas_writes_them(tmp_path):
+    PANEL.to_csv(path := tmp_path / "a.csv")
+    model = surestep.fit("y ~ stay", PANEL)
+    assert model.predict(path) == pytest.approx(model.predict(PANEL))
 
 
 def test_a_partner_that_varies_within_the_absorbed_levels_keeps_every_slope():

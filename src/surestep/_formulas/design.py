@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property, partial, reduce
 from itertools import pairwise, product
@@ -11,14 +12,14 @@ import numpy as np
 from scipy import sparse
 
 from surestep._core import Array, Floats, InputError, Mask, quoted
-from surestep._formulas.expressions import Memory, check_size
+from surestep._formulas.expressions import Memory, check_size, reference
 from surestep._formulas.factors import Factor
 from surestep._formulas.findings import Findings, Reader, Unseen
 from surestep._formulas.matrix import Block, assembled, multiplied
 from surestep._formulas.terms import MOST_TERMS, Coded
 from surestep._formulas.transforms import State
 from surestep._passes import Chunks, Matrix, Rows
-from surestep._tables import Field, Frame, Kind, Role, Source, Table, Use
+from surestep._tables import Column, Field, Frame, Kind, Role, Source, Table, Use
 
 _MOST_CHARACTERS = 50_000_000
 _LARGEST_INDEX = 2**31 - 1
@@ -35,6 +36,8 @@ class Input:
     levels: tuple[str, ...] = ()
     """Its categories, unless a factor lists them."""
     range: tuple[float, float] | None = None
+    is_absorbed: bool = False
+    """Whether it interacts, and an absorbed factor settles its value."""
 
     @property
     def use(self) -> Use:
@@ -167,8 +170,7 @@ class Design:
 
     @cached_property
     def ranges(self) -> dict[Use, tuple[float, float]]:
-        """Those of the terms' columns. An exposure of 1 is no surprise, whatever was fitted."""
-        own = {use for each in self.factors for use in each.parsed.uses}
+        own = {use for each in (*self.factors, *self.offsets) for use in each.parsed.uses}
         return {each.use: each.range for each in self.inputs if each.range and each.use in own}
 
     @cached_property
@@ -216,10 +218,12 @@ class Design:
         """Return a row for each of the frame's, and which of them the model knows."""
         reader = Reader(frame, self.memory, unseen)
         matrix = self._indexed(reader) if self.indices else self._matrix(reader)
-        offsets = [factor.block(reader).values[0] for factor in self.offsets]
+        offsets = [self._offset(factor, reader) for factor in self.offsets]
         absorbed = tuple(factor.codes(reader) for factor in self.absorbed)
         for use, ends in self.ranges.items():
-            reader.compare_range(use, *ends)
+            # One exposure for all rows asks for a rate, whatever was fitted.
+            if use in self._term_uses or np.diff(frame.columns[use].values).any():
+                reader.compare_range(use, *ends)
         weights, frequency = self._weights(frame)
         target = self._targets(frame) if with_target else np.zeros(frame.size)
         offset = np.sum(offsets, axis=0) if offsets else None
@@ -227,6 +231,12 @@ class Design:
         if with_target:
             reader.known &= ~np.isnan(target) & (rows.row_weights > 0)
         return rows, reader.known, reader.findings
+
+    def counting(self, frame: Frame) -> Frame:
+        """Return the rows but for those with a weight or an exposure of 0, as in fitting."""
+        exposures = [frame.columns[use].values for use in self._exposures.values()]
+        sizes = [each for each in (self._weights(frame)[0], *exposures) if each is not None]
+        return frame.take(np.all(sizes, axis=0)) if sizes else frame
 
     def places(self, factors: Collection[int]) -> Array:
         """Those of the terms that any of these factors has a part in."""
@@ -247,6 +257,16 @@ class Design:
     @property
     def _predictors(self) -> tuple[Factor, ...]:
         return *self.factors, *self.absorbed, *self.offsets
+
+    @cached_property
+    def _term_uses(self) -> set[Use]:
+        return {use for each in self.factors for use in each.parsed.uses}
+
+    @cached_property
+    def _exposures(self) -> dict[Factor, Use]:
+        """The offsets that are a column's logarithm."""
+        firsts = {each: each.parsed.uses[0] for each in self.offsets}
+        return {f: u for f, u in firsts.items() if f.parsed.name == f"log({reference(u.name)})"}
 
     @cached_property
     def _nonempty(self) -> list[Coded]:
@@ -277,6 +297,14 @@ class Design:
     def _matrix(self, reader: Reader) -> Matrix:
         blocks = {k: factor.block(reader) for k, factor in enumerate(self.factors)}
         return self._assembled(self._nonempty, blocks, reader.frame.size)
+
+    def _offset(self, factor: Factor, reader: Reader) -> Floats:
+        if not (use := self._exposures.get(factor)):
+            return factor.block(reader).values[0]
+        frame, twin = reader.frame, copy(reader)  # It shares the findings.
+        is_zero = frame.columns[use].values == 0
+        twin.frame = frame._replace(columns={use: Column(frame.columns[use].values + is_zero)})
+        return np.where(is_zero, -np.inf, factor.block(twin).values[0])
 
     def _indexed(self, reader: Reader) -> Matrix:
         given: Any = reader.frame.indexed

@@ -26,6 +26,7 @@ LONGEST, DEEPEST, MOST_SIGNS = 1_000, 150, 32_000
 
 _STRING = r"""(?<!\\)(?:"(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+')"""
 QUOTED = rf"`(?P<name>[^`]*)`|{_STRING}"
+_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T][-+Z\d:]+)?")
 
 _FUNCTIONS: dict[str, np.ufunc] = {"I": np.positive} | {
     name: getattr(np, name)
@@ -267,10 +268,10 @@ class Expression:
                 number = np.float64(value)  # Python's own integers would take for ever on 9**9**9.
                 return lambda *_: number
             case ast.Constant(str() as text):
-                if not re.fullmatch(r"\d{4}-\d\d-\d\d([ T][-+Z\d:]+)?", text):
+                if not _DATE.fullmatch(text):
                     raise self.error("text takes only == or !=, and a date is written '2020-01-31'")
                 with self.blamed():
-                    days = np.float64(days_of(datetime.fromisoformat(text)))
+                    days = np.float64(_with_days(text))
                 return lambda *_: days
             case ast.BinOp(op=ast.BitXor()):
                 raise self.error("write a power with **")
@@ -332,7 +333,7 @@ class Expression:
         inner, key = self._applied(np.positive, call.args[0]), ast.unparse(call)
         options = {k: self._constant(v) for k, v in self._arguments(call, OPTIONS[name]).items()}
         with self.blamed():
-            transform = Transform(name, **options)
+            transform = Transform(name, **{k: _with_days(v) for k, v in options.items()})
 
         def argument(frame: Frame, memory: Memory) -> Floats:
             with np.errstate(all="ignore"):
@@ -379,6 +380,14 @@ def tree(text: str, quote: str = "Q") -> ast.expr:
 
 def _in_python(text: str) -> str:
     return re.sub(rf"{QUOTED}|&&?|\|\|?|!(?!=)|[\w.]+", lambda m: _WORDS.get(m[0], m[0]), text)
+
+
+def _with_days(value: Any) -> Any:
+    """A date, alone or in a list, as the number that a column of dates has for it."""
+    if isinstance(value, list | tuple):
+        return list(map(_with_days, value))
+    is_date = isinstance(value, str) and _DATE.fullmatch(value)
+    return days_of(datetime.fromisoformat(value)) if is_date else value
 
 
 def _is_logical(node: ast.expr) -> bool:

@@ -1,6 +1,7 @@
 """Fitting a plan to rows: its classes, categories, medians and transforms' states."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 from itertools import compress, starmap
 from typing import Any
@@ -12,7 +13,7 @@ from surestep._formulas.design import Design, Input
 from surestep._formulas.expressions import Expression, Memory, spelled
 from surestep._formulas.factors import Factor
 from surestep._formulas.findings import Reader, worded
-from surestep._formulas.levels import MOST_LEVELS, as_labels, find_label, in_order
+from surestep._formulas.levels import MOST_LEVELS, as_labels, find_label, fingerprints, in_order
 from surestep._formulas.plan import Plan
 from surestep._formulas.tallies import Tally, column_of, tallies
 from surestep._formulas.terms import full_rank
@@ -91,18 +92,14 @@ class Learning:
 
         factors = tuple(factor(each.name, each) for each in side.factors)
         absorbed = tuple(starmap(grouping, side.absorbed.items()))
-        spanning = {k for k, each in enumerate(factors) if each.spans_intercept}
-        # Only a factor that is crossed with categories can decide whether those keep a baseline.
-        crossed = {k for term in side.products for k in term if spanning.intersection(term) - {k}}
-        simple = (k for k in crossed if factors[k].levels or factors[k].size == 1)
-        partners = {k: factors[k] for k in simple if (k,) not in side.products}
-        settled = [self._settled_by(each, partners, frames) for each in absorbed if partners]
+        settled = [self._settled_by(each, frames) for each in absorbed]
+        inputs = [replace(each, is_absorbed=each.use in set().union(*settled)) for each in inputs]
         return Design(
             plan.text,
             target,
             tuple(inputs),
             factors,
-            full_rank(side, spanning, settled),
+            full_rank(side, {k for k, each in enumerate(factors) if each.spans_intercept}, settled),
             side.has_intercept,
             absorbed,
             tuple(starmap(factor, plan.offsets.items())),
@@ -131,24 +128,24 @@ class Learning:
         limits = {each.column or each: MOST_LEVELS for each in self._plan.side.factors}
         return tallies(frames, makers, self._frequency, limits)
 
-    def _settled_by(
-        self, grouping: Factor, factors: Mapping[int, Factor], frames: Chunks[Frame]
-    ) -> set[int]:
-        """Those of the factors that have one value within each of the grouping's levels."""
+    def _settled_by(self, grouping: Factor, frames: Chunks[Frame]) -> set[Use]:
+        """The interacting columns that have one value within each of the grouping's levels."""
+        side = self._plan.side
+        terms = ({use for k in term for use in side.factors[k].uses} for term in side.products)
+        if not (uses := sorted({use for term in terms if len(term) > 1 for use in term})):
+            return set()
 
         def extremes(frame: Frame) -> Floats:
-            reader = Reader(frame, self.memory)
-            levels = grouping.codes(reader)
-            found = np.full((2, len(factors), len(grouping.levels)), -np.inf)
-            for highs, lows, each in zip(*found, factors.values(), strict=True):
-                values = 1.0 * each.codes(reader) if each.levels else each.block(reader).values[0]
+            levels = grouping.codes(Reader(frame, self.memory))
+            found = np.full((2, len(uses), len(grouping.levels)), -np.inf)
+            for highs, negated_lows, use in zip(*found, uses, strict=True):
+                values = fingerprints(frame.columns[use])
                 np.maximum.at(highs, levels, values)
-                np.maximum.at(lows, levels, -values)
+                np.maximum.at(negated_lows, levels, -values)
             return found
 
         highs, negated_lows = frames.summarize(extremes, lambda a, b: np.maximum(a, b))
-        varies = (highs + negated_lows > 0).any(axis=1)
-        return set(compress(factors, ~varies))
+        return set(compress(uses, (highs <= -negated_lows).all(axis=1)))
 
     def _with_positive_targets(self, frames: Chunks[Frame]) -> dict[Expression, Tally]:
         """Of the factors whose baseline is left to us."""

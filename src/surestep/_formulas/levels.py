@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from itertools import repeat
+from zlib import crc32
 
 import numpy as np
 
@@ -43,6 +44,15 @@ def codes_among(column: Column, places: Mapping[str, int]) -> Array:
     """Each row's place, or `GAP` or `UNSEEN`."""
     found = [*map(places.get, column.levels or (), repeat(UNSEEN)), GAP]
     return np.array(found, np.int32)[column.values]
+
+
+def fingerprints(column: Column) -> Floats:
+    """A number for each row that tells its value from others, alike in every chunk and rank."""
+    if column.levels is None:
+        return np.nan_to_num(column.values, nan=np.inf)
+    return np.array([*(crc32(label.encode()) for label in column.levels), GAP], float)[
+        column.values
+    ]
 
 
 def truths(values: Floats) -> Column:

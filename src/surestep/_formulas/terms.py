@@ -234,13 +234,13 @@ class _Parser:
 
 
 def full_rank(
-    side: RightSide, spanning: Collection[int], settled: Sequence[set[int]] = ()
+    side: RightSide, spanning: Collection[int], settled: Sequence[set[Use]] = ()
 ) -> tuple[Coded, ...]:
     """Leave out of each product what earlier ones span, as patsy and formulaic do.
 
     The terms of a `spanning` factor add up to 1, so it is its reduced self plus an intercept. That
     splits a product into pieces. Those that are new are kept, and joined again where they can be.
-    Each absorbed factor spans the pieces made of those factors that it has `settled`.
+    Each absorbed factor spans the pieces made of those columns that it has `settled`.
     """
     sizes = (len(term) << sum(k in spanning for k in term) for term in side.products)
     if sum(sizes) > _MOST_WORK:
@@ -252,8 +252,8 @@ def full_rank(
         pieces = (tuple(each for part in parts for each in part) for parts in product(*choices))
         kept: dict[frozenset[tuple[int, bool]], tuple[int, Coded]] = {}
         for turn, piece in enumerate(sorted(pieces, key=len)):
-            is_margin = len(piece) < len(term)
-            is_absorbed = is_margin and any(each >= {k for k, _ in piece} for each in settled)
+            uses = {use for k, _ in piece for use in side.factors[k].uses}
+            is_absorbed = len(piece) < len(term) and any(each >= uses for each in settled)
             if (whole := frozenset(piece)) in spanned or is_absorbed:
                 continue
             spanned.add(whole)

@@ -69,7 +69,8 @@ def fit(
     quantile : float or sequence of floats, optional
         Fit this quantile, or each of these.
     weights : str, optional
-        The column of the rows' sampling or precision weights. Only their ratios matter.
+        The column of the rows' sampling or precision weights. Estimates and robust errors
+        depend only on their ratios.
     offset : str, optional
         A column, or an expression such as `"log(years)"`, to add on the link's scale.
     cluster : str or pair of str, optional

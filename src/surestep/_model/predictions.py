@@ -85,6 +85,8 @@ class Predictor:
             known &= ~is_lost
             with np.errstate(invalid="ignore"):
                 is_finite = np.isfinite(linear + responses(solution.task, linear)).all(axis=1)
+            if rows.offset is not None and solution.task.losses[0].log_link:
+                is_finite |= rows.offset == -np.inf  # No exposure, and a mean of 0.
             _refuse(frame, known & ~is_finite, "its values are too large")
             _refuse(frame, is_lost & (self._unseen == "refuse"), f"it is {_UNIDENTIFIED}")
             self._findings = add(self._findings, findings)
@@ -121,7 +123,7 @@ def labelled_rows(model: TableModel, source: Source) -> tuple[Chunks[Rows], list
     """The rows that have a target and a prediction, and notes on the others."""
     design = model.design
     encoded = design.read(source, with_target=True).chunks.map(
-        lambda frame: design.encode(frame, with_target=True)
+        lambda frame: design.encode(design.counting(frame), with_target=True)
     )
     encoded = encoded.kept()
     findings, total = encoded.summarize(lambda each: (each[2], each[0].size))

@@ -155,11 +155,12 @@ class Effects:
         self, wanted: Sequence["_Wanted"], are_differences: bool, may_be_flat: bool = True
     ) -> Estimate:
         def summary(frame: Frame) -> tuple[Any, ...]:
+            size, frame = frame.size, self._design.counting(frame)
             rows, known, _ = self._design.encode(frame)
             known &= self._is_predictable(rows) & (rows.row_weights > 0)
             own = self._design, self._solution, frame.take(known), rows.take(known)
             found = tuple(sums(_Change(*own, variable)) for variable, sums in wanted)
-            return frame.size, int(known.sum()), found
+            return size, int(known.sum()), found
 
         size, count, sums = self._table.chunks.summarize(summary)
         if not count:
@@ -295,8 +296,9 @@ def _response(solution: Solution, link: str, linear: Floats) -> tuple[Floats, Fl
 
 
 def _variables(design: Design, table: Table) -> Iterator[Variable]:
-    """A column that is also absorbed cannot be varied alone."""
+    """A column that is absorbed, or that an absorbed factor settles, cannot be varied alone."""
     absorbed = {table.fields[use].name for each in design.absorbed for use in each.parsed.uses}
+    absorbed |= {table.fields[each.use].name for each in design.inputs if each.is_absorbed}
     places, uses = defaultdict(list), defaultdict(list)
     for k, factor in enumerate(design.factors):
         for use in factor.parsed.uses:
@@ -315,5 +317,5 @@ def _variables(design: Design, table: Table) -> Iterator[Variable]:
             yield Variable(name, own, frozenset(places[name]), categories, is_date)
     for k, factor in enumerate(design.factors):
         names = {table.fields[use].name for use in factor.parsed.uses}
-        if factor.levels and not names <= with_categories:
+        if factor.levels and not (names <= with_categories or names <= absorbed):
             yield Variable(factor.name, (), frozenset([k]), factor)

@@ -95,6 +95,7 @@ class Quantities:
         best = [order for order in dates.ORDERS if tags[order] == most]
         self._orders = [self._reading.date_order] if self._reading.date_order else best
         units = {tag[3:]: count for tag, count in tags.items() if tag.startswith("in ")}
+        units = units if kind == "number" else {}
         self.unit = min(units, key=lambda unit: (-units[unit], unit), default=None)
         self.notes = []
         if self.unit == "%":
@@ -119,7 +120,7 @@ class Quantities:
         if self._kind == "date":
             value = self._days(text)
         elif self._kind == "duration":
-            value = dates.hours(text)
+            value = dates.hours(re.sub(r"days?$", "days 0:00", text))  # As pandas writes them.
         elif found := numbers.amount(text):
             return self._amount(text, found), bool(found.unit)
         elif self._kind == "boolean" or (self._request.like and text.lower() in labels.BOOLEANS):

@@ -40,7 +40,7 @@ def fits_in_memory(table: Table, plan: Plan) -> bool:
 
 
 def too_large(table: Table, plan: Plan, what: str) -> InputError:
-    size = f"{np.ceil(_needed(table, plan) / 1e8) / 10:g}GB"
+    size = f"{np.ceil(_needed(table, plan) / 1e6):.0f}MB"
     return InputError(
         f"{what} cannot be done in passes over {table.survey.n_rows:,} rows of {table.width - 1:,} "
         "terms within the memory budget; pass ",
