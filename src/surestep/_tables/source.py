@@ -151,13 +151,10 @@ class Source:
         return Conversions(raw, columns, marks, context), self._notes(by_rank)
 
     def _notes(self, by_rank: list[list[_Report]]) -> list[str]:
-        notes = list(by_rank[0][0].outline.notes)
-        if len({report.outline.name for report in chain(*by_rank)}) > 1:
-            notes = [
-                f"{outline.name}: {note}"
-                for outline, _, rows in chain(*by_rank)
-                for note in (outline.notes if rows else ["It has no rows."])
-            ]
+        notes, reports = list(by_rank[0][0].outline.notes), [*chain(*by_rank)]
+        if len({report.outline.name for report in reports}) > 1:
+            own = ((o.name, o.notes if rows else ["It has no rows."]) for o, _, rows in reports)
+            notes = [f"{name}: {note}" for name, some in own for note in some]
             if more := len(notes[_MOST_NOTES:]):
                 notes[_MOST_NOTES:] = [f"There are {counted(more, 'more such note')}."]
         if idle := by_rank.count([]):

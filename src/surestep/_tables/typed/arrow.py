@@ -218,7 +218,9 @@ class Parquet(_ArrowFile):
                 slices = reader.iter_batches(most, groups, names, use_threads=threads)
             for rows in slices:
                 self._file.check_unchanged()
-                columns = {want: self._column(rows, want, start)[0] for want in wants}
+                # Memory that is freed to Arrow's pool would be of no use to the design.
+                found = ((want, self._column(rows, want, start)[0]) for want in wants)
+                columns = {want: each._replace(values=each.values.copy()) for want, each in found}
                 yield Batch(columns, row_numbers(start, len(rows)))
                 start += len(rows)
 

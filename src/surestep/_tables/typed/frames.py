@@ -136,6 +136,5 @@ def _from_polars(series: Any, role: Role) -> tuple[Cells, Declared]:
     if series.dtype in (pl.Int128, pl.UInt128):  # Arrow has no such types.
         return from_objects(series.to_list(), role), Declared("number")
     order = series.dtype.categories.to_list() if isinstance(series.dtype, pl.Enum) else ()
-    return (cells := _from_arrow(series.to_arrow(), role)), Declared.typed(
-        cells.kind, series.dtype, order
-    )
+    cells = _from_arrow(series.to_arrow(), role)
+    return cells, Declared.typed(cells.kind, series.dtype, order)
