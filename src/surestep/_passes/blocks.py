@@ -11,7 +11,10 @@ from surestep._core import Floats
 from surestep._passes.chunks import Chunks, add
 from surestep._passes.rows import Matrix, Rows
 
-_CELLS, _FEWEST_ROWS, _THIN, _FULL = 1 << 18, 2048, 1 / 16, 1 / 4
+_CELLS, _FEWEST_ROWS = 1 << 18, 2048
+# Products are quicker dense for a matrix with more than the first share filled, and for a column of
+# it with more than the second.
+_THIN, _FULL = 1 / 16, 1 / 4
 
 
 def in_blocks(
@@ -36,7 +39,6 @@ def dense(matrix: Any) -> Floats:
 
 
 def is_thin(matrix: Any) -> bool:
-    """Whether it is sparse enough that products with matrices are quickest that way."""
     return sparse.issparse(matrix) and matrix.nnz <= _THIN * matrix.shape[0] * matrix.shape[1]
 
 
@@ -61,7 +63,6 @@ def gram(matrix: Matrix, weights: Floats | None = None) -> Floats:
     matrix = matrix if weights is None else scaled(matrix, np.sqrt(weights))
     if isinstance(matrix, np.ndarray):
         return matrix.T @ matrix
-    # A few full columns often hold most of the entries, and are quicker as an array.
     is_full = np.bincount(matrix.indices, minlength=matrix.shape[1]) > _FULL * matrix.shape[0]
     rest = matrix @ sparse.diags(1.0 * ~is_full, format="csr")
     products = dense(rest.T @ rest)

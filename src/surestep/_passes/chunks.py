@@ -74,9 +74,8 @@ class Chunks(Generic[Chunk]):
 
         Summaries are merged in the order of the rows, and must be plain data.
         """
-        by_rank = self.run.ranks.gather_made(
-            lambda: [reduce(merge, self.map(summary))] if self.parts else []
-        )
+        summaries, ranks = self.map(summary), self.run.ranks
+        by_rank = ranks.gather_made(lambda: [reduce(merge, summaries)] if self.parts else [])
         return reduce(merge, (each for own in by_rank for each in own))
 
     def __iter__(self) -> Iterator[Chunk]:

@@ -137,10 +137,8 @@ class _Shares:
 
 def of_clusters(fits: Sequence[Fit], errors: Errors | None, n_clusters: Sequence[int]) -> Meat:
     """Two ways add up, less what both have counted (Cameron, Gelbach and Miller, 2011)."""
-    ways = [
-        _one_way(fits, errors, partial(_cluster_of, way), count)
-        for way, count in enumerate(n_clusters)
-    ]
+    keys = (lambda block: block.clusters[0]), (lambda block: block.clusters[1])
+    ways = list(map(partial(_one_way, fits, errors), keys, n_clusters))
     if len(ways) == 1:
         return ways[0]
 
@@ -152,10 +150,6 @@ def of_clusters(fits: Sequence[Fit], errors: Errors | None, n_clusters: Sequence
     noise = np.maximum(first.noise, second.noise)
     covariance = first.covariance + second.covariance - both.covariance
     return Meat(covariance, noise, 0 * noise, first.clusters + second.clusters)
-
-
-def _cluster_of(way: int, block: Rows) -> Array:
-    return block.clusters[way]
 
 
 def _one_way(fits: Sequence[Fit], errors: Errors | None, key_of: Any, most: int) -> Meat:

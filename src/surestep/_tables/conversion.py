@@ -21,7 +21,6 @@ Refuse = Callable[..., None]
 _FEW_SPELLINGS = 2000  # So few are quicker to read again in each pass than to keep.
 _SHARE_TO_HOLD = 0.1
 
-
 RawFrame = tuple[dict[Use, Cells], Frame]
 """The cells, and the frame that has yet to get them as columns."""
 

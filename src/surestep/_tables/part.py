@@ -39,6 +39,11 @@ class Batch(NamedTuple):
     def take(self, rows: Array | slice) -> "Batch":
         return Batch({w: cells.take(rows) for w, cells in self.columns.items()}, self.lines[rows])
 
+    def copied(self) -> "Batch":
+        """Memory that went back to Arrow's pool would be of no use to the design."""
+        columns = {want: c._replace(values=c.values.copy()) for want, c in self.columns.items()}
+        return self._replace(columns=columns)
+
 
 class Piece(NamedTuple):
     make: Callable[[], Batch]
@@ -91,23 +96,7 @@ class Context:
 
     def keep(self, batch: Batch) -> Piece:
         """Hold a batch that cannot be made again, in memory or else in the temporary file."""
-        return Piece(self.run.keep(batch), len(batch.lines))  # type: ignore[arg-type]
-
-    def keep_all(
-        self,
-        blocks: Iterable[tuple[Any, int]],
-        wants: Sequence[Want],
-        column: Callable[[Any, Want, int], tuple[Cells, Declared]],
-    ) -> tuple[dict[Want, Declared], list[Piece]]:
-        """Take blocks of typed rows with their sizes. `column` is told where each one starts."""
-        declared, pieces, start = {}, [], 0
-        for block, size in (each for each in blocks if each[1]):
-            batch = Batch({}, row_numbers(start, size))
-            for want in wants:
-                batch.columns[want], declared[want] = column(block, want, start)
-            pieces += [self.keep(batch.take(rows)) for rows in self.slices(size, len(wants))]
-            start += size
-        return declared, pieces
+        return Piece(self.run.keep(batch.copied()), len(batch.lines))  # type: ignore[arg-type]
 
 
 @dataclass
@@ -176,6 +165,7 @@ class Outline:
 class Part:
     outline: Outline
     unit = "row"
+    _context: Context
 
     def load(self, wants: Sequence[Want]) -> tuple[dict[Want, Declared], list[Piece]]:
         """What is declared of these columns, and their batches. The undeclared are text."""
@@ -186,8 +176,23 @@ class Part:
         return index == 0
 
 
-def row_numbers(start: int, size: int) -> Array:
-    return np.arange(start + 1, start + size + 1)
+class Typed(Part):
+    def _column(self, rows: Any, want: Want, start: int) -> tuple[Cells, Declared]:
+        """Of a block of rows in the source's own form, which has this many above it."""
+        raise NotImplementedError
+
+    def _kept(
+        self, blocks: Iterable[tuple[Any, int]], wants: Sequence[Want]
+    ) -> tuple[dict[Want, Declared], list[Piece]]:
+        """Load blocks that come once, with their sizes."""
+        context, declared, pieces, start = self._context, {}, [], 0
+        for block, size in (each for each in blocks if each[1]):
+            batch = Batch({}, np.arange(start, start + size) + 1)
+            for want in wants:
+                batch.columns[want], declared[want] = self._column(block, want, start)
+            pieces += [context.keep(batch.take(rows)) for rows in context.slices(size, len(wants))]
+            start += size
+        return declared, pieces
 
 
 def name_key(name: str) -> str:

@@ -13,9 +13,7 @@ OFFSET = r":\d\d[.\d]* ?[A-Z]*[-+](?:0[1-9]|1\d)"
 """What ends a time that is not in UTC."""
 
 _MONTHS = "january february march april may june july august september october november december"
-_MONTH_NUMBERS = {
-    name[:length]: k for k, name in enumerate(_MONTHS.split(), 1) for length in (3, 4, None)
-}
+_MONTH_NUMBERS = {name[:n]: k for k, name in enumerate(_MONTHS.split(), 1) for n in (3, 4, None)}
 _MONTH = rf"(?:{'|'.join(_MONTH_NUMBERS)})"
 _STAMP = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}"

@@ -39,9 +39,8 @@ class Layout:
         rows = [row.cells for row in top[1:] or top]
         self._columns = [[row[j] for row in rows if j < len(row)] for j in range(self._width)]
         values = ([cell for cell in cells if cell not in self._gaps] for cells in self._columns)
-        self.numeric = [
-            j for j, cells in enumerate(values) if 0 < len(cells) <= 2 * sum(map(is_numeral, cells))
-        ]
+        shares = (sum(map(is_numeral, cells)) / max(len(cells), 1) for cells in values)
+        self.numeric = [j for j, share in enumerate(shares) if share >= 0.5]
         self._has_remarks = any(_REMARK.match(row[0]) for row in rows[: len(rows) // 2])
         verdict = self._are_units(top[0].cells) if top and header.is_written else False
         if top and self.skips(verdict, top[0].line, "this could be data or a row of units"):

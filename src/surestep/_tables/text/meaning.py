@@ -175,7 +175,6 @@ def _decimal_mark(request: Request, tags: Counter[str], marks: Collection[str]) 
     if tags["either with comma"] or separator == ";" or habits.decimal_comma:
         return None
     # A program that writes 2 for 2.000 does not write 1.100, and 1.234 beside 980 is far off.
-    is_odd = tags["hundreds"] or (
-        tags["small"] and (tags["last zero"] or separator in ("\t", "|", " "))
-    )
+    is_suspect = tags["last zero"] or separator in ("\t", "|", " ")
+    is_odd = tags["hundreds"] or (tags["small"] and is_suspect)
     return None if is_odd and not (habits.decimal_point or tags["ungrouped"]) else "point"

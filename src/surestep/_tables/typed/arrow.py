@@ -15,7 +15,7 @@ from surestep._core import InputError
 from surestep._tables.cells import LABELS, Cells, as_category, from_codes, from_numpy, from_objects
 from surestep._tables.columns import GAP, Role
 from surestep._tables.local import LocalFile, View
-from surestep._tables.part import Batch, Context, Declared, Outline, Part, Piece, Want, row_numbers
+from surestep._tables.part import Batch, Context, Declared, Outline, Piece, Typed, Want
 from surestep._tables.typed import wide_integers
 
 _BUFFER = 1 << 18
@@ -55,7 +55,7 @@ def _codes(array: Any) -> Any:
     return (codes.fill_null(GAP) if codes.null_count else codes).to_numpy()
 
 
-class _ArrowFile(Part):
+class _ArrowFile(Typed):
     def __init__(self, file: LocalFile, form: str, context: Context) -> None:
         self._file, self._form, self._context = file, form, context
         self._patch, self._is_signed = (0, b""), dict[int, bool]()
@@ -157,7 +157,7 @@ class Ipc(_ArrowFile):
                 records = map(reader.get_batch, range(reader.num_record_batches))
             else:
                 records = pa.ipc.open_stream(stream)
-            return self._context.keep_all(((r, len(r)) for r in records), wants, self._column)
+            return self._kept(((each, len(each)) for each in records), wants)
 
 
 class Parquet(_ArrowFile):
@@ -218,11 +218,8 @@ class Parquet(_ArrowFile):
                 slices = reader.iter_batches(most, groups, names, use_threads=threads)
             for rows in slices:
                 self._file.check_unchanged()
-                # Memory that is freed to Arrow's pool would be of no use to the design.
-                found = ((want, self._column(rows, want, start)[0]) for want in wants)
-                columns = {want: each._replace(values=each.values.copy()) for want, each in found}
-                yield Batch(columns, row_numbers(start, len(rows)))
-                start += len(rows)
+                columns = {want: self._column(rows, want, start)[0] for want in wants}
+                yield Batch(columns, np.arange(start, start := start + len(rows)) + 1).copied()
 
 
 class _Cursor:

@@ -9,7 +9,7 @@ import numpy as np
 
 from surestep._tables.cells import LABELS, Cells, as_category, from_codes, from_numpy, from_objects
 from surestep._tables.columns import Role
-from surestep._tables.part import Batch, Context, Declared, Outline, Part, Piece, Want, row_numbers
+from surestep._tables.part import Batch, Context, Declared, Outline, Part, Piece, Typed, Want
 
 NAME = "the data"
 
@@ -22,29 +22,25 @@ def open_frame(frame: Any, context: Context) -> Part:
     raise TypeError(f"Expected a path or a pandas or Polars frame, not {type(frame).__name__}.")
 
 
-class _InMemory(Part):
-    context: Context
+class _InMemory(Typed):
     frame: Any
 
-    def _column(self, want: Want) -> tuple[Cells, Declared]:
-        raise NotImplementedError
-
     def load(self, wants: Sequence[Want]) -> tuple[dict[Want, Declared], list[Piece]]:
-        found = {want: self._column(want) for want in wants}
+        found = {want: self._column(self.frame, want, 0) for want in wants}
         found |= {w: (c.labelled(), d) for w, (c, d) in found.items() if w.role in LABELS}
 
         def batch(rows: slice) -> Batch:
             columns = {want: cells.take(rows) for want, (cells, _) in found.items()}
-            return Batch(columns, row_numbers(rows.start, rows.stop - rows.start))
+            return Batch(columns, np.arange(rows.start, rows.stop) + 1)
 
-        slices = self.context.slices(len(self.frame), len(wants))
+        slices = self._context.slices(len(self.frame), len(wants))
         pieces = [Piece(partial(batch, rows), rows.stop - rows.start) for rows in slices]
         return {want: declared for want, (_, declared) in found.items()}, pieces
 
 
 class PandasFrame(_InMemory):
     def __init__(self, frame: Any, context: Context) -> None:
-        self.frame, self.context = frame, context
+        self.frame, self._context = frame, context
         names = [str(name) for name in frame.columns.tolist()]
         self._levels = [n for n in frame.index.names if n is not None and str(n) not in names]
         index = list(range(len(names), len(names) + len(self._levels)))
@@ -53,8 +49,8 @@ class PandasFrame(_InMemory):
             if dtype.kind in "OcSV" and (found := _unreadable(frame.iloc[:, j])):
                 self.outline.unreadable[j] = found
 
-    def _column(self, want: Want) -> tuple[Cells, Declared]:
-        frame, (j, role, _) = self.frame, want
+    def _column(self, rows: Any, want: Want, start: int) -> tuple[Cells, Declared]:
+        frame, (j, role, _) = rows, want
         if j >= frame.shape[1]:
             column = frame.index.get_level_values(self._levels[j - frame.shape[1]])
         else:
@@ -104,15 +100,22 @@ class PolarsFrame(_InMemory):
     def __init__(self, frame: Any, context: Context) -> None:
         import polars as pl
 
-        self.frame, self.context = frame, context
+        self.frame, self._context = frame, context
         schema = frame.collect_schema()
         self.outline = Outline(NAME, "a frame", schema.names())
         for j, dtype in enumerate(schema.dtypes()):
             if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
                 self.outline.unreadable[j] = str(dtype.base_type())
 
-    def _column(self, want: Want) -> tuple[Cells, Declared]:
-        return _from_polars(self.frame.to_series(want.position), want.role)
+    def _column(self, rows: Any, want: Want, start: int) -> tuple[Cells, Declared]:
+        import polars as pl
+
+        series = rows.get_column(self.outline.names[want.position])
+        if series.dtype in (pl.Int128, pl.UInt128):  # Arrow has no such types.
+            return from_objects(series.to_list(), want.role), Declared("number")
+        order = series.dtype.categories.to_list() if isinstance(series.dtype, pl.Enum) else ()
+        cells = _from_arrow(series.to_arrow(), want.role)
+        return cells, Declared.typed(cells.kind, series.dtype, order)
 
 
 class PolarsQuery(PolarsFrame):
@@ -122,19 +125,5 @@ class PolarsQuery(PolarsFrame):
         import polars as pl
 
         query = self.frame.select(pl.nth(sorted({want.position for want in wants}) or 0))
-        frames = query.collect_batches(chunk_size=self.context.rows_per_batch(len(wants)))
-
-        def column(frame: Any, want: Want, _: int) -> tuple[Cells, Declared]:
-            return _from_polars(frame[self.outline.names[want.position]], want.role)
-
-        return self.context.keep_all(((each, len(each)) for each in frames), wants, column)
-
-
-def _from_polars(series: Any, role: Role) -> tuple[Cells, Declared]:
-    import polars as pl
-
-    if series.dtype in (pl.Int128, pl.UInt128):  # Arrow has no such types.
-        return from_objects(series.to_list(), role), Declared("number")
-    order = series.dtype.categories.to_list() if isinstance(series.dtype, pl.Enum) else ()
-    cells = _from_arrow(series.to_arrow(), role)
-    return cells, Declared.typed(cells.kind, series.dtype, order)
+        frames = query.collect_batches(chunk_size=self._context.rows_per_batch(len(wants)))
+        return self._kept(((each, len(each)) for each in frames), wants)

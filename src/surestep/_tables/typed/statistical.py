@@ -12,7 +12,7 @@ import numpy as np
 from surestep._core import Floats, InputError, Option
 from surestep._tables.cells import Cells, encoded, label
 from surestep._tables.local import LocalFile
-from surestep._tables.part import Context, Declared, Outline, Part, Piece, Want
+from surestep._tables.part import Context, Declared, Outline, Piece, Typed, Want
 from surestep._tables.reading import Reading
 
 _CELLS_AT_ONCE = 4_000_000  # Each reading starts at the top of the file, so they must be few.
@@ -35,7 +35,7 @@ _CLOCK = r"(?:[DM]?TIME|TIMEAMPM|HHMM|MMSS|HOUR|TOD|(?:[BE]|IS)8601(?:T[MZ]|LZ))
 _STATA_PERIODS = {"w": 52, "m": 12, "q": 4, "h": 2}
 
 
-class Statistical(Part):
+class Statistical(Typed):
     def __init__(self, file: LocalFile, form: str, function: str, context: Context) -> None:
         try:
             import pyreadstat
@@ -65,16 +65,9 @@ class Statistical(Part):
                 raise InputError(problem, Option("encoding"), f": {error}") from error
 
     def load(self, wants: Sequence[Want]) -> tuple[dict[Want, Declared], list[Piece]]:
-        names = {want: self.outline.names[want.position] for want in wants}
-        labels = {want: self._labels(name) for want, name in names.items()}
-        used = list(set(names.values())) or self.outline.names[:1]
-        most, unlabelled = _CELLS_AT_ONCE // len(used), set()
-
-        def column(values: Any, want: Want, _: int) -> tuple[Cells, Declared]:
-            cells = self._cells(names[want], values[names[want]])
-            if labels[want] and set(cells.labelled().levels or ()) - labels[want].keys():
-                unlabelled.add(want)
-            return cells, Declared(cells.kind, (), labels[want], want in unlabelled)
+        names = self.outline.names
+        used = list({names[want.position] for want in wants}) or names[:1]
+        most, self._unlabelled = _CELLS_AT_ONCE // len(used), set[Want]()
 
         def blocks() -> Iterator[tuple[Any, int]]:
             for start in count(0, most):
@@ -83,7 +76,14 @@ class Statistical(Part):
                 if size < most:
                     return
 
-        return self._context.keep_all(blocks(), wants, column)
+        return self._kept(blocks(), wants)
+
+    def _column(self, rows: Any, want: Want, start: int) -> tuple[Cells, Declared]:
+        name = self.outline.names[want.position]
+        cells, labels = self._cells(name, rows[name]), self._labels(name)
+        if labels and set(cells.labelled().levels or ()) - labels.keys():
+            self._unlabelled.add(want)
+        return cells, Declared(cells.kind, (), labels, want in self._unlabelled)
 
     def _labels(self, name: str) -> dict[str, str]:
         """Two codes with one label are still two categories."""

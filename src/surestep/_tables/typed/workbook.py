@@ -116,10 +116,8 @@ def _cells(cells: Sequence[Any], want: Want) -> Cells:
     days = [cell for cell in values if isinstance(cell, dt.date)]
     if days and all((day.year, day.month) in _DAY_ZERO for day in days):
         zero = _DAY_ZERO[days[0].year, 1]
-        values = [
-            dt.datetime.fromisoformat(str(c)) - zero if isinstance(c, dt.date) else c
-            for c in values
-        ]
+        since: Any = {day: dt.datetime.fromisoformat(str(day)) - zero for day in days}
+        values = [since.get(cell, cell) for cell in values]
     return from_objects(values, want.role, "text")
 
 

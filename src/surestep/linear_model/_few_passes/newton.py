@@ -145,9 +145,8 @@ class _Walk:
         is_blind = has_kinks and self._sees_in_nulls(self.sums.gradient)
         expansion.lent = 1.0 if is_blind else _FADING * expansion.lent * (expansion.lent > _FADED)
         for _ in range(_MOST_CUTS):
-            sums, (gain, loss) = expansion.after(
-                self.point, self.step, self._has_shifts, not self.is_quadratic
-            )
+            wanted = self._has_shifts, not self.is_quadratic
+            sums, (gain, loss) = expansion.after(self.point, self.step, *wanted)
             objective = self.agreed(sums.loss + self.penalty.at(self.point + self.step))
             if objective <= self.objective * (1 + ROUNDING) + self.null.noise:
                 self.point, self.objective = self.point + self.step, objective
@@ -168,11 +167,8 @@ class _Walk:
         """
         sums, penalty, basis, expansion = self.sums, self.penalty, self.basis, self.expansion
         # Beside weak directions, a null is more likely a weaker one.
-        if (
-            not self._has_shifts
-            or sums.strays
-            or (basis.is_weak and basis.noise(basis.nulls).any())
-        ):
+        has_doubtful_nulls = basis.is_weak and basis.noise(basis.nulls).any()
+        if not self._has_shifts or sums.strays or has_doubtful_nulls:
             return False
         aim = penalty.absorbed(sums.shift_gradient)
         missed = basis.length(residual := sums.shift_gradient - aim) ** 2
@@ -188,9 +184,8 @@ class _Walk:
         error = EPSILON * (terms.sum() + np.abs(monitor.model.intercept).sum())
         lost = 3 * error * (sums.squared_slope / expansion.table.survey.n_rows) ** 0.5
         lost += error**2 * self.null.curvature
-        monitor.lost = (
-            0.0 if self.null.is_exact(expansion.loss, self.objective) else self.agreed(lost)
-        )
+        is_exact = self.null.is_exact(expansion.loss, self.objective)
+        monitor.lost = 0.0 if is_exact else self.agreed(lost)
         is_enough = gap <= monitor.tolerance / 2 + monitor.noise
         if is_enough and not monitor.converged:
             monitor.blame("rounded", terms)
