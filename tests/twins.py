@@ -24,28 +24,32 @@ class SureStep:
         self.lr, self.weight_decay, self.shape = lr, weight_decay, shape
         self.x = self.y = self.z = y
         self.square, self.signs = np.zeros_like(y), np.ones_like(y)
-        self.t = self.outliers = self.count = self.age = 0
+        self.outliers = self.count = 0
+        self._restart()
+
+    def _restart(self):
+        self.z, self.t, self.age, self.warm_up, self.gain = self.x, 0, 0, 0.0, 1.0
         self.norm = self.rms = self.usual = self.largest = self.variation = self.loss = 0.0
         self.step_size = self.metric_norm = self.lead = self.squared_weights = self.agreement = 0.0
-        self.agreements, self.fast, self.slow, self.warm_up = np.zeros(2), 0.0, 0.0, 1.0
+        self.agreements, self.means, self.mean_metric_norm = np.zeros(2), 0.0, 0.0
 
     def step(self, loss, g):
+        before = self.count
+        self.count = max(before, np.count_nonzero(g), np.count_nonzero(self.square), 1)
+        if self.count > 1.1 * before:
+            self._restart()
         self.t += 1
-        weight = self.t ** (-2 / 3)
+        weight, momentum = self.t ** (-2 / 3), 1 - self._z_share()
         u, excess, is_largest = self._clipped(g, weight)
-        self.count, before = (
-            max(self.count, np.count_nonzero(abs(g) + abs(self.square)), 1),
-            self.count,
-        )
-        drift = self._drift(weight)
-        self._warm_up(weight, 1 - before / self.count)
+        drift = self._adapt(weight)
         both = norm(g) + self.norm
         self.variation = toward(self.variation, both and abs(norm(g) - self.norm) / both, weight)
-        noise = (0.08**2 + self.variation**2 * (1 + self.t / 1000)) ** 0.5
+        noise = (0.08**2 + self.variation**2 * (1 + self.t / 300)) ** 0.5
         size = 0.031 / noise / (self.count + 300) ** (1 / 3)
-        size += 5 * drift * (self.squared_weights / self.count) ** 0.5 / self.t
-        cap = self._polyak_cap(loss, g, weight)
-        self.step_size, self.norm = min(self.warm_up * size, cap, self.max_step), norm(g)
+        size += 5 * drift**2 * (self.squared_weights / self.count) ** 0.5 / self.t
+        cap = self._polyak_cap(loss, g, weight, momentum)
+        size *= self.warm_up * self.gain
+        self.step_size, self.norm = min(size, cap, self.max_step), norm(g)
 
         if self.shape:
             direction = self._orthogonalized(u)
@@ -54,11 +58,14 @@ class SureStep:
             direction = u / (self.square**0.5 + 1e-8)
             self.agreement = excess * (direction @ self.signs)
             self.signs = np.where(u < 0, -1, 1) if is_largest else self.signs
-        self.metric_norm, self.lead = self.lr * u @ direction, u @ (self.z - self.y)
+        self.metric_norm, self.lead = self.lr * u @ direction, u @ (self.z - self.x)
         self.squared_weights, step = sum(self.y[u != 0] ** 2), self.lr * self.step_size
         self.z = self.z - step * direction - min(step * self.weight_decay, 1) * self.y
         self.x = toward(self.x, self.z, 3 / (self.age + 2))
-        self.y = self.x + 0.2 * (self.z - self.x)
+        self.y = self.x + self._z_share() * (self.z - self.x)
+
+    def _z_share(self):
+        return min(max(0.2 * self.gain**2, self.variation / 2), 0.2)
 
     def _clipped(self, g, weight):
         t, length = self.t, norm(g)
@@ -76,31 +83,27 @@ class SureStep:
         level = limit = 0.3 * self.usual
         relative = length / self.rms if length < 3 * t**0.5 * self.usual else 0.0
         if relative and self.agreements[0] > 0:
-            limit *= (10 * t**0.5) ** min(2 * (self.agreements[0] / self.agreements[1]) ** 2, 1)
+            limit *= (10 * t**0.5) ** min(1.7 * self.agreements[0] / self.agreements[1], 1) ** 4
         is_largest = relative > (1 - weight) * self.largest
         self.largest = max((1 - weight) * self.largest, relative)
         self.outliers += self.robust and length > max(limit, 3 * self.usual)
         factor = min(1, limit / length) if self.robust else 1
         return factor * g / level, max(relative - 1, 0), is_largest
 
-    def _drift(self, weight):
+    def _adapt(self, weight):
         step = self.step_size
-        sample = np.array([step * self.lead, 0.8 * step**2 * self.metric_norm])
-        lead, diffusion = self.slow = toward(self.slow, sample, 6 / (self.age + 6))
+        sample = np.array([step * self.lead, step**2 * self.metric_norm])
+        lead, diffusion = self.means = toward(self.means, sample, 6 / (self.age + 6))
         drift = min(-lead / diffusion, 1) if lead < 0 else 0
         self.age = self.age / (1 + 6 * weight * drift) + 1
+        if lead <= 0:
+            self.warm_up = min((1.1 + drift**2) * self.warm_up, 1) or 0.02
+            self.gain = min((1.1 + drift**2) * self.gain, 1)
+        elif lead > 0.4 * diffusion and step > 1e-5 * (self.squared_weights / self.count) ** 0.5:
+            self.gain = max((1 - weight / 2) * self.gain, 1e-8)
         return drift
 
-    def _warm_up(self, weight, new_share):
-        self.fast = toward(self.fast, np.array([self.lead, self.metric_norm]), weight)
-        lead, diffusion = self.fast * [1, 0.8 * self.step_size]
-        if lead <= 0:
-            self.warm_up = min(1.2 * self.warm_up, 1)
-        elif 0.4 * diffusion < lead < 0.6 * diffusion:
-            self.warm_up *= 0.98
-        self.warm_up /= 1 + 49 * new_share**2
-
-    def _polyak_cap(self, loss, g, weight):
+    def _polyak_cap(self, loss, g, weight, momentum):
         if self.bound is not None:
             self.loss = toward(self.loss, loss, weight)
             if loss < self.bound or (self.loss == self.bound and g.any()):
@@ -108,8 +111,9 @@ class SureStep:
         if self.bound is None:
             return np.inf
         level = 0.3 * self.usual
-        divisor = level * max(self.metric_norm or self.lr * self.count**0.5, self.fast[1])
-        excess = self.loss - self.bound + level * self.lead
+        self.mean_metric_norm = toward(self.mean_metric_norm, self.metric_norm, weight)
+        divisor = level * max(self.metric_norm or self.lr * self.count**0.5, self.mean_metric_norm)
+        excess = self.loss - self.bound + level * momentum * self.lead
         return max(excess, 0) / divisor if divisor else 0.0
 
     def _orthogonalized(self, u):

@@ -17,13 +17,13 @@ from surestep.torch import SureStep
 
 # Each change, and its task. A length that changes with it keeps the step of a usual run.
 CHANGES = {
-    "`forgetting`: means over the whole run": ({"forgetting": 1.0}, "sine_network"),
+    "`forgetting`: means over the whole run": ({"forgetting": 1.0}, "oscillator"),
     "`clip`: no clipping": ({"clip": 1e3}, "noisy_labels"),
     "`outlier`: no gradient is taken for corrupt": ({"outlier": 1e6}, "corrupted_batches"),
     "`skew_gain`: the level never gives way": ({"skew_gain": 0.0}, "skewed_costs"),
-    "`recency`: a plain average": ({"recency": 1.0}, "diamond_prices"),
-    "`momentum`: none": ({"momentum": 0.01}, "sine_network"),
-    "`length`: four times as long": ({"length": 0.124}, "noisy_labels"),
+    "`recency`: a plain average": ({"recency": 1.0}, "oscillator"),
+    "`momentum`: 0.01, until it is raised": ({"momentum": 0.01}, "diamond_prices"),
+    "`length`: a quarter": ({"length": 0.00775}, "sensor_field"),
     "`extra_count`: none": ({"extra_count": 0.0}, "sac_point_mass"),
     "`size_exponent`: every model has 1,000 weights": (
         {"size_exponent": 0.0, "length": 0.0031},
@@ -33,11 +33,11 @@ CHANGES = {
         {"least_noise": 8.0, "length": 3.1},
         "noisy_labels",
     ),
-    "`decay_steps`: no decay": ({"decay_steps": 1e30}, "noisy_labels"),
+    "`decay_steps`: no decay": ({"decay_steps": 1e30}, "long_noisy_labels"),
     "`degree`: descent does not lengthen the step": ({"degree": 0.0}, "huge_weights"),
     "`first_warm_up`: no warm-up": ({"first_warm_up": 1.0}, "fine_tuning"),
-    "`growth`: the warm-up never ends": ({"growth": 0.0}, "diamond_prices"),
-    "`band`: oscillation does not cut the step": ({"band": 0.0}, "sine_network"),
+    "`growth`: only strong descent ends the warm-up": ({"growth": 0.0}, "lecture_ratings"),
+    "`band`: oscillation changes nothing": ({"band": -1e30}, "oscillator"),
 }
 
 

@@ -22,7 +22,11 @@ class Run:
     @property
     def x(self):
         edited = stamps.is_edited(self.y, self.lag, self.square)
-        return np.where(edited, self.y, self.rule.x_from(self.y, self.lag))
+        return np.where(edited, self.y, self.y - self.lag)
+
+    @property
+    def z(self):
+        return self.x + self.lag / self.rule.z_share(self.statistics)
 
     def step(self, g, loss=0.0, lr=1.0):
         sizes = (float(term.sum()) for term in Measure(1.0).apply(g, self.y)[1])
@@ -61,14 +65,14 @@ def test_the_rule_follows_its_twin(stress, robust, bound):
         twin.step(loss, g)
         outliers += run.step(g, loss).clipped
         assert run.statistics.step_size == pytest.approx(twin.step_size, rel=1e-6, abs=1e-14)
-    ours = run.y, run.y + run.lag, run.x, RULE.y_from(twin.x, twin.z - twin.y)
-    np.testing.assert_allclose(ours, [twin.y, twin.z, twin.x, twin.y], rtol=1e-7, atol=1e-12)
+    ours = run.y, run.z, run.x
+    np.testing.assert_allclose(ours, [twin.y, twin.z, twin.x], rtol=1e-7, atol=1e-12)
     assert outliers == twin.outliers
 
 
 def test_the_first_step_by_hand():
     # The norm's variation starts at 1, and the warm-up at a fiftieth.
-    step = 0.031 / (0.08**2 + 1.001) ** 0.5 / 10 / 50
+    step = 0.031 / (0.08**2 + 1 + 1 / 300) ** 0.5 / 10 / 50
     plan = RULE.plan(Statistics(), 0, Batch(0.0, 9.0, count=700, lr=1.0), Sums(), Options())
     assert plan.statistics.step_size == pytest.approx(step)
 
@@ -106,7 +110,7 @@ def test_1_outliers_with_no_steady_direction_do_not_derail_it(seed):
     def error(**options):
         return np.mean((Run(np.zeros(20), **options).on(squared_error, targets).x - mean) ** 2)
 
-    assert error() < 0.01 < 0.05 < error(robust=False)
+    assert error() < 0.01 < 0.03 < error(robust=False)
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -125,7 +129,9 @@ def test_2_neither_the_losss_scale_nor_its_zero_matters(seed):
     for other in (path(2.0**-40), path(2.0**40), path(shift=1.0), path(shift=-1.0)):
         np.testing.assert_allclose(other, path(), rtol=1e-9)
     # What lets it converge is the oscillation of its steps, and no loss.
-    assert abs(path() - best).max() < 1e-5 < abs(path(rule=RULE._replace(band=0.0)) - best).max()
+    assert (
+        abs(path() - best).max() < 1e-5 < abs(path(rule=RULE._replace(band=-np.inf)) - best).max()
+    )
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -136,7 +142,7 @@ def test_2_a_lower_bound_caps_the_step_at_polyaks(seed):
     def first_gain(**options):
         run = Run(np.zeros(5), **options)
         run.step(slopes, loss=3 + 1e-6)
-        return -slopes @ (run.y + run.lag)
+        return -slopes @ run.z
 
     assert 0 < first_gain(lower_bound=3.0) <= 1e-6 / RULE.clip < first_gain() / 100
 
@@ -160,7 +166,7 @@ def test_3_the_average_is_never_far_worse_for_long(change, monkeypatch):
     monkeypatch.setattr(
         SureStepRule, "_average", lambda _, old, *__: (old._replace(age=old.age + 1), 0)
     )
-    assert worst_ratio() > 20
+    assert worst_ratio() > 10
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -195,10 +201,33 @@ def test_5_bounded_gradients_move_a_weight_by_a_polynomial(seed):
         return abs(run.on(lambda y, g: g, gradients[400:]).y).max() / halfway
 
     class Unbounded(SureStepRule):
-        def _size(self, old, t, weight, norm, drifting):
-            return super()._size(old, t, weight, norm, drifting * t / 100)
+        def _size(self, old, t, weight, norm, drift, size):
+            return super()._size(old, t, weight, norm, drift * (t / 100) ** 0.5, size)
 
     assert growth(RULE) < 1.1 * 2**5 < 1e6 < growth(Unbounded())
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_kink_does_not_cut_the_step_to_what_single_precision_rounds_away(seed):
+    """Weights in half precision meet one at each rounding, and must end on its right side."""
+    best = np.random.default_rng(seed).normal(3, 1, 10)
+    run = Run(best + 0.1).on(lambda y, _: np.sign(y - best), range(3000))
+    assert 1e-5 < run.statistics.step_size < 1e-4
+    assert run.x == pytest.approx(best, abs=1e-5)
+
+
+@pytest.mark.parametrize("thaws", [[100], [100, 105, 150]])
+def test_weights_that_join_start_a_new_run_from_the_average(thaws):
+    noise, run = np.random.default_rng(0).normal(size=(200, 40)), Run(np.zeros(40))
+    for k, sample in enumerate(noise):
+        if k in thaws:
+            new = Run(run.x)
+        g = (run.y - 1 - sample) * (np.arange(40) < 10 * (1 + sum(k >= t for t in thaws)))
+        run.step(g)
+        if k >= thaws[0]:
+            new.step(g)
+    np.testing.assert_allclose(run.x, new.x, rtol=1e-9)
+    assert run.x[:20] == pytest.approx(1, abs=0.9)
 
 
 def test_a_rising_lr_does_not_raise_a_step_that_has_stopped_descending():

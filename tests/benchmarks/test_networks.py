@@ -71,7 +71,11 @@ def test_every_task_takes_steps(folder):
 
     for name, make in TASKS.items():
         downloads = make.__module__.endswith("pretrained") or name.endswith("ratings")
-        if not (downloads or name.startswith(("ppo", "trainer", "rare_words")) or name in LARGE):
+        if not (
+            downloads
+            or name.startswith(("ppo", "trainer", "rare_words", "rare_products", "transfer"))
+            or name in LARGE
+        ):
             task = replace(make(Sources(folder, folder)), steps=2)
             assert np.isfinite(train(task, "SureStep", None, 0)).all(), name
 
@@ -111,9 +115,9 @@ def test_the_ablation_has_a_row_for_each_constant(run, folder):
     from surestep._rules.sure_step import SureStepRule
 
     assert [title.split("`")[1] for title in ablation.CHANGES] == list(SureStepRule._fields)
-    row = run(ablation.main, "--tasks", "diamond_prices")[-1]
-    names = "SureStep, growth=0", "SureStep"
-    changed, whole = (logged(folder, "diamond_prices", name)[None, 0][0] for name in names)
+    row = run(ablation.main, "--tasks", "sensor_field")[-1]
+    names = "SureStep, length=0.00775", "SureStep"
+    changed, whole = (logged(folder, "sensor_field", name)[None, 0][0] for name in names)
     assert float(row.split("|")[3]) == pytest.approx(changed / whole, abs=5e-3)
     assert changed != whole
 

@@ -48,10 +48,12 @@ def test_a_touched_row_moves_as_the_iterate_of_a_dense_step_does(table):
     dense = copy.deepcopy(table)
     dense.sparse = False
     first, second = (st.SureStep(each.parameters()) for each in (table, dense))
-    train(dense, second, [[0, 0, 7]])
-    torch.testing.assert_close(
-        train(table, first, [[0, 0, 7]]), dense.weight + second.state[dense.weight]["lag"]
-    )
+    # After one step, x = y = z.
+    torch.testing.assert_close(train(table, first, [[0, 0, 7]]), train(dense, second, [[0, 0, 7]]))
+    before = table.weight.detach().clone()
+    moved = train(table, first, [[0, 0, 7]]) - train(dense, second, [[0, 0, 7]])
+    # The second step's average has the weight 3/4, so y lacks 0.8 / 4 of z's move.
+    torch.testing.assert_close(5 * moved, table.weight - before, rtol=0.02, atol=1e-6)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])

@@ -143,8 +143,8 @@ def test_a_layer_that_joins_late_warms_up_to_a_step_that_suits_its_size(held_by)
             body.grad = torch.randn(400_000) / 100 * (k >= 100 or held_by != "zero gradient")
         optimizer.step()
         steps.append(optimizer.step_size)
-    # A full step is a tenth of what it was, and the warm-up starts at a fiftieth.
-    assert steps[100] == pytest.approx(steps[99] / 500, rel=0.5)
+    # It is the first step of a model of 400,100 weights.
+    assert steps[100] == pytest.approx(0.031 / 400_400 ** (1 / 3) / 50, rel=0.01)
     assert max(steps[100:]) < steps[99] / 5
 
 

@@ -11,6 +11,7 @@ from tasks import (
     representations,
     supervised,
     transformers,
+    unseen,
 )
 from tasks.data import Sources
 
@@ -42,12 +43,15 @@ DEVELOPMENT = named(
     *(pretrained.gpt2_messages, pretrained.dino_full, pretrained.dino_lora),
     *(policies.grpo_anchored, supervised.cifar_mlp),
     *(likelihoods.house_spread, likelihoods.delay_mixture),
-)
-# No choice in SureStep was made by looking at these.
-UNSEEN = named(
     *(generated.centred_claims, generated.rare_counts, generated.turning_classes),
     *(fields.nonnegative_factors, fields.oscillator, generated.sensor_field, generated.rare_words),
     *(games.grid_gan, games.sac_pendulum, hugging_face.trainer_llama),
+)
+# No choice in SureStep was made by looking at these.
+UNSEEN = named(
+    *(unseen.insured_losses, unseen.gamma_counts, unseen.wandering_target, unseen.rare_products),
+    *(unseen.clamped_classifier, unseen.heat_equation, unseen.splats, unseen.districts),
+    *(unseen.spiral_gan, unseen.sac_tank, unseen.trainer_neox, unseen.transfer),
 )
 SETS = {"unseen": UNSEEN, "development": DEVELOPMENT}
 # For a GPU.

@@ -5,9 +5,9 @@ gradient g is taken at y, between them. With u the clipped gradient and d Adam's
 
     z <- z - step d;   x <- x + c (z - x);   y = momentum x + (1 - momentum) z.
 
-The *lead* <u, z - y> is the paper's <g, z - x>, and <u, d> is its |g|^2 in Adam's metric. Their
-ratio, lead / (momentum step <u, d>), tests for stationarity, as Pflug's statistic does: its mean is
-negative while z descends, 0 while it diffuses, and 1/2 once it only oscillates about a minimum.
+The *lead* <u, z - x> is the paper's <g, z - x>, and <u, d> is its |g|^2 in Adam's metric. Their
+ratio, lead / (step <u, d>), tests for stationarity, as Pflug's statistic does: its mean is negative
+while z descends, 0 while it diffuses, and 1/2 once it only oscillates about a minimum.
 
 docs/pytorch.md, "How SureStep works", states what the rule keeps true.
 """
@@ -24,6 +24,8 @@ from surestep._rules.updates import Outcome, descent
 MISSING_LOSS = 0.0
 # Adam's epsilon. It has no units, since u has none.
 _EPSILON = 1e-8
+# A step under this share of the weights' size would be lost in single precision's rounding.
+_RESOLUTION = 1e-5
 
 
 class Sums(NamedTuple):
@@ -56,6 +58,10 @@ class Options(NamedTuple):
 class Statistics(NamedTuple):
     """What the rule remembers. Each paragraph belongs to one of its methods."""
 
+    # The number of steps before the last restart, and of weights that have had a gradient.
+    start: Value = 0.0
+    count: Value = 0.0
+
     gradient_norm: Value = 0.0
     mean_squared_norm: Value = 0.0
     usual_norm: Value = 0.0
@@ -69,14 +75,14 @@ class Statistics(NamedTuple):
     averaged_lead: Value = 0.0
     averaged_diffusion: Value = 0.0
 
-    step_size: Value = 0.0
-    count: Value = 0.0
     highest_lr: Value = 0.0
     warm_up: Value = 0.0
-    mean_variation: Value = 0.0
-    mean_lead: Value = 0.0
-    mean_metric_norm: Value = 0.0
+    gain: Value = 1.0
 
+    step_size: Value = 0.0
+    mean_variation: Value = 0.0
+
+    mean_metric_norm: Value = 0.0
     mean_loss: Value = 0.0
     below_bound: Value = 0.0
 
@@ -87,6 +93,9 @@ class Plan(NamedTuple):
     statistics: Statistics
     # Whether an outlier was clipped.
     clipped: Value
+    # This takes the lag y - x to z - x, and that takes the new z - x to the new lag.
+    reach: Value
+    z_share: Value
     # This takes g to u.
     scale: Value
     is_largest: Value
@@ -103,9 +112,10 @@ class SureStepRule(NamedTuple):
     clip: float = 0.3
     outlier: float = 3.0
     # How readily the clip level gives way to large gradients that share a direction.
-    skew_gain: float = 2.0
+    skew_gain: float = 1.7
     # The average weights step t like t^(recency - 1).
     recency: float = 3.0
+    # The momentum, until oscillation raises it.
     momentum: float = 0.8
     # The step is length / (noise (count + extra_count)^size_exponent).
     length: float = 0.031
@@ -113,32 +123,50 @@ class SureStepRule(NamedTuple):
     size_exponent: float = 1 / 3
     least_noise: float = 0.08
     # The noise counts for more as a run goes on: its square doubles after so many steps.
-    decay_steps: float = 1000.0
+    decay_steps: float = 300.0
     # Under steady descent, the weights may grow like t^degree.
     degree: float = 5.0
-    # The warm-up's first value, its growth in a step, and how near 1/2 the ratio is if it falls.
+    # The warm-up's first value, its least growth, and how near 1/2 oscillation begins.
     first_warm_up: float = 0.02
-    growth: float = 0.2
+    growth: float = 0.1
     band: float = 0.1
 
     def plan(
         self, old: Statistics, steps: Value, batch: Batch, sums: Sums, options: Options
     ) -> Plan:
-        t, norm = steps + 1, root(batch.squared_norm)
+        old, sums = self._restarted(old, steps, batch, sums)
+        t, norm = steps + 1 - old.start, root(batch.squared_norm)
         weight = t**-self.forgetting
         new, limit, is_largest = self._clip(old, t, weight, norm, sums.agreement, options.robust)
-        new, drift = self._average(new, weight, sums)
-        new = self._warm_up(new, weight, batch, sums)
-        new = self._size(new, t, weight, norm, drift * root(sums.squared_weights / new.count))
-        level = self.clip * new.usual_norm
+        new, ratio = self._average(new, weight, sums)
+        size = root(sums.squared_weights / old.count)
+        new = self._adapt(new, weight, ratio, size, batch.lr)
+        new = self._size(new, t, weight, norm, _drift(ratio), size)
+        level, z_share = self.clip * new.usual_norm, self.z_share(old)
         if options.lower_bound is not None:
-            new = _capped(new, weight, batch, sums, level, options.lower_bound)
-        new = new._replace(step_size=bounded(new.step_size, options.max_step))
-        scale = 1 / at_least(level * at_least(_ratio(norm, limit) * options.robust, 1.0), TINY)
-        clipped = options.robust & (norm > at_least(limit, self.outlier * new.usual_norm))
+            from_y = sums._replace(lead=(1 - z_share) * sums.lead)
+            new = _capped(new, weight, batch, from_y, level, options.lower_bound)
         return Plan(
-            new, clipped, scale, is_largest, weight, recent_weight(new.age - 1, self.recency)
+            new._replace(step_size=bounded(new.step_size, options.max_step)),
+            clipped=options.robust & (norm > at_least(limit, self.outlier * new.usual_norm)),
+            # A run restarts from its average.
+            reach=(t > 1) / z_share,
+            z_share=self.z_share(new),
+            scale=1 / at_least(level * at_least(_ratio(norm, limit) * options.robust, 1.0), TINY),
+            is_largest=is_largest,
+            square_weight=weight,
+            average_weight=recent_weight(new.age - 1, self.recency),
         )
+
+    def _restarted(
+        self, old: Statistics, steps: Value, batch: Batch, sums: Sums
+    ) -> tuple[Statistics, Sums]:
+        """Forget the run if many weights join it, as when layers thaw: it is another model."""
+        count = at_least(at_least(old.count, 1.0), at_least(batch.count, sums.trained))
+        joined = count > (1 + self.growth) * old.count
+        first = Statistics(start=steps, below_bound=old.below_bound)
+        new = Statistics(*(where(joined, *pair) for pair in zip(first, old, strict=True)))
+        return new._replace(count=count), Sums(*(where(joined, 0.0, each) for each in sums))
 
     def _clip(
         self, old: Statistics, t: Value, weight: Value, norm: Value, agreement: Value, robust: bool
@@ -158,10 +186,10 @@ class SureStepRule(NamedTuple):
         square = blend(square, counted**2, (norm > 0) / t)
         usual = usual if robust else at_least(usual, root(square))
 
-        sample, share = old.excess_norm * agreement / at_least(old.count, 1.0), 2 / (t + 1)
+        sample, share = old.excess_norm * agreement / old.count, 2 / (t + 1)
         signed = blend(old.mean_agreement, sample, share)
         absolute = blend(old.mean_absolute_agreement, abs(sample), share)
-        skew = at_most(self.skew_gain * _ratio(at_least(signed, 0.0), absolute) ** 2, 1.0)
+        skew = at_most(self.skew_gain * _ratio(at_least(signed, 0.0), absolute), 1.0) ** 4
 
         # A gradient that outweighs the whole run so far is taken for corrupt, and has no say.
         highest = self.outlier * root(t)
@@ -180,7 +208,7 @@ class SureStepRule(NamedTuple):
         return new, limit, relative > largest
 
     def _average(self, old: Statistics, weight: Value, sums: Sums) -> tuple[Statistics, Value]:
-        """Shorten the average while z drifts away from it. Return also the drift, from 0 to 1.
+        """Shorten the average while z drifts away from it. Return also the ratio.
 
         Over the average's own window, the ratio is negative just when z is further from x than a
         random walk of the same steps would be. Then x is stale.
@@ -188,46 +216,48 @@ class SureStepRule(NamedTuple):
         share, step = recent_weight(old.age, 2 * self.recency), old.step_size
         lead = blend(old.averaged_lead, step * sums.lead, share)
         diffusion = blend(old.averaged_diffusion, step**2 * sums.metric_norm, share)
-        drift = clamp(-_ratio(lead, self.momentum * diffusion), 0.0, 1.0)
-        age = old.age / (1 + 2 * self.recency * weight * drift) + 1
-        return old._replace(age=age, averaged_lead=lead, averaged_diffusion=diffusion), drift
+        ratio = _ratio(lead, diffusion)
+        age = old.age / (1 + 2 * self.recency * weight * _drift(ratio)) + 1
+        return old._replace(age=age, averaged_lead=lead, averaged_diffusion=diffusion), ratio
 
-    def _warm_up(self, old: Statistics, weight: Value, batch: Batch, sums: Sums) -> Statistics:
-        """Find the share of a full step that the model bears.
+    def _adapt(
+        self, old: Statistics, weight: Value, ratio: Value, size: Value, lr: Value
+    ) -> Statistics:
+        """Raise the warm-up and the gain under descent, and lower the gain under oscillation.
 
-        It grows only under descent, which soon ends for pretrained weights. It falls while z only
-        oscillates, which lets a fit with no noise converge.
+        Descent soon ends for pretrained weights, and so does their warm-up. The gain scales the
+        step, and its square scales 1 - momentum, so it damps steep directions more than flat ones.
         """
-        lead = blend(old.mean_lead, sums.lead, weight)
-        metric_norm = blend(old.mean_metric_norm, sums.metric_norm, weight)
-        ratio = _ratio(lead, self.momentum * old.step_size * metric_norm)
-        share, oscillates = or_else(old.warm_up, 1.0), abs(ratio - 0.5) < self.band
-        share = where(oscillates, share * (1 - self.growth * self.band), share)
-        share = clamp(where(ratio <= 0, share * (1 + self.growth), share), _EPSILON, 1.0)
-
-        # Weights that join start it again, as far as they are new.
-        count = at_least(at_least(old.count, 1.0), at_least(batch.count, sums.trained))
-        share = share / blend(1.0, 1 / self.first_warm_up, (1 - old.count / count) ** 2)
+        growth = where(ratio <= 0, 1 + self.growth + _drift(ratio) ** 2, 1.0)
+        oscillates = (ratio > 0.5 - self.band) & (old.step_size > _RESOLUTION * size)
+        gain = old.gain * where(oscillates, 1 - weight / 2, growth)
         # What the model bore under a lower lr says nothing of a higher one.
-        lr = at_least(old.highest_lr, batch.lr)
-        share = clamp(share * _ratio(old.highest_lr, lr), self.first_warm_up, share)
+        lr = at_least(old.highest_lr, lr)
+        warm_up = at_most(old.warm_up * growth, 1.0) * _ratio(old.highest_lr, lr)
         return old._replace(
-            count=count, highest_lr=lr, warm_up=share, mean_lead=lead, mean_metric_norm=metric_norm
+            highest_lr=lr,
+            warm_up=at_least(warm_up, self.first_warm_up),
+            gain=clamp(gain, _EPSILON, 1.0),
         )
 
-    def _size(
-        self, old: Statistics, t: Value, weight: Value, norm: Value, drifting: Value
-    ) -> Statistics:
-        """Set the step from the noise, and lengthen it by a share of the `drifting` weights' size.
+    def z_share(self, statistics: Statistics) -> Value:
+        """Return 1 - momentum. Noise holds it up, as x would resonate with noise at y = x."""
+        most = 1 - self.momentum
+        return clamp(statistics.mean_variation / 2, most * statistics.gain**2, most)
 
-        That share is at most degree / t, so no gradient makes a weight grow exponentially.
+    def _size(
+        self, old: Statistics, t: Value, weight: Value, norm: Value, drift: Value, size: Value
+    ) -> Statistics:
+        """Set the step from the noise, and lengthen it by a share of the drifting weights' size.
+
+        That share is at most degree / t, so no gradient makes a weight grow exponentially. It is
+        squared, or the slight drift of fine-tuning would multiply the first steps.
         """
         change = _ratio(abs(norm - old.gradient_norm), norm + old.gradient_norm)
         variation = blend(old.mean_variation, change, weight)
-        step = self.full_step(variation, old.count, t) + self.degree * drifting / t
-        return old._replace(
-            gradient_norm=norm, mean_variation=variation, step_size=old.warm_up * step
-        )
+        further = self.degree / t * drift**2 * size
+        step = old.warm_up * old.gain * (self.full_step(variation, old.count, t) + further)
+        return old._replace(gradient_norm=norm, mean_variation=variation, step_size=step)
 
     def full_step(self, variation: Value, count: Value, t: Value) -> Value:
         """The norm varies little between large batches, and much under heavy tails."""
@@ -237,14 +267,9 @@ class SureStepRule(NamedTuple):
     def move(self, plan: Plan, lr: Value, step: Value, decay: Value, moving: Value) -> "AdamMove":
         """Return a group's update. Unless it is `moving`, even its averages stand still."""
         scale, is_largest, square_weight, average_weight = (moving * (1.0 * c) for c in plan[-4:])
-        move = Move(lr, step, decay, scale, average_weight, self.momentum)
+        reach, z_share = (moving * c + (1 - 1.0 * moving) for c in (plan.reach, plan.z_share))
+        move = Move(lr, step, decay, scale, average_weight, reach, z_share)
         return AdamMove(move, square_weight, is_largest)
-
-    def x_from(self, y: Value, lag: Value) -> Value:
-        return y - (1 / self.momentum - 1) * lag
-
-    def y_from(self, x: Value, lag: Value) -> Value:
-        return self.x_from(x, -lag)
 
 
 def _capped(
@@ -260,10 +285,15 @@ def _capped(
     # The first direction is the gradient's sign, whose metric norm is at most this.
     metric_norm = or_else(sums.metric_norm, batch.lr * root(old.count))
     excess = loss - bound + level * sums.lead
-    cap = polyak_step(excess, level * metric_norm, level * old.mean_metric_norm)
+    mean = blend(old.mean_metric_norm, sums.metric_norm, weight)
+    cap = polyak_step(excess, level * metric_norm, level * mean)
     # A bound that has been broken tells nothing.
     step = where(broken > 0, old.step_size, at_most(old.step_size, cap))
-    return old._replace(mean_loss=loss, below_bound=broken, step_size=step)
+    return old._replace(mean_metric_norm=mean, mean_loss=loss, below_bound=broken, step_size=step)
+
+
+def _drift(ratio: Value) -> Value:
+    return clamp(-ratio, 0.0, 1.0)
 
 
 def _ratio(value: Value, divisor: Value) -> Value:
@@ -280,14 +310,15 @@ class Measure(NamedTuple):
 
 
 class Move(NamedTuple):
-    """The move of z along a direction, and of x and y after it. It keeps the lag z - y."""
+    """The move of z along a direction, and of x and y after it. It keeps the lag y - x."""
 
     lr: Value
     step: Value
     decay: Value
     scale: Value
     average_weight: Value
-    momentum: Value
+    reach: Value
+    z_share: Value
 
     def apply(
         self, g: Value, y: Value, lag: Value, square: Value, edited: Value, direction: Value
@@ -296,11 +327,13 @@ class Move(NamedTuple):
         ratio.
         """
         u = self.scale * g
-        lag, fall = where(edited, 0.0, lag), descent(y, direction, self.step, self.decay)
-        new_lag = (1 - self.average_weight) * (lag - self.momentum * fall)
-        new_y = y + ((lag - new_lag) - fall)
+        lag = where(edited, 0.0, lag)
+        ahead = self.reach * lag
+        moved = ahead - descent(y, direction, self.step, self.decay)
+        new_lag = (self.z_share * (1 - self.average_weight)) * moved
+        new_y = y + ((new_lag - lag) + self.average_weight * moved)
         metric_norm = where(edited, 0.0, self.lr * u * direction)
-        terms = metric_norm, u * lag, where(u != 0, y * y, 0.0), square != 0
+        terms = metric_norm, u * ahead, where(u != 0, y * y, 0.0), square != 0
         return (new_y, new_lag, square), terms
 
 

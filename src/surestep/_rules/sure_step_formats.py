@@ -27,11 +27,15 @@ def upgraded(
         highest_lr=1.0 * (steps > 0),
         warm_up=at_most(old["step_size"] / rule.full_step(variation, count, steps), 1.0),
         mean_variation=variation,
-        mean_lead=old["mean_lead"],
         mean_metric_norm=old["mean_power"],
         # The lead starts at 0, and needs a window's worth of steps to be set against.
         averaged_diffusion=old["step_size"] ** 2 * old["mean_power"],
         mean_loss=old["mean_loss"],
         below_bound=old["below_bound"],
     )
-    return new._asdict() | Sums(old["power"], old["lead"])._asdict()
+    return new._asdict() | Sums(old["power"], old["lead"] / rule.momentum)._asdict()
+
+
+def lag_from(rule: SureStepRule, offset: Value) -> Value:
+    """Return y - x, given z - y."""
+    return (1 / rule.momentum - 1) * offset

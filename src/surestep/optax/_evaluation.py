@@ -11,13 +11,13 @@ from jax import Array
 
 from surestep.optax._leaves import unpacked
 from surestep.optax._state import State, format_of, stored_trees
-from surestep.optax._sure_step import RULE, is_edited
+from surestep.optax._sure_step import is_edited
 from surestep.optax._trees import Tree, by_path, shown, with_leaves
 from surestep.optax._upgrade import upgraded
 
 
 def _average(values: dict[str, Array]) -> Array:
-    return jnp.where(is_edited(values), values["shown"], RULE.x_from(values["x"], values["lag"]))
+    return jnp.where(is_edited(values), values["shown"], values["x"] - values["lag"])
 
 
 _RECOMMENDED: dict[str, Callable[[dict[str, Array]], Array]] = {

@@ -1,6 +1,7 @@
 """States of `sure_step` that an earlier release saved."""
 
 from collections.abc import Callable
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -48,9 +49,9 @@ def upgraded(state: Tree, params: Tree) -> Tree:
             unpacked({"param": weights[path], "remainder": remainders.get(path, 0)})["x"]
             for path in by_path(old.buffers["z"])
         ]
-        # That format's "z" was an offset from the weights, so it is the lag.
-        lag, square = old.buffers["z"], old.buffers["square"]
-        buffers = {"lag": lag, "square": square, "left": with_leaves(lag, left)}
+        # That format's "z" was an offset from the weights.
+        lag = jax.tree.map(partial(sure_step_formats.lag_from, RULE), old.buffers["z"])
+        buffers = {"lag": lag, "square": old.buffers["square"], "left": with_leaves(lag, left)}
         return State(new_format("sure_step"), counts | statistics, buffers, old.remainders)
 
     return _replaced(state, _FIRST_FORMAT, later)

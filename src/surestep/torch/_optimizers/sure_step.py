@@ -152,7 +152,9 @@ class SureStep(AveragingOptimizer, PolyakOptimizer):
 
         def adam(bucket: Bucket) -> AdamMove:
             step, decay = bucket_step(bucket, plan.statistics.step_size)
-            return self._rule.move(plan, bucket.lr, step, decay, bucket.moving)
+            # The rows of a large table are not averaged.
+            own = plan._replace(average_weight=1.0) if bucket.rows else plan
+            return self._rule.move(own, bucket.lr, step, decay, bucket.moving)
 
         def gather(bucket: Bucket) -> Stamped | None:
             return Stamped(muon.Gather(adam(bucket).move.scale)) if bucket.label else None
@@ -185,16 +187,16 @@ class SureStep(AveragingOptimizer, PolyakOptimizer):
         state["training"] = param.detach().clone()
         if EXACT in state:
             local(state[EXACT]).copy_(y)
-        local(param).copy_(self._rule.x_from(y, lag))
+        local(param).copy_(y - lag)
 
     def _show_training_weights(self, param: torch.Tensor, state: State) -> None:
         shown, lag = local(param), local(state["lag"])
         if (saved := state.pop("training", None)) is None:
             # A distributed checkpoint has dropped them, but not their exact copy if there is one.
-            y, exact = self._rule.y_from(shown, lag), local(state.get(EXACT, param))
-            shown.copy_(torch.where(self._rule.x_from(exact, lag).to(shown) == shown, exact, y))
+            y, exact = shown + lag, local(state.get(EXACT, param))
+            shown.copy_(torch.where((exact - lag).to(shown) == shown, exact, y))
         else:
-            average = self._rule.x_from(_local_parts(saved.to(param), state)[0], lag)
+            average = _local_parts(saved.to(param), state)[0] - lag
             edited = shown != average.to(shown)
             shown.copy_(torch.where(edited, shown, local(saved)))
             lag.masked_fill_(edited, 0)

@@ -11,7 +11,7 @@ import torch
 
 from surestep._rules.stamps import stamped
 from surestep._rules.sure_step import SureStepRule
-from surestep._rules.sure_step_formats import upgraded
+from surestep._rules.sure_step_formats import lag_from, upgraded
 from surestep.torch._runtime.state import Group, State, exact_value, local
 from surestep.torch._runtime.statistics import COMMON_STATISTICS
 
@@ -70,7 +70,7 @@ def upgrade(first: Group, states: dict[torch.Tensor, State], rule: SureStepRule)
         # With no training weights beside it, an evaluated model holds x.
         from_x = old["evaluating"] and "training" not in state
         y = param if from_x else exact_value(state.get("training", param).to(param), state)
-        state["lag"] = (z - y) * (rule.momentum if from_x else 1)
+        state["lag"] = lag_from(rule, (z - y) * (rule.momentum if from_x else 1))
         buffers = local(state["lag"]), local(state["square"])
         for buffer, new in zip(buffers, stamped(local(y).to(z.dtype), *buffers), strict=True):
             buffer.copy_(new)
