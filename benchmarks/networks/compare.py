@@ -14,7 +14,6 @@ from matplotlib.figure import Figure
 from tasks import SETS, SLOW, TRANSFORMERS
 from training import Runs
 
-SEEDS = (0, 1, 2)
 UNTUNED = ("SureStep", "Schedule-Free", "Prodigy", "ScheduleFree+")
 COLUMNS = (*UNTUNED, "SureStep, muon", "Muon")
 
@@ -35,7 +34,7 @@ def recorded(task):
 
 def compare(runs, task):
     """Return AdamW's best rate, its mean test score, and each optimizer's ratio to that."""
-    seeds = SEEDS[:1] if task in SLOW else SEEDS
+    seeds = range(1 if task in SLOW else runs.options.seeds)
 
     def score(name):
         rate = runs.best_rate(task, name, seeds) if name in ("AdamW", "Muon") else None

@@ -87,6 +87,7 @@ class Runs:
         parser.add_argument("--fashion", type=Path, default="/usr/share/datasets/fashion-mnist")
         parser.add_argument("--tasks", nargs="+", choices=TASKS)
         parser.add_argument("--steps", type=int, help="shorten every run, to try the benchmark")
+        parser.add_argument("--seeds", type=int, default=3, help="the slowest tasks get one")
         parser.add_argument("--device", default="cpu")
         parser.add_argument("--minutes", type=float, default=math.inf, help="then save and stop")
         parser.add_argument("--log", type=Path, default="results/networks/runs.jsonl")

@@ -83,8 +83,8 @@ def test_every_task_takes_steps(folder):
 def test_the_comparison_runs_and_resumes(run, folder, monkeypatch):
     import compare
 
-    monkeypatch.setattr(compare, "SEEDS", (0, 1))
     tasks = "--tasks", "diamond_prices", "communities", "--optimizers", "SureStep", "Prodigy"
+    tasks += ("--seeds=2",)
     rows = run(compare.main, *tasks)
     for task, row in zip(tasks[1:3], rows, strict=True):
         rate, _, ratio = map(float, row.split("|")[3:6])
