@@ -182,8 +182,8 @@ def test_what_cannot_stream_names_a_budget_that_serves(options):
     rows, task = drawn("squared_error", 2500, max_iter=20, **options)
     with pytest.raises(InputError, match="2,500 rows of 3 terms") as error:
         solve(streamed(rows), task)
-    assert error.value.option == ("memory", "0.1GB")
-    assert np.isfinite(solve(Chunks.of([rows], Run(10**8)), task).estimates).all()
+    assert error.value.option == ("memory", "2MB")
+    assert np.isfinite(solve(Chunks.of([rows], Run(2 * 10**6)), task).estimates).all()
 
 
 def test_tied_counts_do_not_jam_the_careful_solver():
