@@ -109,3 +109,22 @@ def test_a_model_of_its_clusters_effects_is_calibrated_on_their_rows(effects):
 def test_margins_move_a_band_by_its_padded_width():
     stored = Calibration(0.1, 0.9, 1.0, ((-0.25, 0.0), (0.5, 1.0), (2.0, 2.0)))
     assert Interval([stored], [0.9, 0.1], 0.5).around(np.array([[7.0, 4.0]])).tolist() == [[2, 11]]
+
+
+@pytest.mark.filterwarnings("ignore:.*(rows lie|no standard errors)")
+@pytest.mark.parametrize("quantile", [[0.1, 0.9], [0.1, 0.5, 0.9]])
+def test_intervals_of_mostly_zeros_all_hold_zero(quantile):
+    model = surestep.fit("y ~ x", table(2000, 0, zeros=0.83), quantile=quantile)
+    new = table(2000, 1, zeros=0.83)
+    for level in (0.5, 0.8, 0.9):
+        bands = model.predict_interval(new, level)
+        assert (bands[:, 0] <= 0).all()
+        assert (bands[:, 1] >= 0).all()
+        assert held(bands, new) == pytest.approx(max(level, 0.83), abs=0.025)
+
+
+def test_a_narrow_interval_of_a_skewed_target_holds_its_median_and_its_level():
+    model, new = surestep.fit("y ~ x", table(3000, 0), quantile=[0.05, 0.5, 0.95]), table(5000, 1)
+    bands, medians = model.predict_interval(new, 0.2), model.predict(new)[:, 1]
+    assert ((bands[:, 0] < medians) & (medians < bands[:, 1])).all()
+    assert held(bands, new) == pytest.approx(0.2, abs=0.025)

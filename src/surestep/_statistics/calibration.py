@@ -8,7 +8,7 @@ import numpy as np
 from surestep._core import Array, Floats
 from surestep._passes import Chunks, Rows, draws
 from surestep._statistics.factors import has_nested
-from surestep._statistics.intervals import Calibration
+from surestep._statistics.intervals import SLACK, Calibration, stops
 from surestep._statistics.record import Layout
 from surestep._statistics.sums import frequencies
 from surestep.linear_model._fit import solve
@@ -18,8 +18,6 @@ _FOLDS, _ENOUGH, _MOST_ROWS, _MOST_LEVELS = 10, 5_000, 50_000, 499
 # With this many rows or clusters for each parameter, a fit does as well on new rows as on its own.
 _NO_OVERFITTING = 2_000
 _PADDING = 0.25
-# A lump of rows on the band's edge, such as zeros, must not fall out by a solver's last digits.
-_SLACK = 1e-3
 _LUMP = 0.01
 _FOLD_STREAM, _SAMPLE_STREAM = 1, 99
 
@@ -45,7 +43,9 @@ def calibrate(
         misses = np.abs(actual - (lower + upper) / 2)
         typical = np.mean(np.minimum(misses, np.quantile(misses, 0.99))) or np.mean(misses)
         padding = _PADDING * float(max(np.median(upper - lower), typical) or 1.0)
-        below, above = np.array([lower - actual, actual - upper]) / (upper - lower + padding)
+        highest, least = stops(fits, widths := upper - lower + padding)
+        below, above = np.array([lower - actual, actual - upper]) / widths
+        below[actual >= highest], above[actual <= least] = -1, -1  # No margin leaves these out.
         worth = len(actual) if way is None else _worth(np.maximum(below, above), units)
         margins = _margins(below, above, worth)
         calibrations.append(Calibration(levels[k], levels[-1 - k], padding, margins))
@@ -67,7 +67,7 @@ def _margins(below: Floats, above: Floats, worth: float) -> tuple[tuple[float, f
     low, high, margins = math.inf, math.inf, []
 
     def reaching(excesses: Floats) -> float:
-        return float(np.partition(excesses, place)[place]) + _SLACK
+        return float(np.partition(excesses, place)[place]) + SLACK
 
     for k in range(levels, 0, -1):
         place = min(math.ceil(round(k / (levels + 1) * count * (1 + 1 / worth), 6)), count) - 1

@@ -1,7 +1,7 @@
 """Prediction intervals, by conformalized quantile regression (Romano, Patterson and Candes, 2019).
 
 A band between two fitted quantiles is moved out or in, in proportion to its width, until it holds
-the right share of rows that the fit has not seen.
+the right share of rows that the fit has not seen. Neither end moves past the middle quantile.
 """
 
 import math
@@ -11,6 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from surestep._core import Floats, InputError, Option
+
+# A lump of rows on an end, such as zeros, must not fall out by a solver's last digits.
+SLACK = 1e-3
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,14 @@ class Interval:
 
     def around(self, predictions: Floats) -> Floats:
         """From a column for each quantile to a lower and an upper end."""
-        lower, upper = np.sort(predictions, axis=1)[:, self._ends].T
-        below, above = np.outer(self._margins, upper - lower + self._padding)
-        return np.sort(np.column_stack([lower - below, upper + above]), axis=1)
+        fits = np.sort(predictions, axis=1).T
+        lower, upper = fits[self._ends]
+        below, above = np.outer(self._margins, widths := upper - lower + self._padding)
+        highest, least = stops(fits, widths)
+        ends = np.minimum(lower - below, highest), np.maximum(upper + above, least)
+        return np.sort(np.column_stack(ends), axis=1)
+
+
+def stops(fits: Sequence[Floats] | Floats, widths: Floats) -> tuple[Floats, Floats]:
+    """The highest lower end and the least upper end. Of two middle fits, each takes the further."""
+    return fits[len(fits) // 2] - SLACK * widths, fits[(len(fits) - 1) // 2] + SLACK * widths
