@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,7 +8,7 @@ import statsmodels.formula.api as smf
 from scipy import linalg, stats
 
 import surestep
-from surestep._statistics import leverage
+from surestep._statistics import leverage, spanning
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -329,3 +331,113 @@ def test_a_frequency_is_so_many_rows(people, formula, options):
 def test_only_the_weights_ratios_matter(people, options):
     equal = surestep.fit("y ~ x", people.assign(w=7.0), weights="w", **options).tidy()
     pd.testing.assert_frame_equal(equal, surestep.fit("y ~ x", people, **options).tidy(), rtol=1e-4)
+
+
+def panel(units, years=10, seed=0, kept=1.0):
+    """Half of the units are treated in the later half of the years, to no effect."""
+    rng, (unit, year) = np.random.default_rng(seed), np.indices((units, years)).reshape(2, -1)
+    data = pd.DataFrame(rng.normal(size=(len(unit), 2)), columns=["x", "y"]).assign(
+        unit=unit,
+        year=year,
+        state=1 * (unit < units // 2),
+        did=1 * (unit < units // 2) * (year >= years // 2),
+        shift=rng.integers(3, size=len(unit)),
+        w=rng.uniform(1, 3, len(unit)),
+        n=rng.poisson(6, len(unit)),
+    )
+    return data[rng.random(len(data)) < kept]
+
+
+@pytest.mark.parametrize("errors", [None, "HC3"])
+@pytest.mark.parametrize("cluster", [None, "unit", "year"])
+@pytest.mark.parametrize(
+    ("target", "factors", "options"),
+    [
+        ("y", ["unit", "year"], {}),
+        ("y", ["shift"], {"frequency": "n"}),
+        ("y", ["unit", "year", "shift"], {"weights": "w"}),
+        ("n", ["unit", "year"], {"loss": "poisson", "tol": 1e-12}),
+    ],
+)
+def test_absorbed_factors_give_the_errors_of_dummies(target, factors, options, cluster, errors):
+    data = panel(6, kept=0.85).query("n > 0")
+    absorbed, written = (
+        figures(surestep.fit(formula, data, cluster=cluster, errors=errors, **options))
+        .loc[["did", "x"], ["std_error", "upper"]]
+        .to_numpy()
+        for formula in (
+            f"{target} ~ did + x | {' + '.join(factors)}",
+            f"{target} ~ did + x + {' + '.join(f'C({each})' for each in factors)}",
+        )
+    )
+    assert absorbed == pytest.approx(written, rel=1e-4)
+
+
+def test_hc3_beside_absorbed_factors_is_the_jackknife():
+    data, formula = panel(4, kept=0.9), "y ~ did + C(unit) + C(year)"
+    whole, *parts = (
+        smf.ols(formula, data[data["unit"] != k]).fit().params["did"] for k in range(-1, 4)
+    )
+    model = surestep.fit("y ~ did | unit + year", data, cluster="unit", errors="HC3")
+    assert figures(model)["std_error"]["did"] == pytest.approx(np.linalg.norm(parts - whole))
+
+
+@pytest.mark.parametrize("errors", [None, "HC3"])
+def test_a_balanced_panel_too_large_for_dummies_gets_the_same_error(monkeypatch, errors):
+    data = panel(12).assign(group=lambda each: np.digitize(each["unit"], [1, 3, 6, 8]))
+    fit = partial(surestep.fit, "y ~ did | unit + year", data, cluster="group", errors=errors)
+    exact = figures(fit())["std_error"]["did"]
+    monkeypatch.setattr(spanning, "_CELLS_OF_DUMMIES", 0)
+    assert figures(fit())["std_error"]["did"] == pytest.approx(exact)
+
+
+@pytest.mark.parametrize("cells", [0, 10**6])
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ did + x | unit + year", {}),
+        ("n ~ did | unit + year", {"loss": "poisson"}),
+        ("y ~ did | unit + year", {"errors": "HC1"}),
+        ("n ~ did | unit + year", {"loss": "poisson", "errors": "HC1"}),
+        ("y ~ did | unit + year", {"bootstrap": 20}),
+    ],
+)
+def test_one_treated_and_one_control_cluster_give_no_error(monkeypatch, formula, options, cells):
+    monkeypatch.setattr(spanning, "_CELLS_OF_DUMMIES", cells)
+    with pytest.warns(UserWarning, match="clusters") as caught:
+        model = surestep.fit(formula, panel(40), cluster="state", **options)
+    assert "'did'" in str(caught[0].message)
+    assert figures(model).loc["did", ["std_error", "p_value"]].isna().all()
+
+
+def test_rounding_is_no_error(people):
+    with pytest.warns(UserWarning, match="fitted exactly"):
+        exact = surestep.fit("y ~ x + z", people.assign(y=3 * people["x"] + 1))
+    assert exact.tidy()["std_error"].isna().all()
+    wild = surestep.fit("y ~ x", people.assign(y=[1e18, *people["y"][1:]]), quantile=0.5)
+    assert wild.tidy()["std_error"].notna().all()
+    flat = people.assign(y=people["y"].where(people["town"] != "Zug", 0.3))
+    curve = surestep.fit("y ~ town", flat).curve("town", flat)
+    assert list(curve["std_error"].isna()) == [False, False, True]
+    precise = surestep.fit("I(1e9 + y / 100) ~ x", people).tidy()["std_error"]
+    assert list(100 * precise) == pytest.approx(
+        list(surestep.fit("y ~ x", people).tidy()["std_error"]), rel=1e-3
+    )
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("terms", ["x", "did + x + w"])
+def test_two_ways_give_no_combination_of_terms_less_error_than_one(terms, seed):
+    fit = partial(surestep.fit, f"y ~ {terms} | unit + year", panel(12, seed=seed))
+    both = fit(cluster=["unit", "year"]).covariance().to_numpy()
+    for way in ("unit", "year"):
+        assert np.linalg.eigvalsh(both - fit(cluster=way).covariance().to_numpy())[0] > -1e-12
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_single_term_gets_the_largest_of_three_errors(seed):
+    data = panel(12, seed=seed)
+    fit = partial(surestep.fit, "y ~ x | unit + year", data)
+    unit, year, row = (fit(cluster=each).covariance().iloc[0, 0] for each in ("unit", "year", "w"))
+    both = fit(cluster=["unit", "year"]).covariance().iloc[0, 0]
+    assert both == pytest.approx(max(unit, year, unit + year - row))

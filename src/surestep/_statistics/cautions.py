@@ -63,6 +63,12 @@ def thin_terms(count: int, names: str, clusters: tuple[int, ...]) -> str:
     )
 
 
+def no_variance(names: str) -> str:
+    return (
+        f"The rows or clusters behind {names} are fitted exactly, which leaves no standard error."
+    )
+
+
 def few_clusters(count: int) -> list[str]:
     if count >= _FEW_CLUSTERS:
         return []

@@ -1,7 +1,7 @@
 """The covariance of the estimates: the sandwich, the classical formulas and the bootstrap."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -158,18 +158,21 @@ def _sandwich(
     count, spent = space.count, terms * (errors == "HC1")
     if n_clusters:
         meat = leverage.of_clusters(fits, errors, n_clusters)
-        absorbed = space.absorbed.unnested if errors == "HC1" else space.absorbed.spanning
-        factor = (count - 1) / (count - max(spent + absorbed, 1))
+        factor = (count - 1) / (count - spent - space.absorbed.unnested) if spent else 1.0
     else:
         is_plain = task.loss in _PINBALL and not (space.is_weighted or space.within)
         known = _slopes_covariance(losses) if is_plain and errors in (None, "classical") else None
-        # As in fixest, absorbed factors cost every row alike.
-        is_flat = errors == "HC1" or (errors != "HC3" and space.nuisance.has_absorbed)
+        # A quantile passes through one row of each level, whatever the rows' leverages.
+        has_vertex = space.nuisance.has_absorbed and any(fit.kinks for fit in fits)
+        is_flat = errors == "HC1" or (errors != "HC3" and has_vertex)
         meat = leverage.of_rows(fits, errors, known, is_flat)
         factor = count / (count - spent - space.absorbed.parameters * is_flat)
     matrix = factor * influences @ meat.covariance @ influences.T
-    if len(n_clusters) > 1 and (errors is None or matrix.diagonal().min() < 0):
-        matrix = factor * influences @ _positive_part(meat.covariance, hessian) @ influences.T
+    # Two ways' subtraction can leave next to nothing. MacKinnon, Nielsen and Webb take the largest
+    # of three errors; as matrices, that holds for every combination of terms too.
+    if meat.ways and (errors != "HC1" or matrix.diagonal().min() <= 0):
+        largest = reduce(partial(_larger, hessian), (*meat.ways, meat.covariance))
+        matrix = factor * influences @ largest @ influences.T
     if errors:
         return matrix, _usual_freedom(space, loss, meat.clusters), meat.clusters
     noise = meat.noise.copy()
@@ -203,8 +206,8 @@ def _dispersion(fit: Fit, task: Task) -> float:
     return total / curvature / (space.count - space.parameters)
 
 
-def _positive_part(meat: Floats, hessian: Floats) -> Floats:
-    """Negative eigenvalues become 0. Measured against the Hessian, no unit changes which."""
-    sizes, axes = linalg.eigh(meat, hessian)
+def _larger(hessian: Floats, first: Floats, second: Floats) -> Floats:
+    """At least either in every direction. Measured against the Hessian, no unit changes it."""
+    sizes, axes = linalg.eigh(second - first, hessian)
     axes = hessian @ axes
-    return axes * np.maximum(sizes, 0) @ axes.T
+    return first + axes * np.maximum(sizes, 0) @ axes.T

@@ -12,7 +12,7 @@ from surestep._core import Array, Floats, InputError, Mask, quoted
 _CANCELLED = 1e-6
 # A function has no error if more of its variance than this comes from values that have none.
 _NEGLIGIBLE_SHARE = 0.1
-_LEAST_EIGENVALUE = 1e-10
+_LEAST_EIGENVALUE, _ROUNDING = 1e-10, 1e-14
 
 
 @dataclass(frozen=True)
@@ -109,6 +109,9 @@ class Estimate:
         combined[~jacobian.any(axis=1)] = np.inf
         combined[np.delete(jacobian, joint, axis=1).any(axis=1)] = np.nan
         combined[shares[:, is_lost].sum(axis=1) > _NEGLIGIBLE_SHARE * shares.sum(axis=1)] = np.nan
+        combined[covariance.diagonal() < _ROUNDING * inside**2 @ self.covariance.diagonal()] = (
+            np.nan
+        )
         if (drift := self.drift) is not None:
             drift = uncancelled(jacobian @ drift, abs(jacobian) @ abs(drift))
         value = jacobian @ self.value if value is None else value

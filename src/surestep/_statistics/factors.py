@@ -13,7 +13,8 @@ from surestep.linear_model._task import Solution, Task
 
 # With more terms than can have errors, factors of over so many levels give way to the others.
 MOST_TERMS, MOST_LEVELS = 5_000, 1_000
-_FEW = 0.25
+# A factor is as good as nested if at most this share of its levels span clusters.
+FEW_SPANNING = 0.25
 # Among so many rows, it makes no difference to a density whether one of them is on the fit.
 _MANY_ROWS_A_LEVEL = 10_000
 
@@ -94,7 +95,7 @@ def through_rows(rows: Chunks[Rows], solution: Solution, layout: Layout, length:
 
 def has_nested(rows: Chunks[Rows], task: Task, layout: Layout) -> bool:
     absorbed = zip(straddling(rows, task.n_levels), task.n_levels, strict=True)
-    is_absorbed = any(count <= _FEW * levels for count, levels in absorbed)
+    is_absorbed = any(count <= FEW_SPANNING * levels for count, levels in absorbed)
     return is_absorbed or bool(nested(rows, plain_factors(layout), layout.n_clusters))
 
 
@@ -104,4 +105,6 @@ def nested(rows: Chunks[Rows], factors: list[Factor], n_clusters: Sequence[int])
     wide = [each for each in factors if any(2 * each.width >= count - 2 for count in n_clusters)]
     coded = rows.map(lambda c: c._replace(absorbed=tuple(each.levels(c) for each in wide)))
     counts = straddling(coded, [each.width + 1 for each in wide])
-    return [each for each, count in zip(wide, counts, strict=True) if count <= _FEW * each.width]
+    return [
+        each for each, count in zip(wide, counts, strict=True) if count <= FEW_SPANNING * each.width
+    ]

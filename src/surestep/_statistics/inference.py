@@ -9,6 +9,7 @@ import numpy as np
 
 from surestep._core import Array, Floats, InputError, Mask, Message, Option, counted, listed, quoted
 from surestep._core.types import Errors
+from surestep._losses.protocol import on_residuals
 from surestep._passes import Chunks, Rows
 from surestep._statistics import cautions
 from surestep._statistics.covariance import Covariances, by_bootstrap, by_sandwich
@@ -20,6 +21,8 @@ from surestep.linear_model._absorbed import separated_rows
 from surestep.linear_model._task import Solution
 
 _MOST_STORED = 600
+# Relative to the target, and on a link's scale, where the optimum is found less exactly.
+_ROUNDING, _LINK_ROUNDING = 1e-13, 1e-8
 _PENALTY = Message(
     "a penalty shrinks the estimates, so intervals around them would not hold their level; ",
     Option("alpha", 0),
@@ -95,7 +98,8 @@ def _inferred(
         variances[places] = np.maximum(part.matrix.diagonal(), 0).reshape(len(part.fits), -1)
         freedom[places] = part.freedom
     is_thin = (np.isnan(freedom) & ~np.isnan(variances) & ~is_held).any(axis=0) & ~is_lost
-    freedom[is_held] = np.nan
+    is_zero = (variances <= _rounding(space, solution)) & ~np.isnan(freedom) & ~is_held & ~is_lost
+    freedom[is_held | is_zero] = np.nan
     clusters, has_kinks = result.parts[0].clusters, solution.task.losses[0].has_kinks
     kind = errors or ("CR2" if clusters else "Powell" if has_kinks else "HC2")
     method = kind if kind == "classical" else f"sandwich ({kind})"
@@ -120,11 +124,25 @@ def _inferred(
         )
     if is_thin.any():
         warnings.append(cautions.thin_terms(is_thin.sum(), _by_interest(layout, is_thin), clusters))
+    if is_zero.any():
+        warnings.append(cautions.no_variance(_by_interest(layout, is_zero.any(axis=0))))
     if clusters and (errors == "HC1" or bootstrap):
         warnings += cautions.few_clusters(min(clusters))
     if solution.status == "converged":
         warnings += cautions.loose_optimum(float(solution.gaps.max()), round(space.count))
     return found, warnings + result.doubts
+
+
+def _rounding(space: Space, solution: Solution) -> Floats:
+    """The variance that each term would have if the predictions' last digits were all the noise."""
+    loss, noise = solution.task.losses[0], _LINK_ROUNDING**2 * space.total
+    if loss.has_kinks:  # A wild target is no measure of such a fit, whose ties are found apart.
+        noise = 0.0
+    elif on_residuals(loss):
+        noise = float(space.rows.summarize(lambda c: c.row_weights @ (_ROUNDING * c.target) ** 2))
+    variances = np.zeros(solution.estimates.shape[1])
+    variances[space.places] = space.in_terms((noise / space.count / space.gram.diagonal()) ** 0.5)
+    return variances**2
 
 
 def _identified(space: Space, layout: Layout) -> tuple[Inference, list[str]]:

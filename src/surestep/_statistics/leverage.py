@@ -17,6 +17,7 @@ from surestep._core.types import Errors
 from surestep._passes import Rows, draws
 from surestep._passes.blocks import gram, scaled, squared
 from surestep._statistics.curvature import Fit
+from surestep._statistics.spanning import Spanning, with_dummies
 from surestep._statistics.sums import frequencies, side_by_side, tally
 
 # The power of 1 - leverage that a squared score is divided by.
@@ -39,6 +40,8 @@ class Meat(NamedTuple):
     """One over the effective number of rows behind each, or 0 if that does not matter."""
     clusters: tuple[int, ...] = ()
     """How many there are, for each way."""
+    ways: tuple[Floats, ...] = ()
+    """Each way's own covariance, if there are two."""
 
 
 def _corrections(leverages: Floats, errors: Errors | None) -> Floats:
@@ -149,18 +152,21 @@ def of_clusters(fits: Sequence[Fit], errors: Errors | None, n_clusters: Sequence
     first, second = ways
     noise = np.maximum(first.noise, second.noise)
     covariance = first.covariance + second.covariance - both.covariance
-    return Meat(covariance, noise, 0 * noise, first.clusters + second.clusters)
+    alone = first.covariance, second.covariance
+    return Meat(covariance, noise, 0 * noise, first.clusters + second.clusters, alone)
 
 
 def _one_way(fits: Sequence[Fit], errors: Errors | None, key_of: Any, most: int) -> Meat:
     """Light clusters are corrected as if their leverage were spread evenly over the terms."""
     space, count, width = fits[0].space, len(fits), fits[0].space.rank
+    spanning = Spanning.of(space, key_of)
 
     def keyed(block: Rows) -> tuple[Array, Any]:
         columns = [fit.space.columns(block) for fit in fits]
         pairs = list(zip(fits, columns, strict=True))
         scores = [scaled(each, block.row_weights * fit.slopes(block)) for fit, each in pairs]
-        sizes = np.array([frequencies(block), *(fit.leverages(block, each) for fit, each in pairs)])
+        leverages = (fit.leverages(block, each) for fit, each in pairs)
+        sizes = np.array([frequencies(block), block.row_weights, *leverages])
         return key_of(block), side_by_side([sizes.T, *scores])
 
     covariance, clusters, heavy = np.zeros((count * width,) * 2), 0, []
@@ -168,22 +174,23 @@ def _one_way(fits: Sequence[Fit], errors: Errors | None, key_of: Any, most: int)
     for batch in range(batches):
         own = space.rows.map(partial(_in_batch, key_of, batch, batches))
         keys, sums = tally(own if batches > 1 else space.rows, keyed)
-        sizes, leverages, scores = np.split(sums, [1, 1 + count], axis=1)
-        evenly = _corrections(leverages / np.minimum(sizes, width), errors)
-        rough = scores * np.repeat(np.sqrt(evenly), width, axis=1)
+        sizes, weights, leverages, scores = np.split(sums, [1, 2, 2 + count], axis=1)
+        evenly = leverages / np.minimum(sizes, width) + spanning.spread(weights)
+        rough = scores * np.repeat(np.sqrt(_corrections(evenly, errors)), width, axis=1)
         is_heavy = (leverages.max(axis=1) > _LIGHT_CLUSTER) | (most <= _FEW_CLUSTERS)
         covariance, clusters = covariance + gram(rough[~is_heavy]), clusters + len(keys)
-        heavy.append((keys[is_heavy], scores[is_heavy], rough[is_heavy]))
-    keys, scores, rough = map(np.concatenate, zip(*heavy, strict=True))
+        heavy.append((keys[is_heavy], weights[is_heavy], rough[is_heavy]))
+    keys, weights, rough = map(np.concatenate, zip(*heavy, strict=True))
     noise = np.zeros((count, len(space.places)))
     if errors == "HC1":
-        covariance = (covariance + gram(scores)) * clusters / max(clusters - 1, 1)
+        covariance = (covariance + gram(rough)) * clusters / max(clusters - 1, 1)
     elif len(keys):
+        chosen = spanning.affordable(len(keys))
+        spread = Spanning(space, spanning.counts * ~chosen).spread(weights)
         for k, fit in enumerate(fits):
             part = slice(k * width, (k + 1) * width)
             if len(keys) * width**2 <= _CELLS_OF_CLUSTERS:
-                grams = _cluster_grams(fit, key_of, keys)
-                rough[:, part], noise[k] = _corrected(fit, grams, scores[:, part], errors)
+                rough[:, part], noise[k] = _corrected(fit, key_of, keys, chosen, spread, errors)
             else:
                 noise[k] = _rough_noise(fit, key_of, keys)
         covariance += gram(rough)
@@ -194,34 +201,42 @@ def _in_batch(key_of: Any, batch: int, batches: int, chunk: Rows) -> Rows:
     return chunk.take(np.flatnonzero(draws(key_of(chunk), 0) * batches // 1 == batch))
 
 
-def _cluster_grams(fit: Fit, key_of: Any, keys: Array) -> Floats:
-    """Whitened, so that those of all clusters add up to the identity."""
+def _by_cluster(fit: Fit, columns_of: Any, key_of: Any, keys: Array) -> tuple[Floats, Floats]:
+    """Each cluster's Gram matrix and scores."""
 
-    def summary(chunk: Rows) -> Floats:
+    def summary(chunk: Rows) -> tuple[Floats, Floats]:
         order = np.argsort(own := key_of(chunk), kind="stable")
         starts, ends = (np.searchsorted(own[order], keys, side) for side in ("left", "right"))
-        columns = scaled(fit.space.columns(chunk), np.sqrt(fit.weights(chunk)))
-        grams = np.zeros((len(keys), *fit.information.shape))
+        columns, weights = columns_of(chunk), fit.weights(chunk)
+        slopes, width = chunk.row_weights * fit.slopes(chunk), columns.shape[1]
+        grams, scores = np.zeros((len(keys), width, width)), np.zeros((len(keys), width))
         for k in np.flatnonzero(ends > starts):
-            grams[k] = gram(columns[order[starts[k] : ends[k]]])
-        return grams
+            inside = columns[rows := order[starts[k] : ends[k]]]
+            grams[k], scores[k] = gram(inside, weights[rows]), slopes[rows] @ inside
+        return grams, scores
 
-    return fit.whitener.T @ fit.space.rows.summarize(summary) @ fit.whitener
+    return fit.space.rows.summarize(summary)
 
 
 def _corrected(
-    fit: Fit, grams: Floats, scores: Floats, errors: Errors | None
+    fit: Fit, key_of: Any, keys: Array, chosen: Mask, spread: Floats, errors: Errors | None
 ) -> tuple[Floats, Floats]:
-    """The scores times (I - gram)^(-power / 2), and CR2's noise for independent rows."""
-    leverages, axes = np.linalg.eigh(grams)
-    along = np.einsum("gij,gi->gj", axes, scores @ fit.whitener)
-    whitened = np.einsum("gij,gj->gi", axes, along * np.sqrt(_corrections(leverages, errors)))
+    """The scores times (I - gram)^(-power / 2), and CR2's noise for independent rows.
 
-    corrections = _corrections(leverages, None)
-    terms = axes.transpose(0, 2, 1) @ fit.directions
+    The `chosen` factors enter as dummies, and the others add their `spread` to every leverage.
+    """
+    columns_of, whitener, information = with_dummies(fit, chosen)
+    grams, scores = _by_cluster(fit, columns_of, key_of, keys)
+    leverages, axes = np.linalg.eigh(whitener.T @ grams @ whitener)
+    along = np.einsum("gij,gi->gj", axes, scores @ whitener)
+    along *= np.sqrt(_corrections(leverages + spread, errors))
+    to_basis = whitener.T @ information[:, : fit.space.rank]
+
+    corrections = _corrections(leverages + spread, None)
+    terms = axes.transpose(0, 2, 1) @ (to_basis @ fit.whitener @ fit.directions)
     shares, lost = (
-        np.einsum("gi,gij->gj", leverages * chosen, terms**2)
-        for chosen in (corrections > 0, corrections == 0)
+        np.einsum("gi,gij->gj", leverages * each, terms**2)
+        for each in (corrections > 0, corrections == 0)
     )
     # Two clusters' corrected scores have a covariance of minus the product of their overlaps.
     overlaps = (axes @ (terms * (leverages * np.sqrt(corrections))[:, :, None])).transpose(2, 0, 1)
@@ -229,9 +244,9 @@ def _corrected(
     between = [np.sum(each**2) for each in products] - np.sum(np.sum(overlaps**2, 2) ** 2, 1)
     noise = np.sum(shares**2, axis=0) + between
     noise[lost.sum(axis=0) > _MOST_FITTED_EXACTLY] = np.nan
-    if fit.space.within:  # Partialling out leaves the other clusters a share that is not theirs.
+    if not chosen.all():  # Partialling out leaves the other clusters a share that is not theirs.
         noise[shares.max(axis=0) > 1 - 2 * _MOST_FITTED_EXACTLY] = np.nan
-    return whitened @ (fit.whitener.T @ fit.information), noise
+    return np.einsum("gij,gj->gi", axes, along) @ to_basis, noise
 
 
 def _rough_noise(fit: Fit, key_of: Any, keys: Array) -> Floats:

@@ -20,7 +20,7 @@ from surestep.linear_model._basis import EPSILON, Basis
 # Partialling factors out may leave errors of this share of what is left of a column.
 _DEMEANING_ERROR = 4e-8
 _RANDOM_MOVES, _FEW_VECTORS = 2, 16
-_NO_FACTORS = Freedom(0, 0, 0)
+_NO_FACTORS = Freedom(0, 0)
 
 
 class Whitener(NamedTuple):

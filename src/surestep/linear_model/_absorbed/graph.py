@@ -132,8 +132,6 @@ class Freedom(NamedTuple):
     parameters: int
     unnested: int
     """The same without the factors that are nested in clusters, as fixest counts them."""
-    spanning: int
-    """The same without any level that lies within a cluster."""
 
 
 def absorbed_freedom(
@@ -143,7 +141,7 @@ def absorbed_freedom(
     spanning = straddling(rows, n_levels) if n_clusters else n_levels
     graph = Graph.of(rows, factors)
     unnested = graph.rank([k for k in places if spanning[factors.order[k]]])
-    return Freedom(graph.rank(places), unnested, min(unnested, 1 + sum(spanning)))
+    return Freedom(graph.rank(places), unnested)
 
 
 def straddling(rows: Chunks[Rows], n_levels: Sequence[int]) -> list[int]:
