@@ -14,7 +14,7 @@ from scipy.sparse import csr_matrix
 
 from surestep._core import Array, Floats, Mask
 from surestep._core.types import Errors
-from surestep._passes import Rows, draws
+from surestep._passes import Matrix, Rows, draws
 from surestep._passes.blocks import gram, scaled, squared
 from surestep._statistics.curvature import Fit
 from surestep._statistics.spanning import Spanning, with_dummies
@@ -253,7 +253,7 @@ def _rough_noise(fit: Fit, key_of: Any, keys: Array) -> Floats:
     """For terms too many to give each cluster a matrix: one less than their effective clusters."""
     reach = fit.whitener @ fit.directions
 
-    def keyed(block: Rows) -> tuple[Array, Floats, Mask]:
+    def keyed(block: Rows) -> tuple[Array, Matrix]:
         block = block.take(np.flatnonzero(np.isin(key_of(block), keys)))
         return key_of(block), scaled(np.square(fit.space.times(block, reach)), fit.weights(block))
 
