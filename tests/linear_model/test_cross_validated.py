@@ -36,6 +36,7 @@ def test_scikit_learn_conventions(estimator, check):
 def test_the_lasso_path_is_scikit_learns(shape, layout):
     X, y = correlated(*shape)
     model = LinearRegressorCV(l1_ratio=1.0, alphas=12, cv=2, tol=1e-8).fit(layout(X), y)
+    pytest.importorskip("sklearn", "1.8")  # Before that, its options had other meanings.
     alphas, path, _ = lasso_path(X, y - y.mean(), alphas=12, tol=1e-10, max_iter=10**6)
     np.testing.assert_allclose(model.alphas_, alphas)
     np.testing.assert_allclose(model.coef_path_, path.T, atol=1e-4)
@@ -82,6 +83,7 @@ def test_quantiles_are_judged_by_the_pinball_loss(shape):
 @pytest.mark.parametrize(("loss", "cuts"), [("log_loss", [0]), ("multinomial", [-1, 1])])
 @pytest.mark.parametrize("l1_ratio", [0.0, 0.8])
 def test_classes_are_judged_by_the_log_loss(loss, cuts, l1_ratio):
+    pytest.importorskip("sklearn", "1.8")  # Before that, its options had other meanings.
     X, y = correlated(120, 6)
     y, alphas = np.digitize(y, cuts), [0.1, 0.01]
     model = LinearClassifierCV(loss, l1_ratio=l1_ratio, alphas=alphas, cv=2, tol=1e-8).fit(X, y)
@@ -104,7 +106,9 @@ def test_an_offset_reaches_the_folds():
 
 
 def test_a_wide_ridge_path_goes_on_from_its_shifts():
-    X = sparse.random_array((200, 700), density=0.02, format="csr", rng=np.random.default_rng(0))
+    X = sparse.random_array(
+        (200, 700), density=0.02, format="csr", random_state=np.random.default_rng(0)
+    )
     y = X @ np.linspace(-1, 1, 700) > 0
     model = LinearClassifierCV("hinge", alphas=[0.1, 0.03, 0.01], cv=2, tol=1e-7).fit(X, y)
     for alpha, coefficients in zip(model.alphas_, model.coef_path_, strict=True):

@@ -146,6 +146,7 @@ def test_a_bad_offset_is_refused(offset, message):
 @pytest.mark.parametrize("layout", [np.array, sparse.csr_array])
 @pytest.mark.parametrize(("alpha", "l1_ratio"), [(0, 0), (0.05, 0), (0.05, 0.7)])
 def test_multinomial_matches_scikit_learn(classes, rng, layout, alpha, l1_ratio):
+    pytest.importorskip("sklearn", "1.8")  # Before that, its options had other meanings.
     (X, y), weights = classes, rng.integers(3, size=300)
     ours = LinearClassifier("multinomial", alpha=alpha, l1_ratio=l1_ratio, tol=1e-9)
     ours.fit(layout(X), y, weights)

@@ -177,7 +177,7 @@ def test_a_quantile_of_many_levels_needs_few_steps(monkeypatch, widest_factor):
 
 def test_a_hinge_on_rows_of_very_different_lengths_needs_only_epochs():
     rng = np.random.default_rng(0)
-    X = sparse.random_array((1500, 2500), density=0.01, format="csr", rng=rng)
+    X = sparse.random_array((1500, 2500), density=0.01, format="csr", random_state=rng)
     X = sparse.diags_array(rng.lognormal(1, 1, 1500)) @ X
     y = X[:, :50].sum(axis=1) > 2
     model = LinearClassifier("hinge", alpha=1e-3, fit_intercept=False, random_state=0).fit(X, y)

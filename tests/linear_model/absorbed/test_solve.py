@@ -113,7 +113,7 @@ def test_chunks_their_order_and_spilling_change_nothing(loss):
     rows, task = panel(loss, size=150)
     whole, shuffled = solved(rows, task), rows.take(np.argsort(rows.absorbed[1]))
     with Run(memory=10**5, threads=1) as run:
-        _taken = run.hold(None, 35_000)
+        _taken = run.keep(np.zeros(35_000, np.uint8))
         pieces = solve_absorbed(Chunks.of(list(chunked(shuffled, 37)), run), task)
     np.testing.assert_allclose(pieces.estimates, whole.estimates, atol=1e-6)
     np.testing.assert_allclose(pieces.linear(rows), whole.linear(rows), atol=1e-5)
