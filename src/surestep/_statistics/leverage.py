@@ -100,7 +100,7 @@ class _Shares:
             logarithms = np.log(block.row_weights / counts)
             return np.array([counts @ logarithms, counts @ squares, block.row_weights @ squares])
 
-        self._fit, self._is_sampled = fit, fit.space.is_weighted
+        self._fit, self._is_sampled = fit, bool(fit.space.is_weighted)
         """Whether the slopes more likely have one variance than the inverse of their weights."""
         if self._is_sampled and not fit.kinks:
             logarithms, plain, weighted = fit.space.summarize(summary)
