@@ -130,108 +130,97 @@ class Worker:
     """docs/oracle-defaults.md, "Clip"."""
 
     def __init__(self, first):
-        self.shift, self.between = np.zeros_like(first), np.zeros_like(first)
-        self.record, self.usual, self.squares = norm(first), 0.0, 0.0
+        self.shift, self.record = np.zeros_like(first), norm(first)
+        self.usual = self.mean = self.last = 0.0
 
-    def clip(self, g, weight, exploring):
-        """Return the estimate, the square of what was removed, and whether anything was."""
+    def clip(self, g, skewed, shift_rate, rate):
+        """Return the estimate, whether it was clipped, and the excess in each test's unit."""
         difference = g - self.shift
         length = norm(difference)
-        if not self.usual:
-            self.record = min(self.record, length)
-        loose = min(length, 10 * (self.record or length))
-        self.record, self.usual = max(self.record, loose), toward(self.usual, loose, weight)
-        if not length:
-            return self.shift, 0.0, False
-        tight, unit = min(loose, 2 * self.usual), difference / length
-        excess = (loose - tight) / (2 * self.usual)
-        self.between, self.squares = self.between + excess * unit, self.squares + excess**2
-        t_squared = norm(self.between) ** 2 / (self.squares or 1)
-        raised = min(2 * self.usual / min(2 - t_squared, 1), loose) if t_squared < 2 else loose
-        kept = raised + exploring**2 * (loose - raised)
-        estimate, self.shift = self.shift + kept * unit, self.shift + 0.1 * kept * unit
-        return estimate, (loose - kept) ** 2, kept < length
+        loose = min(length, 4 * (self.record or length))
+        tight = min(loose, max(self.usual, self.last) or loose)
+        self.record, self.last = max(self.record, loose), loose
+        self.usual = toward(self.usual, min(loose, 4 * tight), rate)
+        self.mean = toward(self.mean, loose, rate)
+        kept, unit = loose if skewed else tight, difference / (length or 1)
+        estimate, self.shift = self.shift + kept * unit, self.shift + shift_rate * kept * unit
+        excess = (loose - tight) * unit
+        return estimate, kept < length, [excess / (loose or 1), excess / (self.mean or 1)]
 
 
 class Pace:
-    """DoG's r and Q, and the stage's own."""
+    """DoG's r and Q."""
 
     def __init__(self, r):
-        self.r, self.q, self.stage_r, self.stage_q = r, 0.0, 0.0, 0.0
+        self.r, self.q = r, 0.0
 
     def step(self):
         return self.r / self.q**0.5 if self.q else 0.0
 
-    def add(self, distance, square):
-        self.r, self.stage_r = max(self.r, distance), max(self.stage_r, distance)
-        self.q, self.stage_q = self.q + square, self.stage_q + square
-
-    def restart(self, noise, least):
-        self.r = max(0.4 * (self.r * self.stage_r) ** 0.5, least)
-        self.q = 0.3 * noise * self.q**0.75 * self.stage_q**0.25
-        self.stage_r = self.stage_q = 0.0
+    def add(self, square, rate):
+        if square:
+            self.r, self.q = (1 - rate) * self.r, (1 - rate) ** 2 * self.q + square
 
 
 def default(oracles, x, prox, separable, extragradient):
     """docs/oracle-defaults.md. Yields each iterate, recommendation and clipped share."""
     sources = [(oracle, np.random.default_rng([0, i])) for i, oracle in enumerate(oracles)]
-    x0 = anchor = mean = answer = last_probe = x = prox(x, 0)
+    x0 = fast = slow = last_probe = x = prox(x, 0)
     workers = [Worker(oracle(x, rng)) for oracle, rng in sources]
     yield x, x, 0
-    radius = 1e-4 * norm(x) + 1e-6
-    shared, own = Pace(radius), [Pace(0.0) for _ in x] if separable else []
-    metric, steps, g, noise, last_way, last_r, past = 1, 0, 0, 1, 0 * x, 0, 0
-    length, count, way, path = 8, 0, 0, 0
+    shared, own = Pace(1e-4 * norm(x) + 1e-6), [Pace(0.0) for _ in x] if separable else []
+    metric, steps, g, age, regret, record, variance, net, length = 1, 0, 0, 0, 0, 0, 0, 0 * x, 0
+    excesses, skewed = [], False
 
     for n in itertools.count(1):
+        w, v = 2 / (age + 60), 16 / (age + 16)
         for skips in itertools.count(1):
-            probe = prox(x - 2 * steps * g, 2 * steps) if extragradient else toward(x, mean, 0.4)
+            y = toward(x, fast, 0.6 * v if extragradient else 0.6)
+            probe = prox(y - steps * g, steps) if extragradient else y
             draws = [oracle(probe, rng) for oracle, rng in sources]
             if np.isfinite(draws).all():
                 break
             if skips >= 8:
-                x, mean, steps = (x + last_probe) / 2, (mean + last_probe) / 2, steps / 2
+                x, fast, steps = (x + last_probe) / 2, (fast + last_probe) / 2, steps / 2
                 for pace in (shared, *own):
                     pace.q *= 4
-        e, last_probe = min(shared.r / radius, 1), probe
-        clips = [w.clip(d, 1 / min(length, n), e) for w, d in zip(workers, draws, strict=True)]
-        g, removed, clipped = (np.mean(column, axis=0) for column in zip(*clips, strict=True))
+        origin, last_probe = y if extragradient else x, probe
 
-        steps = metric * (1.6 / (1 + e) * shared.step() or radius / (norm(g) or 1))
-        move = prox(x - steps * g, steps) - x
-        mapping, longest = -move / steps, 0.4 * radius
-        if move @ (probe - x0) > 0 and move @ last_way < 0:
-            longest = max(longest, 0.4 / noise * norm(probe - x0))
-        taken = longest / max(norm(move), longest)
-        x, steps, count = x + taken * move, taken * steps, count + 1
-
-        mean = toward(mean, x, 1 / count)
-        y = toward(x, mean, 0.4)
-        inflation = 1 + 0.25 * removed / len(workers) / (g @ g or 1)
-        square, drawn_in = sum(metric * mapping**2), metric
-        shared.add(norm((y - anchor) / metric**0.5), inflation * square)
-        for i, pace in enumerate(own):
-            pace.add(abs(y - anchor)[i], inflation * mapping[i] ** 2)
-        way, path = way + mapping, path + square**0.5
+        shared.r = max(shared.r, norm((y - slow) / metric**0.5), 1e-14 * norm(x))
+        for pace, offset in zip(own, y - slow, strict=False):
+            pace.r = max(pace.r, abs(offset))
         if own:
             metric = np.array([max(0.4 * pace.step() / (shared.step() or 1), 1) for pace in own])
-        radius = max(radius, norm(x - x0))
+            metric = metric**0.5 if extragradient else metric
+        step = shared.step() * (3 if skewed and norm(net) > 0.95 * length else 1)
 
-        weight = 0.4 * min(length / count, 1) * past
-        if count < length or not path:
-            yield x, toward(answer, mean, count / (weight + count)), clipped
-            continue
-        noise = max(1 - (norm(drawn_in**0.5 * way) / path) ** 8, 0.08)
-        rho = shared.stage_r / (last_r or 1e-36)
-        past = min(rho, 1) * weight + count
-        answer = toward(answer, mean, count / past)
-        length = max(3 * noise * (min(rho, 1 / rho) if rho else 0) * length, 8 + n / 8)
-        last_r, last_way = shared.stage_r, way
-        shared.restart(noise, 1e-14 * norm(x))
-        for pace in own:
-            pace.restart(noise, 0)
-        yield x, answer, clipped
-        x, anchor, count, way, path = y, mean, 0, 0, 0
+        pairs = zip(workers, draws, strict=True)
+        clips = [worker.clip(draw, skewed, v, max(w, 1 / n)) for worker, draw in pairs]
+        g, clipped, excess = (np.mean(column, axis=0) for column in zip(*clips, strict=True))
+        excesses.append(excess)
+        sums, squares = np.sum(excesses, axis=0), np.square(excesses).sum(axis=(0, 2))
+        skewed = any((sums**2).sum(axis=1) > [2.5, 6] * squares)
+
+        steps = metric * (step or shared.r / (norm(g) or 1))
+        move = prox(origin - steps * g, steps) - origin
+        mapping = -move / steps
+        square = sum(metric * mapping**2)
+        record = max(record, square)
+        if square > 100**2 * shared.q:
+            shared.r = max(shared.r, norm(x - x0) * (square / record) ** 0.5 / n)
+        x = origin + move / max(norm(move / metric**0.5) / (1.5 * shared.r), 1)
+
+        shared.add(square, w)
+        for pace, entry in zip(own, mapping, strict=False):
+            pace.add(entry**2, w)
+        net, length = (1 - w) * net + mapping, (1 - w) * length + norm(mapping)
+        earlier, regret = regret, shared.r * shared.q**0.5
+        change = regret / (earlier or regret or 1)
+        age = np.clip(change**0.55 * (age + 60) - 59, 0, n)
+
+        fast, slow = toward(fast, x, v), toward(slow, x, w)
+        variance = toward(variance, norm(x - fast) ** 2, v)
+        yield x, toward(fast, slow, min(1.7 * variance / (norm(fast - slow) ** 2 or 1), 1)), clipped
 
 
 def batches(name):

@@ -1,98 +1,139 @@
-"""What each constant of the oracle defaults earns: the battery's scores with that one changed.
+"""What each constant of the oracle defaults and of their verdict earns, when it alone is changed.
 
-Usage: python benchmarks/oracles/ablation.py [--cache DIRECTORY]
+Usage: python benchmarks/oracles/ablation.py
 
-All variants run at once, each on its own draws of the noise, as rows of x with an array for each
-constant. So that this stays quick, problems of over 100 coordinates are left out.
+The method's variants run at once, as rows of x with an array for each constant. The verdict's
+variants judge the same recorded runs.
 """
 
-import argparse
-from pathlib import Path
+import warnings
+from collections import Counter
+from contextlib import ExitStack
+from unittest.mock import patch
 
 import battery
 import numpy as np
-import peers
+from stress_problems import GAMES, MINIMIZATION, SEEDS, converging
 
-from surestep import methods
-from surestep.methods import _adaptive_clip, _automatic, _dog
-from surestep.methods._workers import Workers
-from surestep.prox._protocol import identity, is_separable
+from surestep import methods, minimize, solve_vi
+from surestep._experiments.ensemble import run_ensemble
+from surestep._oracle import driver, residual, verdict
+from surestep.methods import _adaptive_clip, _automatic
 
-COUNTS = {"synthetic": 80, "textbook": 40}
+QUANTILE = 0.9
+JUDGED, JUDGED_AT = {"synthetic": 80, "textbook": 20}, (40, 200, 1000)
 # Each constant, and a value that switches its part off or, where none does, is far from its own.
-CHANGES = {
-    _adaptive_clip: {"SHIFT_RATE": 0, "TIGHT_LEVEL": 1e9, "LOOSE_LEVEL": 1},
-    _dog: {"DISTANCE_KEPT": 1, "SQUARES_KEPT": 1, "DISTANCE_POWER": 0, "SQUARES_POWER": 0},
-    _automatic: {
-        "FIRST_SHARE": 0,
-        "FIRST_LENGTH": 1,
-        "SHARED_STEP": 1,
-        "OWN_STEP": 0,
-        "LONGEST_MOVE": 1e9,
-        "REMOVED_WEIGHT": 0,
-        "SMOOTHING": 0,
-        "LOOK_AHEAD": 1e-9,
-        "SHORTEST_STAGE": 64,
-        "STAGE_SHARE": 0,
-        "STAGE_GROWTH": 0,
-        "STRAIGHTNESS_POWER": 1,
-        "LEAST_NOISE_SHARE": 1,
-    },
+METHOD = {
+    "FIRST_SHARE": 0,
+    "FIRST_LENGTH": 1,
+    "SLOW": 1,
+    "HEAD_START": 600,
+    "FAST": 2,
+    "AGE_POWER": 0,
+    "SMOOTHING": 0,
+    "LONGEST_MOVE": 1e9,
+    "SURPRISE": 1e99,
+    "OWN_STEP": 0,
+    "GAME_POWER": 1,
+    "STRAIGHT_STEP": 1,
+    "STRAIGHT": 0,
+    "DRIFT": 1e99,
+    "LEEWAY": 1e99,
+    "SKEW_OF_SHARES": 1e99,
+    "SKEW_OF_LENGTHS": 1e99,
 }
-VARIANTS = [("none", None), *(pair for changes in CHANGES.values() for pair in changes.items())]
+VERDICT = {
+    "BATCHES": 64,
+    "SHORTEST_BATCH": 1,
+    "SPAN": 4,
+    "CRITICAL_T": 0,
+    "TOLERANCE": 0.3,
+    "NEGLIGIBLE": 0,
+    "VANISHING": 0,
+    "DIVERGENCE": 1,
+}
 
 
-class Variants(Workers):
-    """The problem's workers, for a stack of points with one for each variant."""
-
-    def __init__(self, problem):
-        self.problem = problem
-        super().__init__(problem.draws(problem.x0[None], np.random.default_rng(0)), seed=0)
-
-    def inner(self, a, b):
-        return (a * b).sum(axis=(-2, -1), keepdims=True)
-
-    def draw(self, x):
-        return list(self.problem.draws(x, self.generators[0]))
+def changed(modules, values):
+    stack = ExitStack()
+    for module in modules:
+        for name in values.keys() & vars(module).keys():
+            stack.enter_context(patch.object(module, name, values[name]))
+    return stack
 
 
-def vary_the_constants():
-    for module, changes in CHANGES.items():
-        for name in changes:
-            values = [new if name == each else getattr(module, name) for each, new in VARIANTS]
-            setattr(module, name, np.reshape(values, (-1, 1, 1)).astype(float))
-    _automatic.DISTANCE_KEPT = _dog.DISTANCE_KEPT
+def ablate_the_method():
+    """Print the problem on which each change does most harm, by a quantile of the error."""
+    own = vars(_automatic) | vars(_adaptive_clip)
+    rows = np.array([None, *METHOD])[:, None, None]
+    columns = {name: np.where(rows == name, new, own[name]) for name, new in METHOD.items()}
+    errors = {}
+    with changed([_automatic, _adaptive_clip], columns), np.errstate(all="ignore"):
+        for problems, method in (
+            (MINIMIZATION, methods.AutoShift),
+            (GAMES, methods.AutoExtragradient),
+        ):
+            for name, (problem, steps) in problems.items():
+                (points,) = run_ensemble(problem, method(), [steps], SEEDS, (len(rows),))
+                ends = problem.distance(points.recommended) / problem.distance(problem.x0)
+                ends = np.nan_to_num(ends, nan=1e99).clip(min=battery.NEGLIGIBLE)
+                errors[name] = np.quantile(ends, QUANTILE, axis=-1)
+    print("| constant | changed to | problem | error | becomes |\n|---|--:|---|--:|--:|")
+    for row, (constant, new) in enumerate(METHOD.items(), 1):
+        name = max(errors, key=lambda name: errors[name][row] / errors[name][0])
+        before, after = errors[name][[0, row]]
+        print(f"| {constant} | {new:g} | {name} | {before:.2g} | {after:.2g} |", flush=True)
 
 
-def errors(problem):
-    def prox(x, steps):
-        return peers.apply_prox(problem, x, steps + np.zeros((len(x), 1, 1)))
+class Recorder(residual.Tally):
+    """Keeps each step's draws, so that other tallies can be made of them."""
 
-    prox.separable = is_separable(problem.prox or identity)
-    method = methods.AutoExtragradient() if problem.is_game else methods.AutoShift()
-    workers = Variants(problem)
-    state = method.start(np.tile(problem.x0, (len(VARIANTS), 1, 1)), workers)
-    with np.errstate(all="ignore"):
-        for k in range(battery.STEPS):
-            state = method.advance(state, k, workers, prox)
-        return problem.error(method.recommend(state, None))
+    def __init__(self, x0):
+        super().__init__(x0)
+        self.steps = ()
+
+    def add(self, workers, steps_taken):
+        super().add(workers, steps_taken)
+        self.steps += (workers.draws,)
+
+    def __deepcopy__(self, memo):
+        return self
+
+
+def judged_again(result):
+    run = result._run.fork()
+    recorder, run.tally = run.tally, residual.Tally(run.x0)
+    for count, draws in enumerate(recorder.steps, 1):
+        run.workers.draws = draws
+        run.tally.add(run.workers, count)
+    with warnings.catch_warnings(record=True) as seen:
+        warnings.simplefilter("always")
+        return run.advance(0, None, None, False), bool(seen)
+
+
+def ablate_the_verdict():
+    """Print counts of claims, and of warnings about runs that have not ended farther off."""
+    counts = {name: Counter() for name in ("nothing", *VERDICT)}
+    sources = [(battery.SOURCES[source], count) for source, count in JUDGED.items()]
+    problems = [make(battery.FIRST_SEED + k) for make, count in sources for k in range(count)]
+    problems += map(converging, range(20))
+    for problem in (each for each in problems if each.x0.size <= 30):
+        solve = solve_vi if problem.is_game else minimize
+        with patch.object(driver, "Tally", Recorder):
+            result = solve(problem.oracles(), problem.x0, prox=problem.prox, steps=0)
+        for steps in JUDGED_AT:
+            result = result.resume(steps - len(result.history))
+            for name, count in counts.items():
+                with changed([residual, verdict], {name: VERDICT.get(name)}):
+                    again, warned = judged_again(result)
+                row = battery.outcome(problem, again)
+                right, alarm = row["solved"] and not row["wrong"], warned and row["default"] <= 1
+                count.update(runs=1, right=int(right), wrong=int(row["wrong"]), alarms=int(alarm))
+    for name, count in counts.items():
+        print(name, VERDICT.get(name, ""), dict(count))
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--cache", type=Path, default=Path("results/oracles"))
-    cache, ours, tuned = parser.parse_args().cache, [], []
-    vary_the_constants()
-    for source, count in COUNTS.items():
-        for seed in range(battery.FIRST_SEED, battery.FIRST_SEED + count):
-            if (problem := battery.SOURCES[source].generate(seed)).x0.size <= 100:
-                ours.append(errors(problem))
-                tuned.append(battery.run_peers(problem, cache / f"{source}-{seed}.json")["tuned"])
-    ours, tuned = np.transpose(ours), np.array(tuned)
-    near = (ours <= battery.NEAR_TUNED * tuned) | (ours < battery.NEGLIGIBLE)
-    logs = np.log(ours.clip(battery.NEGLIGIBLE, 1e3))
-    print(f"| changed | to | near tuned, of {len(tuned)} | error, geometric mean | worst |")
-    print("|---|--:|--:|--:|--:|")
-    for (name, value), good, log, error in zip(VARIANTS, near, logs, ours, strict=True):
-        ratio = np.exp(np.mean(log - logs[0]))
-        print(f"| {name} | {value} | {good.sum()} | {ratio:.2f} | {error.max():.2g} |")
+    warnings.simplefilter("ignore", RuntimeWarning)
+    ablate_the_method()
+    ablate_the_verdict()

@@ -8,6 +8,7 @@ Seeds below 10,000 are for development. The peers' errors are cached, so a run c
 import argparse
 import json
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,9 +23,13 @@ STEPS, FIRST_SEED = 1000, 10_000
 NEAR_TUNED, NEGLIGIBLE, RAN_AWAY = 3, 1e-6, 5
 # A claim of `solved` is wrong at this error, in the norm or in any one coordinate.
 WRONG = 0.05
-SOURCES = {"synthetic": synthetic_problems, "textbook": textbook_problems}
+SOURCES = {
+    "synthetic": synthetic_problems.generate,
+    "textbook": textbook_problems.generate,
+    "unseen": partial(textbook_problems.generate, families=textbook_problems.UNSEEN),
+}
 # How many problems the default runs on, and how many of them the costly peers do too.
-COUNTS = {"synthetic": (900, 300), "textbook": (100, 100)}
+COUNTS = {"synthetic": (800, 300), "textbook": (100, 100), "unseen": (100, 100)}
 
 
 def run_default(problem):
@@ -32,6 +37,10 @@ def run_default(problem):
     with warnings.catch_warnings(record=True) as seen, np.errstate(over="ignore"):
         warnings.simplefilter("always")
         result = solve(problem.oracles(), problem.x0, prox=problem.prox, steps=STEPS)
+    return outcome(problem, result) | {"warned": bool(seen)}
+
+
+def outcome(problem, result):
     error = float(problem.error(result.x))
     off, way = abs(result.x - problem.solution), abs(problem.x0 - problem.solution)
     far = error > WRONG or (off > WRONG * way + NEGLIGIBLE * way.max()).any()
@@ -40,7 +49,6 @@ def run_default(problem):
         "status": result.status,
         "solved": result.solved,
         "wrong": result.solved and far,
-        "warned": bool(seen),
     }
 
 
@@ -57,7 +65,7 @@ def measure(source, seeds, cache=None):
     """Return a row for each problem. Without a cache, the peers are left out."""
     rows = []
     for seed in seeds:
-        problem = SOURCES[source].generate(seed)
+        problem = SOURCES[source](seed)
         row = problem.traits | {"source": source, "seed": seed} | run_default(problem)
         rows.append(row | (run_peers(problem, cache / f"{source}-{seed}.json") if cache else {}))
     return pd.DataFrame(rows)
@@ -80,8 +88,7 @@ def scores(runs):
 
 def report(runs):
     compared = runs[runs.tuned.notna()]
-    unseen = compared.kind.isin([family.__name__ for family in textbook_problems.UNSEEN])
-    groups = [*compared.groupby(compared.source.mask(unseen, "unseen")), *compared.groupby("kind")]
+    groups = [*compared.groupby("source"), *compared.groupby("kind")]
     print(pd.DataFrame({name: scores(group) for name, group in groups}).T.round(3).to_string())
     print(
         f"\nOf {len(runs):,} runs, {(runs.default > RAN_AWAY).sum()} ended over {RAN_AWAY} times "

@@ -15,7 +15,7 @@ from heavy_tail_problems import GAMES, MINIMIZATION
 from surestep import methods
 from surestep._experiments.ensemble import run_ensemble
 
-STEPS, TUNING_SEEDS, SEEDS = 2000, 50, 1000
+STEPS, TUNING_SEEDS, SEEDS = 1000, 40, 500
 STEP_GRID = np.logspace(-3.5, 0.5, 9)
 FAMILIES = {
     "unclipped": ([np.inf], [0.0]),

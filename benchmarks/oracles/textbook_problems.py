@@ -222,13 +222,94 @@ def spare_parts(rng):
     return operator, stats.poisson.ppf(shortage / (shortage + 1), rates), prox.NonNegative()
 
 
-# Problems like the first five helped to choose the defaults. The rest were first run afterwards.
+def facility(rng):
+    """The point of Fermat and Weber, nearest in sum to weighted customers in a few towns."""
+    size, unit = rng.choice([2, 3, 10]), 10 ** rng.uniform(-1, 4)
+    towns = 3 * rng.normal(size=(4, size))
+    homes = unit * (towns[rng.integers(4, size=500)] + rng.standard_t(2, (500, size)))
+    orders, best = rng.lognormal(0, 1, (500, 1)), homes.mean(axis=0)
+    for _ in range(2000):  # Weiszfeld's iteration
+        weights = orders / np.linalg.norm(homes - best, axis=1, keepdims=True)
+        best = (weights * homes).sum(axis=0) / weights.sum()
+
+    def operator(x, rng):
+        rows = rng.integers(500, size=x.shape[:-1])
+        return orders[rows] * (x - homes[rows]) / dot(x - homes[rows], x - homes[rows]) ** 0.5
+
+    return operator, best
+
+
+def log_optimal(rng):
+    """Kelly's and Cover's portfolio, of the greatest mean log return."""
+    size, spread = rng.choice([3, 10]), rng.choice([0.3, 0.8])
+    returns = rng.lognormal(spread**2 * rng.uniform(-0.5, 0.5, size), spread, (500, size))
+    best = np.full(size, 1 / size)
+    for _ in range(20_000):  # Cover's iteration
+        best *= (1 / (returns @ best)) @ returns / 500
+
+    def operator(x, rng):
+        drawn = returns[rng.integers(500, size=x.shape[:-1])]
+        return -drawn / dot(drawn, x)
+
+    return operator, best, prox.Simplex(), 1 / size
+
+
+def choice(rng):
+    """McFadden's conditional logit, among four offers whose traits have unlike units."""
+    units = 10 ** rng.uniform(-1, 1, rng.choice([2, 5, 10]))
+    tastes = rng.normal(size=units.size) / units / units.size**0.5
+
+    def operator(x, rng):
+        offers = units * rng.normal(size=(4, *x.shape))
+        utility = dot(offers, tastes) + rng.gumbel(size=(4, *each(x)))
+        surprise = special.softmax(dot(offers, x), axis=0) - (utility == utility.max(axis=0))
+        return np.sum(surprise * offers, axis=0)
+
+    return operator, tastes
+
+
+def temporal_difference(rng):
+    """Sutton's TD(0) for a Markov chain's values, whose rewards are lognormal."""
+    size, discount = rng.choice([3, 10, 30]), rng.choice([0.5, 0.9])
+    moves = np.array([rng.permutation(size) for _ in range(3)])
+    rewards, states = 10 ** rng.uniform(-1, 2) * rng.random(size), np.eye(size)
+
+    def operator(x, rng):
+        now = rng.integers(size, size=x.shape[:-1])
+        after = moves[rng.integers(3, size=now.shape), now]
+        reward = rewards[now, None] * rng.lognormal(-0.5, 1, each(x))
+        return states[now] * (dot(states[now] - discount * states[after], x) - reward)
+
+    values = np.linalg.solve(states - discount * states[moves].mean(axis=0), rewards)
+    return operator, values, None, 0.0, True
+
+
+def transport(rng):
+    """The semi-dual of entropic optimal transport, as Genevay, Cuturi, Peyre and Bach solve it."""
+    size, blur = rng.choice([3, 10, 30]), rng.choice([0.1, 1.0])
+    costs = np.sum((rng.normal(size=(500, 1, 2)) - rng.normal(size=(size, 2))) ** 2, axis=-1)
+    masses, best = rng.dirichlet(np.full(size, 3.0)), np.zeros(size)
+
+    def plan(x, costs):
+        return special.softmax((x - costs) / blur + np.log(masses), axis=-1)
+
+    for _ in range(2000):  # Sinkhorn's iteration
+        best += blur * np.log(masses / plan(best, costs).mean(axis=0))
+
+    def operator(x, rng):
+        return plan(x, costs[rng.integers(500, size=x.shape[:-1])]) - masses
+
+    return operator, best - best.mean(), prox.Hyperplane(np.ones((1, size)), 0.0)
+
+
+# Problems like these helped to choose the defaults. The unseen ones were first run afterwards.
 SEEN = [inventory, extreme_quantile, rare_class, hinge, cournot]
-UNSEEN = [cvar_portfolio, poisson, traffic, matrix_game, spare_parts]
+SEEN += [cvar_portfolio, poisson, traffic, matrix_game, spare_parts]
+UNSEEN = [facility, log_optimal, choice, temporal_difference, transport]
 
 
-def generate(seed):
+def generate(seed, families=SEEN):
     rng = np.random.default_rng([2027, seed])
-    family = (SEEN + UNSEEN)[seed % len(SEEN + UNSEEN)]
+    family = families[seed % len(families)]
     traits = {"kind": family.__name__, "batch": int(rng.choice([1, 8, 32])), "noise": "sampling"}
     return Problem(traits, *family(rng))

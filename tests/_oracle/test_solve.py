@@ -107,7 +107,7 @@ def test_an_unbounded_objective_is_reported(oracle, steps):
     assert result.status == "diverged" or steps == 150
 
 
-@pytest.mark.parametrize(("noise", "steps"), [(0, 80), (0.3, 150)])
+@pytest.mark.parametrize(("noise", "steps"), [(0, 150), (0.3, 150)])
 def test_the_way_to_a_far_solution_is_not_divergence(noise, steps):
     def oracle(x, rng):
         return None, np.tanh(x / 1e8 - 1) + noise * rng.normal(size=2)
@@ -129,9 +129,8 @@ def test_tolerance_waits_for_rare_gradients(seed):
     def oracle(x, rng):
         return None, x - 1000 * (rng.random() < 0.01)
 
-    assert minimize(oracle, [0.0], steps=10_000, seed=seed, tol=0.01).x == pytest.approx(
-        [10], abs=3
-    )
+    result = minimize(oracle, [0.0], steps=10_000, seed=seed, tol=0.01)
+    assert result.x == pytest.approx([10], abs=3)
 
 
 def test_tolerance_waits_for_a_badly_scaled_coordinate():

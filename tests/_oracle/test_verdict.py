@@ -43,6 +43,23 @@ def test_a_start_at_the_solution_is_solved(x0):
     assert minimize(exact(lambda x: x - 1), [x0]).solved
 
 
+@pytest.mark.parametrize("condition", [1, 10, 100])
+@pytest.mark.parametrize("solution", [np.zeros(8), np.arange(8.0)], ids=["zero", "mixed"])
+def test_a_quadratic_that_is_still_converging_is_solved(condition, solution):
+    axes = np.linalg.qr(np.random.default_rng(0).normal(size=(8, 8)))[0]
+    hessian = axes * np.geomspace(1, 1 / condition, 8) @ axes.T
+    result = minimize(exact(lambda x: hessian @ (x - solution)), np.ones(8))
+    assert result.x == pytest.approx(solution, abs=1e-7)
+    assert result.solved
+
+
+def test_a_slow_direction_between_the_axes_is_not_solved():
+    hessian = np.array([[1, 1], [1, 1]]) / 2 + 1e-5 * np.eye(2)
+    result = minimize(exact(lambda x: hessian @ (x - [3, 1])), [0, 0], methods.ProxSGD(0.5))
+    assert result.residual < 1e-4 * result.initial_residual
+    assert not result.solved
+
+
 def test_an_operator_that_flips_between_the_two_moves_is_no_stall():
     result = solve_vi(lambda x, rng: np.tanh(x - 1), [1e5])
     assert result.residual < 0.1 * result.initial_residual
@@ -79,21 +96,21 @@ def test_a_stall_does_not_settle():
 
 
 def test_a_default_that_stalls_warns_at_the_callers_line(monkeypatch):
-    monkeypatch.setattr("surestep.methods._automatic.SHARED_STEP", 0.01)
+    monkeypatch.setattr("surestep.methods._automatic.LONGEST_MOVE", 1e-3)
     with pytest.warns(RuntimeWarning, match="Stalled") as seen:
         assert not minimize(exact(lambda x: x - 2), [0], steps=300).solved
     assert seen[0].filename == __file__
 
 
 @pytest.mark.filterwarnings("ignore:.*Stalled")
-@pytest.mark.parametrize("slope", [1e-2, 1e-3])
-def test_a_narrow_valley_between_kinks_is_not_solved(slope):
-    assert not minimize(valley(slope), [1, 0]).solved
+@pytest.mark.parametrize(("slope", "steps"), [(1e-2, 1000), (1e-3, 1000), (1e-3, 4000)])
+def test_a_narrow_valley_between_kinks_is_not_solved(slope, steps):
+    assert not minimize(valley(slope), [1, 0], steps=steps).solved
 
 
 @pytest.mark.parametrize(("last_loss", "troubling"), [(0.5, False), (2.0, True), (np.nan, True)])
 def test_a_grown_residual_is_worse_unless_the_loss_fell(last_loss, troubling):
-    residual = Residual(*np.array([[5.0], [0.1], [5], [1], [0], [0.5], [1]]))
+    residual = Residual(*np.array([[5.0], [0.1], [5], [1], [0], [0.5], [1], [1], [5]]))
     losses = np.repeat([1, last_loss], 20)
     verdict = judge(Evidence(losses, np.ones(40), np.ones(40), 0.0, residual))
     assert (verdict.troubling, "worse" in verdict.sentence) == (troubling, troubling)
@@ -101,8 +118,8 @@ def test_a_grown_residual_is_worse_unless_the_loss_fell(last_loss, troubling):
 
 @pytest.mark.parametrize(("initial", "solved"), [([100, 100], True), ([1e4, 1], False)])
 def test_a_steep_coordinate_does_not_vouch_for_a_flat_one(initial, solved):
-    zeros, ones = np.zeros(2), np.ones(2)
-    residual = Residual(zeros, 0.1 * ones, zeros, np.array(initial), zeros, zeros, ones)
+    zeros, ones, initial = np.zeros(2), np.ones(2), np.array(initial)
+    residual = Residual(zeros, 0.1 * ones, zeros, initial, zeros, 1e-3 * ones, ones, ones, initial)
     assert judge(Evidence(*np.ones((3, 40)), 0.0, residual)).solved == solved
 
 

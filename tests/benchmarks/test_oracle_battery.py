@@ -17,7 +17,8 @@ def test_the_defaults_stay_near_the_tuned_baselines_and_say_when_they_are_done(b
     assert battery.is_good(runs).sum() >= 11
     assert runs.default.max() < battery.RAN_AWAY
     assert not runs.wrong.any()
-    assert runs.solved[runs.default < 1e-12].mean() > 0.7
+    smooth = ~runs.kind.str.contains("absolute|kinked")
+    assert runs.solved[smooth & (runs.default < 1e-12)].mean() == 1
     battery.report(runs)
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from surestep import methods, minimize, prox, solve_vi
 from surestep._experiments.ensemble import NoisyProblem, run_ensemble
-from surestep._experiments.noise import gaussian, pareto
+from surestep._experiments.noise import gaussian, pareto, stable
 
 ROTATION = np.array([[0.0, 1.0], [-1.0, 0.0]])
 
@@ -41,6 +41,37 @@ def test_skewed_noise_of_infinite_variance_leaves_no_bias(method, field):
     )
     # The best possible rate, k^(-1/3), gives a factor of 0.4.
     assert late < 0.55 * early
+
+
+def student(rng, shape):
+    return rng.standard_t(1.5, shape)
+
+
+def test_symmetric_heavy_tails_do_not_hold_x_at_its_start():
+    centre = np.linspace(-3, 4, 6)
+    problem = NoisyProblem([lambda x: np.tanh(x - centre)], student, np.zeros(6), centre)
+    (points,) = run_ensemble(problem, methods.AutoShift(), [1000], seeds=100)
+    errors = problem.distance(points.recommended) / problem.distance(problem.x0)
+    assert (np.quantile(errors, [0.5, 0.95]) < [0.09, 0.2]).all()
+
+
+@pytest.mark.parametrize("start", [0, 1e4])
+def test_symmetric_heavy_tails_leave_a_light_tail_of_errors(start):
+    solution = np.array([5.0, -5, 5, -5, 5, 0, 0, 0, 0, 0])
+    x0 = np.full(10, float(start))
+    problem = NoisyProblem([lambda x: x - 2 * solution], stable, x0, solution, prox.L1(5.0))
+    (points,) = run_ensemble(problem, methods.AutoShift(), [1000], seeds=100)
+    # Unclipped, the mean of all draws would be off by more than 1 in a tenth of the runs.
+    assert np.quantile(problem.distance(points.recommended), 0.95) < 0.6
+
+
+def test_rare_gradients_alone_lead_away_from_the_start():
+    def rare(rng, shape):
+        return -1.0 * (rng.random(shape) < 0.05)
+
+    problem = NoisyProblem([lambda x: x], rare, np.zeros(1), np.full(1, 0.05))
+    (points,) = run_ensemble(problem, methods.AutoShift(), [1000], seeds=100)
+    assert np.quantile(problem.distance(points.recommended), 0.9) < 0.025
 
 
 def test_noise_does_not_keep_a_game_circling():
@@ -121,6 +152,6 @@ def test_coordinates_in_different_units_need_no_rescaling(box):
 
 
 def test_a_default_steps_back_into_the_oracles_domain():
-    result = minimize(lambda x, rng: (None, 1 - 1 / x if x > 0 else [np.nan]), [20.0])
+    result = minimize(lambda x, rng: (None, 1 - 1 / x if x > 0 else [np.nan]), [200.0])
     assert result.history.skipped
     assert result.x == pytest.approx([1])

@@ -6,7 +6,7 @@ from scipy import special
 
 from surestep import methods, minimize, prox, solve_vi
 from surestep._experiments.ensemble import NoisyProblem, run_ensemble
-from surestep.methods._adaptive_clip import Clip, estimate_gradient
+from surestep.methods._adaptive_clip import estimate_gradient, first_clips
 from surestep.methods._workers import Workers
 
 both_defaults = pytest.mark.parametrize(
@@ -79,9 +79,9 @@ def test_any_noise_of_finite_mean_leaves_no_bias(noise):
 
 def test_what_the_clip_removes_from_bounded_gradients_vanishes_on_average():
     workers = Workers([lambda x, rng: (None, [100.0 * (rng.random() < 0.02)])], seed=0)
-    clips, total = (Clip(np.zeros(1), np.zeros(1)),), 0
+    clips, total = first_clips(np.zeros(1), workers), 0
     for k in range(1, 3001):
-        gradient, _, _, clips = estimate_gradient(np.zeros(1), clips, 1 / k, 0.0, workers)
+        gradient, _, clips = estimate_gradient(np.zeros(1), clips, 1 / k, 1 / k, workers)
         total += workers.draws[-1][1][0] - gradient
     # Of about 60 rare gradients, at most the first few are lost.
     assert abs(total) < 400

@@ -15,6 +15,7 @@ FIELDS = {
     "badly scaled": lambda x, rng: [1, 1e-2, 30] * (x - 0.01 + 0.01 * rng.normal(size=3)),
     "a wall": lambda x, rng: np.expm1(x - 20) + 0.1 * rng.normal(size=3),
     "rare": lambda x, rng: x - 50 * (rng.random() < 0.05),
+    "a late shock": lambda x, rng: x - 2 - 1e3 * (rng.random() < 0.02),
     "an outage": lambda x, rng: x - 3 + rng.normal(size=3),
 }
 
@@ -50,5 +51,5 @@ def test_a_run_of_no_steps_recommends_its_start():
 
 
 def test_a_step_shrinks_no_further_than_rounding():
-    result = minimize(lambda x, rng: (None, np.sign(x - 1000.1)), [1000.0], steps=500)
-    assert 1e-11 < result.history.step[-1] < 1e-9
+    result = minimize(lambda x, rng: (None, np.sign(x - 1000.1)), [1000.0])
+    assert 1e-12 < result.history.step[-1] < 1e-11

@@ -48,9 +48,6 @@ class _Ensemble(Workers):
     def inner(self, a: Array, b: Array) -> Array:
         return np.einsum("...i,...i", a, b)[..., None]
 
-    def total(self, a: Array) -> Array:
-        return a.sum(axis=-1, keepdims=True)
-
     def draw(self, x: Array) -> list[Array]:
         return [field(x) + next(self._noise) for field in self._fields]
 

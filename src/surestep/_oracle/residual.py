@@ -10,9 +10,8 @@ from surestep._rules.arithmetic import or_else
 from surestep.methods._workers import Workers
 from surestep.prox._protocol import Prox
 
-# The batches grow with the run, so that this many of them cover its last third.
-BATCHES, SHORTEST_BATCH = 8, 4
-_GROWTH = 1.5 ** (1 / BATCHES)
+# The batches grow with the run, so that this many cover its last third: a span of 1.5 in steps.
+BATCHES, SHORTEST_BATCH, SPAN = 8, 4, 1.5
 FEWEST_STEPS = (BATCHES + 1) * SHORTEST_BATCH
 # The share of a coordinate that is left in doubt by a solution.
 TOLERANCE = 0.01
@@ -37,6 +36,7 @@ class Residual(NamedTuple):
     `mean` is the prox-gradient mapping, with standard error `noise` and `rounding` error. `earlier`
     is its value in the first half of the batches, and `initial` at the run's start. `scatter` is
     the batches' root mean square distance from the recommended point, to be judged against `unit`.
+    `travel` and `change` are the most that x and the gradient have changed in the whole run.
     """
 
     mean: Array
@@ -46,6 +46,8 @@ class Residual(NamedTuple):
     rounding: Array
     scatter: Array
     unit: Array
+    travel: Array
+    change: Array
 
     @property
     def norms(self) -> tuple[float, float, float]:
@@ -53,10 +55,10 @@ class Residual(NamedTuple):
 
 
 class Tally:
-    """The first batch, the latest ones, and the sums of the one still open."""
+    """The first batch, the latest ones, how far any was from the first, and the one still open."""
 
     def __init__(self, x0: Array) -> None:
-        self.x0, self.farthest = x0, np.zeros_like(x0)
+        self.x0, self.farthest = x0, Batch(np.zeros_like(x0), np.zeros_like(x0))
         self.first: Batch | None = None
         self.latest: tuple[Batch, ...] = ()
         self._open(0)
@@ -64,7 +66,7 @@ class Tally:
     def _open(self, steps_taken: int) -> None:
         self._points, self._gradients = np.zeros_like(self.x0), np.zeros_like(self.x0)
         self._count = 0
-        self._due = max(steps_taken + SHORTEST_BATCH, math.floor(_GROWTH * steps_taken))
+        self._due = max(steps_taken + SHORTEST_BATCH, int(SPAN ** (1 / BATCHES) * steps_taken))
 
     def add(self, workers: Workers, steps_taken: int) -> None:
         """Take in the step's draws."""
@@ -77,7 +79,7 @@ class Tally:
             gradient = workers.share_of_all(self._gradients) / self._count
             batch = Batch(self._points / self._count, gradient)
             self.first, self.latest = self.first or batch, (*self.latest, batch)[-BATCHES:]
-            self.farthest = np.maximum(self.farthest, abs(batch.point - self.x0))
+            self.farthest = Batch(*np.maximum(self.farthest, abs(np.subtract(batch, self.first))))
             self._open(steps_taken)
 
     @np.errstate(over="ignore", invalid="ignore")
@@ -85,25 +87,22 @@ class Tally:
         """Measure at the recommended point x, after at least `FEWEST_STEPS`."""
         assert self.first is not None
         points, gradients = map(np.array, zip(*self.latest, strict=True))
-        whole = Batch(points.mean(axis=0), gradients.mean(axis=0))
+        whole, (travel, change) = Batch(points.mean(axis=0), gradients.mean(axis=0)), self.farthest
         # So long a step reaches the bound or the zero that a mean of iterates falls just short of.
-        reach = TOLERANCE * (norm(self.farthest) or norm(x) or 1.0)
+        reach = TOLERANCE * (norm(travel) or norm(x) or 1.0)
         step = reach / or_else(max(map(norm, (*gradients, self.first.gradient))), 1.0)
         mappings = np.array([each.mapping(prox, step) for each in self.latest])
         initial = self.first.mapping(prox, reach / or_else(norm(self.first.gradient), 1.0))
-        rounding = BATCHES * np.spacing(abs(x)) / step + NEGLIGIBLE * (
-            abs(whole.gradient) + abs(initial)
-        )
-        # A coordinate that ends at 0, or where it began, has only its travels to be measured by.
-        unit = np.minimum(abs(x), abs(x - self.x0))
         return Residual(
             whole.mapping(prox, step),
             mappings.std(axis=0, ddof=1) / math.sqrt(BATCHES),
             mappings[: BATCHES // 2].mean(axis=0),
             initial,
-            rounding,
+            BATCHES * np.spacing(abs(x)) / step + NEGLIGIBLE * (abs(whole.gradient) + abs(initial)),
             np.sqrt(((points - x) ** 2).sum(axis=0) / (BATCHES - 1)),
-            unit + NEGLIGIBLE / TOLERANCE * (self.farthest + abs(x)),
+            np.minimum(abs(x), abs(x - self.x0)) + NEGLIGIBLE / TOLERANCE * abs(x),
+            travel,
+            np.maximum(change, abs(initial)),
         )
 
 

@@ -80,8 +80,8 @@ class Result:
         The status, then whether the run reached a solution, is still improving, stalled or
         diverged, and what to change.
     solved
-        Whether, at 99% confidence and in every coordinate, the residual is zero and x is fixed to
-        1% of both its size and its distance from `x0`. Noise often leaves a good answer unsolved.
+        Whether, at 99% confidence and in every coordinate, the residual puts x within 1% of both
+        its size and its distance from `x0`. Noise or a kink often leaves a good answer unsolved.
     residual, residual_noise, initial_residual
         The norm of the prox-gradient mapping over the last third of the run, its standard error,
         and its norm over the first four steps. Without a prox, the mapping is the mean gradient.

@@ -13,13 +13,14 @@ from surestep._oracle.residual import (
     Residual,
     norm,
 )
+from surestep._rules.arithmetic import or_else
 
 # Student's t with BATCHES - 1 degrees of freedom exceeds this in size with probability 1%.
 CRITICAL_T = 3.5
-# A figure that keeps rising is diverging once it is this many times what it was at the start.
+# A coordinate within this share of its travel from zero counts as zero.
+VANISHING = 1e-7
+# A figure that keeps rising is diverging once it has grown by this factor.
 DIVERGENCE = 10.0
-# x must also have grown by this factor in the last third. At a steady speed it grows by 1.5.
-SPEEDING = 3.0
 
 REMEDY = (
     "Check the gradient's sign, and that a solution exists. Lower the step, if you set one; with "
@@ -53,8 +54,7 @@ def judge(evidence: Evidence) -> Verdict:
         return Verdict(f"It takes {FEWEST_STEPS} steps to tell whether x is a solution.")
     size, noise, initial = residual.norms
     figures = f"residual {size:.2g} with noise {noise:.2g}, from {initial:.2g}"
-    passed = _is_zero(residual) & _is_fixed(residual)
-    if passed.all() and _is_sharp(residual).all():
+    if _is_small(_error_bound(residual), residual).all():
         return Verdict(f"Reached a solution ({figures}).", solved=True)
     if _is_speeding(evidence):
         return Verdict(
@@ -70,6 +70,7 @@ def judge(evidence: Evidence) -> Verdict:
         )
     if size - CRITICAL_T * noise > initial and not _objective_fell(evidence):
         return Verdict(f"Ended worse than it began ({figures}). {REMEDY}", troubling=True)
+    passed = _is_small(_recent_bound(residual), residual)
     doubt = (
         "x stands still, but the residual is too noisy to confirm it"
         if passed.all()
@@ -78,21 +79,28 @@ def judge(evidence: Evidence) -> Verdict:
     return Verdict(f"Still improving ({figures}): {doubt}. Resume for more steps.")
 
 
-def _is_zero(residual: Residual) -> Array:
-    return abs(residual.mean) <= CRITICAL_T * residual.noise + residual.rounding
+def _recent_bound(residual: Residual) -> Array:
+    """Scale the confidence limit by the last third's secant: x's scatter over the residual's."""
+    t = abs(residual.mean) / or_else(residual.noise + residual.rounding, 1.0)
+    return (CRITICAL_T + t) * residual.scatter
 
 
-def _is_fixed(residual: Residual) -> Array:
-    return CRITICAL_T * residual.scatter <= TOLERANCE * residual.unit
+def _error_bound(residual: Residual) -> Array:
+    """Turn the residual's confidence limit into a distance, by the flatter of two secants.
 
-
-def _is_sharp(residual: Residual) -> Array:
-    """Tell in which coordinates the residual's interval is small beside the first residual.
-
-    A wide one covers zero wherever x is, as between kinks or when a clip hides rare gradients.
+    The last third's alone would trust an x that merely stands still, so the whole run's counts too.
+    Where that is far the flatter, x is at a kink or stalled, and the bound grows with their ratio.
     """
-    widest = TOLERANCE * abs(residual.initial) + norm(residual.rounding)
-    return CRITICAL_T * residual.noise <= widest
+    limit = np.maximum(abs(residual.mean) + CRITICAL_T * residual.noise - residual.rounding, 0)
+    recent, whole = _recent_bound(residual), limit * residual.travel / or_else(residual.change, 1.0)
+    mismatch = TOLERANCE * whole / or_else(recent + NEGLIGIBLE * whole, 1.0)
+    return np.maximum(recent, whole * np.maximum(mismatch, 1))
+
+
+def _is_small(error: Array, residual: Residual) -> Array:
+    # A coordinate that ends at 0, or where it began, has only its travel to be measured by.
+    vanished = residual.unit <= VANISHING * residual.travel
+    return error <= TOLERANCE * np.where(vanished, residual.travel, residual.unit)
 
 
 def _persists(residual: Residual) -> Array:
@@ -126,7 +134,7 @@ def is_speeding_away(evidence: Evidence) -> bool:
 def _is_speeding(evidence: Evidence) -> bool:
     """Tell whether x is far out and grows ever faster, which a bounded gradient hides."""
     late = _rising_medians(evidence.lengths)
-    return late is not None and late[-1] > max(DIVERGENCE, SPEEDING * late[0])
+    return late is not None and late[-1] > DIVERGENCE * max(1, late[0])
 
 
 def is_running_away(evidence: Evidence) -> bool:

@@ -1,8 +1,8 @@
 """The defaults' estimate of the gradient: clipping with shifts, at a level that sets itself.
 
-A tight level removes most of the variance, but biases the estimate if the noise is skewed. So the
-clip is relaxed as far as what it cuts off points one way. Nothing is ever added back later: each
-estimate lies between the shift and the draw.
+A tight level removes most of the variance, but biases the estimate if the noise is skewed. So it
+applies only until what it cuts off points one way. Nothing is ever added back later: each estimate
+lies between the shift and the draw.
 """
 
 from typing import NamedTuple
@@ -10,81 +10,85 @@ from typing import NamedTuple
 import numpy as np
 
 from surestep._core import Array, Value
-from surestep._rules.arithmetic import at_least, at_most, clamp, or_else
+from surestep._rules.arithmetic import at_least, at_most, or_else
 from surestep._rules.averaging import blend
-from surestep._rules.clipping import clip_factor, shift_update
-from surestep.methods._workers import Workers, select
+from surestep._rules.clipping import shift_update
+from surestep.methods._workers import Workers
 
-SHIFT_RATE = 0.1
-# The tight level, over the mean norm of G - h.
-TIGHT_LEVEL = 2.0
-# The loose level, over the largest norm so far. It makes a freak draw harmless.
-LOOSE_LEVEL = 10.0
+# A draw counts for at most this many times the record, and in the usual norm this many levels.
+LEEWAY = 4.0
+# The squared t statistics that show skew. Under symmetric noise each has a mean of 1. The first
+# bounds each draw's weight, so it decides early. Only the second sees every bias.
+SKEW_OF_SHARES, SKEW_OF_LENGTHS = 2.5, 6.0
 
 
-class Clip(NamedTuple):
-    """What one worker knows of its differences G - h.
-
-    An excess is the part of a difference between the two levels, in units of the tight one.
-    """
+class _Clip(NamedTuple):
+    """One worker's shift h, and the longest, the usual, the mean and the last norm |G - h|."""
 
     shift: Array
-    excess_sum: Array
-    excess_squares: Value = 0.0
+    record: Value
+    usual_norm: Value = 0.0
     mean_norm: Value = 0.0
-    largest_norm: Value = 0.0
+    last_norm: Value = 0.0
 
 
-class Estimate(NamedTuple):
-    """`removed` is the sum of the squared norms of what the tight level took from the gradient."""
+class _TTest(NamedTuple):
+    """Tests whether vectors have a mean of zero."""
 
-    gradient: Array
-    removed: Value
-    clipped: Value
-    clips: tuple[Clip, ...]
+    total: Value = 0.0
+    squares: Value = 0.0
+
+    def extended(self, vector: Array, workers: Workers) -> "_TTest":
+        return _TTest(self.total + vector, self.squares + workers.inner(vector, vector))
+
+    def exceeds(self, squared_t: float, workers: Workers) -> Value:
+        return workers.inner(self.total, self.total) > squared_t * self.squares
 
 
-def first_clips(x: Array, workers: Workers) -> tuple[Clip, ...]:
+class Clips(NamedTuple):
+    """Each local worker's clip, and tests of what lay between the two levels on all workers."""
+
+    each: tuple[_Clip, ...]
+    shares: _TTest = _TTest()
+    lengths: _TTest = _TTest()
+    skewed: Value = False
+
+
+def first_clips(x: Array, workers: Workers) -> Clips:
     """Spend a draw on the scale of the gradients, since one alone cannot be told from a freak."""
     norms = [workers.norm(gradient) for gradient in workers.draw(x)]
     workers.mean(norms)  # Here all ranks learn of a draw that was not finite.
-    zero = np.zeros_like(x)
-    return tuple(Clip(zero, zero, largest_norm=norm) for norm in norms)
+    return Clips(tuple(_Clip(np.zeros_like(x), norm) for norm in norms))
 
 
 def estimate_gradient(
-    x: Array, clips: tuple[Clip, ...], weight: Value, least_relaxed: Value, workers: Workers
-) -> Estimate:
-    """Draw once from each worker. `weight` is the draw's share in the mean norm."""
-    pairs = zip(workers.draw(x), clips, strict=True)
-    *columns, clips = zip(
-        *(_clipped(*pair, weight, least_relaxed, workers) for pair in pairs), strict=True
+    x: Array, clips: Clips, shift_rate: Value, level_rate: Value, workers: Workers
+) -> tuple[Array, Value, Clips]:
+    """Draw once from each worker. Return the estimate, the share clipped, and the next clips."""
+    pairs = zip(workers.draw(x), clips.each, strict=True)
+    *columns, each = zip(
+        *(_clipped(*pair, clips.skewed, shift_rate, level_rate, workers) for pair in pairs),
+        strict=True,
     )
-    gradient, removed, clipped = workers.mean(*columns)
-    return Estimate(gradient, removed / workers.count, clipped, clips)
+    gradient, clipped, share, length = workers.mean(*columns)
+    shares, lengths = clips.shares.extended(share, workers), clips.lengths.extended(length, workers)
+    skewed = shares.exceeds(SKEW_OF_SHARES, workers) | lengths.exceeds(SKEW_OF_LENGTHS, workers)
+    return gradient, clipped, Clips(each, shares, lengths, skewed)
 
 
 def _clipped(
-    gradient: Array, past: Clip, weight: Value, least_relaxed: Value, workers: Workers
-) -> tuple[Array, Value, Value, Clip]:
-    difference = gradient - past.shift
+    draw: Array, past: _Clip, skewed: Value, shift_rate: Value, level_rate: Value, workers: Workers
+) -> tuple[Array, Value, Array, Array, _Clip]:
+    difference = draw - past.shift
     norm = workers.norm(difference)
-    # Either of the first two draws may be the freak, so the smaller one sets the scale.
-    largest = select(past.mean_norm == 0, at_most(past.largest_norm, norm), past.largest_norm)
-    loose = clip_factor(norm, LOOSE_LEVEL * or_else(largest, norm))
-    mean_norm = blend(past.mean_norm, loose * norm, weight)
-    level = or_else(TIGHT_LEVEL * mean_norm, 1.0)
-    tight = at_most(clip_factor(norm, level), loose)
-
-    excess = (loose - tight) / level
-    excess_sum = past.excess_sum + excess * difference
-    excess_squares = past.excess_squares + (excess * norm) ** 2
-    # A squared t statistic. Its mean is 1 under symmetric noise, and it grows under skewed noise.
-    skew = workers.inner(excess_sum, excess_sum) / or_else(excess_squares, 1.0)
-    # Chance lifts it a little, which must not let in a share of every outlier, however long.
-    raised = at_most(clip_factor(clamp(2 - skew, 0.0, 1.0) * norm, level), loose)
-    factor = blend(raised, loose, least_relaxed)
-
-    estimate, shift = shift_update(past.shift, difference, factor, SHIFT_RATE)
-    clip = Clip(shift, excess_sum, excess_squares, mean_norm, at_least(largest, loose * norm))
-    return estimate, ((loose - factor) * norm) ** 2, factor * norm < norm, clip
+    loose = at_most(norm, LEEWAY * or_else(past.record, norm))
+    # One long difference may be an outlier. Two in a row are a change of the gradient.
+    tight = at_most(loose, or_else(at_least(past.usual_norm, past.last_norm), loose))
+    usual_norm = blend(past.usual_norm, at_most(loose, LEEWAY * tight), level_rate)
+    mean_norm = blend(past.mean_norm, loose, level_rate)
+    kept, divisor = at_least(tight, skewed * loose), or_else(norm, 1.0)
+    estimate, shift = shift_update(past.shift, difference, kept / divisor, shift_rate)
+    excess = (loose - tight) / divisor * difference
+    share, length = (excess / or_else(unit, 1.0) for unit in (loose, mean_norm))
+    clip = _Clip(shift, at_least(past.record, loose), usual_norm, mean_norm, loose)
+    return estimate, kept < norm, share, length, clip

@@ -1,106 +1,109 @@
-"""The defaults of `minimize` and `solve_vi`: DoG with restarts, on clipped and shifted gradients.
+"""The defaults of `minimize` and `solve_vi`: DoG that forgets, on clipped and shifted gradients.
 
-docs/oracle-defaults.md gives the whole method, what is proved of it, and what each constant earns.
+DoG is from Ivgi, Hinder and Carmon, "DoG is SGD's Best Friend". docs/oracle-defaults.md gives the
+whole method, what is proved of it, and what each constant earns.
 """
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
 from surestep._core import Array, Value
-from surestep._rules.arithmetic import TINY, at_least, at_most, or_else, root
-from surestep._rules.averaging import blend
+from surestep._rules.arithmetic import TINY, at_least, at_most, clamp, or_else, root
+from surestep._rules.averaging import blend, recent_weight
 from surestep._rules.clipping import clip_factor
-from surestep.methods._adaptive_clip import Clip, estimate_gradient, first_clips
-from surestep.methods._dog import DISTANCE_KEPT, DoG
+from surestep.methods._adaptive_clip import Clips, estimate_gradient, first_clips
 from surestep.methods._protocol import State
-from surestep.methods._workers import Workers, select
+from surestep.methods._workers import Workers
 from surestep.prox._protocol import Prox, is_separable
 
-# The first distance is a share of the start's norm, plus a length for a start at the origin.
+# The first radius is a share of the start's norm, plus a length for a start at the origin.
 FIRST_SHARE, FIRST_LENGTH = 1e-4, 1e-6
-# The multiples of DoG's step that all coordinates share, and that one may take alone.
-SHARED_STEP, OWN_STEP = 1.6, 0.4
-# No move is longer than this share of the radius, but for one that continues a straight stage.
-LONGEST_MOVE = 0.4
-# What the clip removed counts among the squares with this weight.
-REMOVED_WEIGHT = 0.25
-# The smoothed iterate is this share of the way from x to the stage's mean.
-SMOOTHING = 0.4
-# A game draws this many steps ahead of x.
-LOOK_AHEAD = 2.0
-# A stage has at least this many draws, plus this share of all so far, and grows by this at most.
-SHORTEST_STAGE, STAGE_SHARE, STAGE_GROWTH = 8, 0.125, 3.0
-# A stage's share of noise is 1 less this power of its straightness, and at least this much.
-STRAIGHTNESS_POWER, LEAST_NOISE_SHARE = 8, 0.08
-# A distance below this share of x's norm would be lost to rounding.
-ROUNDING = 1e-14
+# The slow rate is SLOW / (age + HEAD_START), and the fast one FAST / (age + FAST).
+SLOW, HEAD_START, FAST = 2.0, 60.0, 16.0
+# The age follows DoG's regret bound to this power, so a far or steep start is soon forgotten.
+AGE_POWER = 0.55
+# The smoothed iterate is this share of the way from x to the fast mean.
+SMOOTHING = 0.6
+# No move is longer than this many radii.
+LONGEST_MOVE = 1.5
+# A gradient this many times the root of all remembered squares is of a new kind.
+SURPRISE = 100.0
+# A coordinate may take this share of its own DoG step. In a game, its gain is taken to this power.
+OWN_STEP, GAME_POWER = 0.4, 0.5
+# Under skewed noise, the step is this many times as long while this share of the path is progress.
+STRAIGHT_STEP, STRAIGHT = 3.0, 0.95
+# The slow mean is the answer until its squared distance from the fast one is this many variances.
+DRIFT = 1.7
+# A radius below this share of x's norm would be lost to rounding.
+_ROUNDING = 1e-14
 
 
-class _Stage(NamedTuple):
-    """The draws since the last restart, which was at `anchor`, and what earlier stages left."""
+class _DoG(NamedTuple):
+    """The figures of one step size, or arrays of them with an entry for each coordinate."""
 
-    x: Array
-    anchor: Array
-    mean: Array
-    shared: DoG
-    own: DoG
-    answer: Array
-    answer_weight: Value = 0.0
-    last_distance: Value = 0.0
-    last_noise_share: Value = 1.0
-    last_mapping_sum: Value = 0.0
-    length: Value = 0.0
-    draws: Value = 0.0
-    mapping_sum: Value = 0.0
-    mapping_norms: Value = 0.0
+    radius: Value
+    squares: Value = 0.0
 
     @property
-    def smoothed(self) -> Array:
-        return blend(self.x, self.mean, SMOOTHING)
+    def step(self) -> Value:
+        """It is 0 until there has been a gradient."""
+        return (self.squares > 0) * self.radius / root(or_else(self.squares, 1.0))
 
-    def recommended(self, discount: Value = 1.0) -> tuple[Array, Value]:
-        """Return the mean of this stage and the earlier ones, and its weight in draws."""
-        # A stage runs over only while x stands still, and then the past should fade.
-        discount = discount * at_most(self.length / or_else(self.draws, 1.0), 1.0)
-        weight = DISTANCE_KEPT * discount * self.answer_weight + self.draws
-        return blend(self.answer, self.mean, self.draws / or_else(weight, 1.0)), weight
+    def reaching(self, distance: Value) -> "_DoG":
+        return _DoG(at_least(self.radius, distance), self.squares)
 
-    def restarted(self, metric: Value, all_draws: int, workers: Workers) -> "_Stage":
-        """Start again from the mean. Stages lengthen only while noise is what limits them."""
-        net = root(workers.inner(self.mapping_sum, metric * self.mapping_sum))
-        straightness = net / or_else(self.mapping_norms, 1.0)
-        noise_share = at_least(1 - straightness**STRAIGHTNESS_POWER, LEAST_NOISE_SHARE)
-        distance = self.shared.stage_distance
-        shrinkage = at_most(distance / or_else(self.last_distance, TINY), 1.0)
-        likeness = at_most(shrinkage, self.last_distance / or_else(distance, TINY))
-        length = STAGE_GROWTH * likeness * noise_share * self.length
-        return _Stage(
-            self.smoothed,
-            self.mean,
-            self.mean,
-            self.shared.restarted(noise_share, ROUNDING * workers.norm(self.x) + TINY),
-            self.own.restarted(noise_share),
-            *self.recommended(shrinkage),
-            last_distance=distance,
-            last_noise_share=noise_share,
-            last_mapping_sum=self.mapping_sum,
-            length=at_least(length, SHORTEST_STAGE + STAGE_SHARE * all_draws),
-        )
+    def extended(self, square: Value, rate: Value) -> "_DoG":
+        """Nothing fades while x stands still, since the next gradient may be as large as ever."""
+        kept = 1 - rate * (square > 0)
+        return _DoG(kept * self.radius, kept * kept * self.squares + square)
+
+    def halved(self) -> "_DoG":
+        return _DoG(self.radius, 4 * self.squares)
+
+
+class _Path(NamedTuple):
+    """Two means of the iterates, and the variance about the fast one.
+
+    `net` and `length` are the faded sums of the prox-gradient mappings, and of their norms.
+    """
+
+    fast: Array
+    slow: Array
+    net: Array
+    length: Value = 0.0
+    variance: Value = 0.0
+    slow_share: Value = 0.0
+
+    def extended(
+        self, x: Array, mapping: Array, fast_rate: Value, slow_rate: Value, workers: Workers
+    ) -> "_Path":
+        fast, slow = blend(self.fast, x, fast_rate), blend(self.slow, x, slow_rate)
+        scatter, lag = (workers.inner(v, v) for v in (x - fast, fast - slow))
+        variance = blend(self.variance, scatter, fast_rate)
+        net = (1 - slow_rate) * self.net + mapping
+        length = (1 - slow_rate) * self.length + workers.norm(mapping)
+        slow_share = at_most(DRIFT * variance, lag) / or_else(lag, 1.0)
+        return _Path(fast, slow, net, length, variance, slow_share)
 
 
 class _Memory(NamedTuple):
-    """`radius` is the farthest that x has been from `x0`. The last four made the last move."""
+    """`age` counts the draws that still tell of the present, and `record` is the largest square.
+
+    The last four made the last move.
+    """
 
     x0: Array
-    radius: Value
-    stage: _Stage
-    clips: tuple[Clip, ...]
+    path: _Path
+    shared: _DoG
+    own: _DoG
+    clips: Clips
     draws: int
-    metric: Value
+    age: Value
+    regret: Value
+    record: Value
     probe: Array
     gradient: Value = 0.0
+    metric: Value = 1.0
     steps: Value = TINY
 
 
@@ -113,31 +116,86 @@ class AutoShift:
 
     def advance(self, state: State, k: int, workers: Workers, prox: Prox) -> State:
         if state.memory is None:
-            return _first_draw(state.x, workers, prox)
-        return _move(state.memory, self._probe(state.memory, prox), workers, prox)
+            # A jump into the prox's set would pass for a huge gradient.
+            x = prox(state.x, TINY)
+            dogs = _DoG(FIRST_SHARE * workers.norm(x) + FIRST_LENGTH), _DoG(0.0)
+            clips = first_clips(x, workers)
+            return State(x, _Memory(x, _Path(x, x, 0 * x), *dogs, clips, 1, 0.0, 0.0, 0.0, x), x)
+        return self._move(state.x, state.memory, workers, prox)
 
     def recommend(self, state: State, mean: Array) -> Array:
-        return state.x if state.memory is None else state.memory.stage.recommended()[0]
+        if state.memory is None:
+            return state.x
+        path = state.memory.path
+        return blend(path.fast, path.slow, path.slow_share)
 
-    def _probe(self, memory: _Memory, prox: Prox) -> Array:
-        return memory.stage.smoothed
+    def _points(
+        self, x: Array, memory: _Memory, fast_rate: Value, prox: Prox
+    ) -> tuple[Array, Array, Array]:
+        """Return where the move starts, the smoothed iterate, and where to draw."""
+        smoothed = blend(x, memory.path.fast, SMOOTHING)
+        return x, smoothed, smoothed
+
+    def _metric(self, gains: Array) -> Array:
+        return gains
+
+    def _move(self, x: Array, memory: _Memory, workers: Workers, prox: Prox) -> State:
+        """Draw, and take a prox-gradient step whose size only earlier draws have set."""
+        x0, path, shared, own, clips, draws, age, last_regret, record, *_, metric, _ = memory
+        fast_rate, slow_rate = recent_weight(age, FAST), SLOW / (age + HEAD_START)
+        origin, smoothed, probe = self._points(x, memory, fast_rate, prox)
+        offset = smoothed - path.slow
+        distance = root(workers.inner(offset, offset / metric))
+        shared = shared.reaching(at_least(distance, _ROUNDING * workers.norm(x) + TINY))
+        step = shared.step
+        if separable := is_separable(prox):
+            own = own.reaching(abs(offset))
+            metric = self._metric(at_least(OWN_STEP / or_else(step, 1.0) * own.step, 1.0))
+        # If only rare draws move x, it takes long moves to get anywhere.
+        straight = clips.skewed & (workers.norm(path.net) > STRAIGHT * path.length)
+        step = step * blend(1.0, STRAIGHT_STEP, straight)
+
+        level_rate = at_least(slow_rate, 1 / draws)
+        gradient, clipped, clips = estimate_gradient(probe, clips, fast_rate, level_rate, workers)
+        step = or_else(step, shared.radius / or_else(workers.norm(gradient), 1.0))
+        steps = step * metric
+        target = prox(origin - steps * gradient, steps)
+        # The prox-gradient mapping leaves out what only presses on a constraint.
+        mapping = (origin - target) / steps
+        square = workers.inner(mapping, metric * mapping)
+        # If x converged before a rare gradient showed, the radius must cover that draw's effect.
+        record = at_least(record, square)
+        effect = workers.norm(x - x0) * root(square / or_else(record, 1.0)) / draws
+        shared = shared.reaching((square > SURPRISE**2 * shared.squares) * effect)
+        taken = clip_factor(step * root(square), LONGEST_MOVE * shared.radius)
+        x = blend(target, origin, 1 - taken)
+
+        path = path.extended(x, mapping, fast_rate, slow_rate, workers)
+        shared = shared.extended(square, slow_rate)
+        own = own.extended(mapping * mapping, slow_rate) if separable else own
+        regret = shared.radius * root(shared.squares)
+        change = (regret / or_else(last_regret, or_else(regret, 1.0))) ** AGE_POWER
+        age = clamp(change * (age + HEAD_START) - HEAD_START + 1, 0.0, draws)
+        figures = draws + 1, age, regret, record, probe, gradient, metric, steps
+        memory = _Memory(x0, path, shared, own, clips, *figures)
+        return State(x, memory, x, step, clipped)
 
     def _retreated(self, state: State) -> State:
         """Go halfway back to the last point with a finite gradient, and halve the steps."""
         if (memory := state.memory) is None:
             return state
-        stage = memory.stage
-        x, mean = (stage.x + memory.probe) / 2, (stage.mean + memory.probe) / 2
-        stage = stage._replace(x=x, mean=mean, shared=stage.shared.halved(), own=stage.own.halved())
-        return state._replace(x=x, memory=memory._replace(stage=stage, steps=memory.steps / 2))
+        x, fast = (state.x + memory.probe) / 2, (memory.path.fast + memory.probe) / 2
+        memory = memory._replace(path=memory.path._replace(fast=fast), steps=memory.steps / 2)
+        memory = memory._replace(shared=memory.shared.halved(), own=memory.own.halved())
+        return state._replace(x=x, memory=memory)
 
 
 @dataclass(frozen=True)
 class AutoExtragradient(AutoShift):
     """Extragradient with `AutoShift`'s steps, clip level and shifts. It moves twice in a step.
 
-    Each move looks ahead along the draw before it, as in Popov's method. That, and restarting from
-    a mean, damps the circling that a game's operator causes.
+    Each move looks ahead along the draw before it, as in Popov's method, and leans toward a mean of
+    the iterates, as in Halpern's. Both damp the circling that a game's operator causes.
     """
 
     def advance(self, state: State, k: int, workers: Workers, prox: Prox) -> State:
@@ -145,79 +203,12 @@ class AutoExtragradient(AutoShift):
         second = super().advance(first, k, workers, prox)
         return second._replace(clipped=(1.0 * first.clipped + second.clipped) / 2)
 
-    def _probe(self, memory: _Memory, prox: Prox) -> Array:
-        steps = LOOK_AHEAD * memory.steps
-        return prox(memory.stage.x - steps * memory.gradient, steps)
+    def _points(
+        self, x: Array, memory: _Memory, fast_rate: Value, prox: Prox
+    ) -> tuple[Array, Array, Array]:
+        smoothed = blend(x, memory.path.fast, SMOOTHING * fast_rate)
+        return smoothed, smoothed, prox(smoothed - memory.steps * memory.gradient, memory.steps)
 
-
-def _first_draw(x0: Array, workers: Workers, prox: Prox) -> State:
-    # A jump into the prox's set would pass for a huge gradient.
-    x = prox(x0, TINY)
-    radius = FIRST_SHARE * workers.norm(x) + FIRST_LENGTH
-    stage = _Stage(x, x, x, DoG(radius), DoG(0.0), x, length=SHORTEST_STAGE)
-    stage = stage._replace(last_mapping_sum=np.zeros_like(x))
-    return State(x, _Memory(x, radius, stage, first_clips(x, workers), 1, 1.0, x), x)
-
-
-def _move(memory: _Memory, probe: Array, workers: Workers, prox: Prox) -> State:
-    """Draw at the probe and take a prox-gradient step, whose size only earlier draws have set."""
-    x0, radius, stage, clips, draws, metric, *_ = memory
-    # Near 1 while x breaks new ground, where a long step or a biased clip could carry it away.
-    exploring = at_most(stage.shared.distance / radius, 1.0)
-    weight = 1 / at_most(stage.length, draws)
-    gradient, removed, clipped, clips = estimate_gradient(
-        probe, clips, weight, exploring**2, workers
-    )
-    square = or_else(workers.inner(gradient, gradient), 1.0)
-    step = SHARED_STEP / (1 + exploring) * stage.shared.step
-    step = or_else(step, radius / root(square))
-
-    steps = step * metric
-    target = prox(stage.x - steps * gradient, steps)
-    back = stage.x - target
-    # If only rare draws move x, it takes long moves to get anywhere. They are measured by where the
-    # draw was, and not by the radius, so that one overshoot cannot license the next.
-    way = probe - x0
-    onward = (workers.inner(back, way) < 0) & (workers.inner(back, stage.last_mapping_sum) > 0)
-    outward = onward * workers.norm(way) / stage.last_noise_share
-    longest = LONGEST_MOVE * at_least(radius, outward)
-    taken = clip_factor(workers.norm(back), longest)
-    x = blend(target, stage.x, 1 - taken)
-
-    stage = _extended(stage, x, back / steps, removed / square, metric, workers, prox)
-    if is_separable(prox):
-        metric = at_least(OWN_STEP * stage.own.step / or_else(stage.shared.step, 1.0), 1.0)
-    over = (stage.draws >= stage.length) & (stage.mapping_norms > 0)
-    if np.any(over):
-        stage = select(over, stage.restarted(memory.metric, draws, workers), stage)
-    radius = at_least(radius, workers.norm(x - x0))
-    memory = _Memory(x0, radius, stage, clips, draws + 1, metric, probe, gradient, taken * steps)
-    return State(x, memory, x, step, clipped)
-
-
-def _extended(
-    stage: _Stage,
-    x: Array,
-    mapping: Array,
-    removed: Value,
-    metric: Value,
-    workers: Workers,
-    prox: Prox,
-) -> _Stage:
-    """Take in a move. Its prox-gradient mapping leaves out what only presses on a constraint."""
-    mean = blend(stage.mean, x, 1 / (stage.draws + 1))
-    offset = blend(x, mean, SMOOTHING) - stage.anchor
-    square, inflation = workers.inner(mapping, metric * mapping), 1 + REMOVED_WEIGHT * removed
-    distance = root(workers.inner(offset, offset / metric))
-    own = stage.own
-    if is_separable(prox):
-        own = own.extended(abs(offset), inflation * mapping * mapping)
-    return stage._replace(
-        x=x,
-        mean=mean,
-        shared=stage.shared.extended(distance, inflation * square),
-        own=own,
-        draws=stage.draws + 1,
-        mapping_sum=stage.mapping_sum + mapping,
-        mapping_norms=stage.mapping_norms + root(square),
-    )
+    def _metric(self, gains: Array) -> Array:
+        """A player's gradient does not grow as it strays, so nothing else would hold its step."""
+        return gains**GAME_POWER

@@ -37,9 +37,6 @@ class Workers:
     def inner(self, a: Array, b: Array) -> Value:
         return float(np.vdot(a, b))
 
-    def total(self, a: Array) -> Value:
-        return float(a.sum())
-
     def norm(self, a: Array) -> Value:
         return self.inner(a, a) ** 0.5
 
@@ -87,16 +84,6 @@ class Workers:
         text = value.tobytes() if isinstance(value, np.ndarray) else repr(value).encode()
         if len(set(self._ranks.gather(zlib.crc32(text)))) > 1:
             raise ValueError(f"Every rank must pass the same {what}.")
-
-
-def select(condition: Value, if_true: Any, if_false: Any) -> Any:
-    """Choose between two values, or named tuples of them. Many seeds at once each choose alone."""
-    if not isinstance(condition, np.ndarray):
-        return if_true if condition else if_false
-    if isinstance(if_true, tuple):
-        pairs = zip(if_true, if_false, strict=True)
-        return type(if_true)(*(select(condition, *pair) for pair in pairs))
-    return np.where(condition, if_true, if_false)
 
 
 def _unpacked(answer: Any, x: Array) -> tuple[float | None, Array, float | None]:
