@@ -170,7 +170,7 @@ def default(oracles, x, prox, separable, extragradient):
     yield x, x, 0
     shared, own = Pace(1e-4 * norm(x) + 1e-6), [Pace(0.0) for _ in x] if separable else []
     metric, steps, g, age, regret, record, variance, net, length = 1, 0, 0, 0, 0, 0, 0, 0 * x, 0
-    excesses, skewed = [], False
+    excesses, sums, skewed = [], None, False
 
     for n in itertools.count(1):
         w, v = 2 / (age + 60), 16 / (age + 16)
@@ -192,7 +192,8 @@ def default(oracles, x, prox, separable, extragradient):
         if own:
             metric = np.array([max(0.4 * pace.step() / (shared.step() or 1), 1) for pace in own])
             metric = metric**0.5 if extragradient else metric
-        step = shared.step() * (3 if skewed and norm(net) > 0.95 * length else 1)
+        led = skewed and net @ sums[1] > 0 and norm(net) > 0.45 * length
+        step = shared.step() * (3 if led else 1)
 
         pairs = zip(workers, draws, strict=True)
         clips = [worker.clip(draw, skewed, v, max(w, 1 / n)) for worker, draw in pairs]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from surestep import methods, minimize, prox, solve_vi
+from surestep import methods, minibatch, minimize, prox, solve_vi
 from surestep._oracle.residual import BATCHES, Residual
 from surestep._oracle.verdict import CRITICAL_T, Evidence, judge
 
@@ -58,6 +58,24 @@ def test_a_slow_direction_between_the_axes_is_not_solved():
     result = minimize(exact(lambda x: hessian @ (x - [3, 1])), [0, 0], methods.ProxSGD(0.5))
     assert result.residual < 1e-4 * result.initial_residual
     assert not result.solved
+
+
+@pytest.mark.parametrize("others", [0, 1])
+@pytest.mark.parametrize("seed", range(2))
+def test_an_uncentred_feature_does_not_hide_the_intercepts_slope(others, seed):
+    rng = np.random.default_rng(seed)
+    X = np.c_[np.ones(500), rng.uniform(95, 105, 500), 100 * rng.normal(size=(500, others))]
+    truth = np.r_[-47.5, np.ones(1 + others)]
+    oracle = minibatch("squared_error", X, X @ truth, batch_size=16)
+    result = minimize(oracle, 0 * truth, seed=seed)
+    assert not result.solved or result.x == pytest.approx(truth, rel=0.01)
+
+
+def test_a_nearly_singular_quadratic_is_not_solved():
+    hessian = 1 - 1e-6 * (1 - np.eye(2))
+    result = minimize(exact(lambda x: hessian @ (x - [3, -1])), [0, 0])
+    assert not result.solved
+    assert "collinear" in result.message
 
 
 def test_an_operator_that_flips_between_the_two_moves_is_no_stall():

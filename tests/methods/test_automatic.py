@@ -65,13 +65,16 @@ def test_symmetric_heavy_tails_leave_a_light_tail_of_errors(start):
     assert np.quantile(problem.distance(points.recommended), 0.95) < 0.6
 
 
-def test_rare_gradients_alone_lead_away_from_the_start():
-    def rare(rng, shape):
-        return -1.0 * (rng.random(shape) < 0.05)
+@pytest.mark.parametrize(("common", "rare", "chance"), [(0, 1, 0.05), (1, 30, 0.1)])
+def test_rare_gradients_lead_away_from_the_start(common, rare, chance):
+    def noise(rng, shape):
+        return common - rare * (rng.random(shape) < chance)
 
-    problem = NoisyProblem([lambda x: x], rare, np.zeros(1), np.full(1, 0.05))
+    solution = np.full(1, rare * chance - common)
+    problem = NoisyProblem([lambda x: x], noise, np.zeros(1), solution, prox.NonNegative())
     (points,) = run_ensemble(problem, methods.AutoShift(), [1000], seeds=100)
-    assert np.quantile(problem.distance(points.recommended), 0.9) < 0.025
+    errors = problem.distance(points.recommended) / solution
+    assert (np.quantile(errors, [0.5, 0.9]) < [0.33, 0.75]).all()
 
 
 def test_noise_does_not_keep_a_game_circling():

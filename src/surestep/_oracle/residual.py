@@ -37,6 +37,7 @@ class Residual(NamedTuple):
     is its value in the first half of the batches, and `initial` at the run's start. `scatter` is
     the batches' root mean square distance from the recommended point, to be judged against `unit`.
     `travel` and `change` are the most that x and the gradient have changed in the whole run.
+    `joint_t` is the residual's t statistic in the directions that its noise mostly spares.
     """
 
     mean: Array
@@ -48,6 +49,7 @@ class Residual(NamedTuple):
     unit: Array
     travel: Array
     change: Array
+    joint_t: float = 0.0
 
     @property
     def norms(self) -> tuple[float, float, float]:
@@ -93,17 +95,37 @@ class Tally:
         step = reach / or_else(max(map(norm, (*gradients, self.first.gradient))), 1.0)
         mappings = np.array([each.mapping(prox, step) for each in self.latest])
         initial = self.first.mapping(prox, reach / or_else(norm(self.first.gradient), 1.0))
+        mean, noise = whole.mapping(prox, step), mappings.std(axis=0, ddof=1) / math.sqrt(BATCHES)
+        sizes = abs(whole.gradient) + abs(initial)
+        rounding = BATCHES * np.spacing(abs(x)) / step + NEGLIGIBLE * sizes
+        scale = or_else(noise + rounding, 1.0)
         return Residual(
-            whole.mapping(prox, step),
-            mappings.std(axis=0, ddof=1) / math.sqrt(BATCHES),
+            mean,
+            noise,
             mappings[: BATCHES // 2].mean(axis=0),
             initial,
-            BATCHES * np.spacing(abs(x)) / step + NEGLIGIBLE * (abs(whole.gradient) + abs(initial)),
+            rounding,
             np.sqrt(((points - x) ** 2).sum(axis=0) / (BATCHES - 1)),
             np.minimum(abs(x), abs(x - self.x0)) + NEGLIGIBLE / TOLERANCE * abs(x),
             travel,
             np.maximum(change, abs(initial)),
+            _joint_t(mean / scale, mappings / scale, norm(rounding / scale)),
         )
+
+
+def _joint_t(mean: Array, batches: Array, rounding: float) -> float:
+    """Return the largest t of the mean, as the batches' loudest directions are left out in turn.
+
+    Where coordinates are nearly collinear, one direction's noise hides a slope in all of them.
+    """
+    deviations = np.nan_to_num(batches - batches.mean(axis=0)).reshape(len(batches), -1)
+    _, lengths, directions = np.linalg.svd(deviations, full_matrices=False)
+    rest, largest = mean.ravel(), 0.0
+    for k, direction in enumerate(directions[: min(mean.size - 1, BATCHES // 2 - 1)], 1):
+        rest = rest - (rest @ direction) * direction
+        noise = norm(lengths[k:]) / math.sqrt(BATCHES * (BATCHES - 1))
+        largest = max(largest, norm(rest) / (noise + rounding or 1.0))
+    return largest
 
 
 def norm(v: Array) -> float:

@@ -55,6 +55,11 @@ def judge(evidence: Evidence) -> Verdict:
     size, noise, initial = residual.norms
     figures = f"residual {size:.2g} with noise {noise:.2g}, from {initial:.2g}"
     if _is_small(_error_bound(residual), residual).all():
+        if residual.joint_t > CRITICAL_T**2:
+            return Verdict(
+                f"Still improving ({figures}): x stands still, but a faint slope remains. If "
+                "coordinates are nearly collinear, centre or whiten them. Otherwise resume."
+            )
         return Verdict(f"Reached a solution ({figures}).", solved=True)
     if _is_speeding(evidence):
         return Verdict(

@@ -35,7 +35,7 @@ class _Clip(NamedTuple):
 class _TTest(NamedTuple):
     """Tests whether vectors have a mean of zero."""
 
-    total: Value = 0.0
+    total: Array
     squares: Value = 0.0
 
     def extended(self, vector: Array, workers: Workers) -> "_TTest":
@@ -49,8 +49,8 @@ class Clips(NamedTuple):
     """Each local worker's clip, and tests of what lay between the two levels on all workers."""
 
     each: tuple[_Clip, ...]
-    shares: _TTest = _TTest()
-    lengths: _TTest = _TTest()
+    shares: _TTest
+    lengths: _TTest
     skewed: Value = False
 
 
@@ -58,7 +58,8 @@ def first_clips(x: Array, workers: Workers) -> Clips:
     """Spend a draw on the scale of the gradients, since one alone cannot be told from a freak."""
     norms = [workers.norm(gradient) for gradient in workers.draw(x)]
     workers.mean(norms)  # Here all ranks learn of a draw that was not finite.
-    return Clips(tuple(_Clip(np.zeros_like(x), norm) for norm in norms))
+    zero = np.zeros_like(x)
+    return Clips(tuple(_Clip(zero, norm) for norm in norms), _TTest(zero), _TTest(zero))
 
 
 def estimate_gradient(

@@ -30,8 +30,8 @@ LONGEST_MOVE = 1.5
 SURPRISE = 100.0
 # A coordinate may take this share of its own DoG step. In a game, its gain is taken to this power.
 OWN_STEP, GAME_POWER = 0.4, 0.5
-# Under skewed noise, the step is this many times as long while this share of the path is progress.
-STRAIGHT_STEP, STRAIGHT = 3.0, 0.95
+# The step is this many times as long while this share of the path goes the rare gradients' way.
+STRAIGHT_STEP, STRAIGHT = 3.0, 0.45
 # The slow mean is the answer until its squared distance from the fast one is this many variances.
 DRIFT = 1.7
 # A radius below this share of x's norm would be lost to rounding.
@@ -151,8 +151,9 @@ class AutoShift:
         if separable := is_separable(prox):
             own = own.reaching(abs(offset))
             metric = self._metric(at_least(OWN_STEP / or_else(step, 1.0) * own.step, 1.0))
-        # If only rare draws move x, it takes long moves to get anywhere.
-        straight = clips.skewed & (workers.norm(path.net) > STRAIGHT * path.length)
+        # Where rare draws lead, it takes long moves to get anywhere. The other way lies a runaway.
+        led = clips.skewed & (workers.inner(path.net, clips.lengths.total) > 0)
+        straight = led & (workers.norm(path.net) > STRAIGHT * path.length)
         step = step * blend(1.0, STRAIGHT_STEP, straight)
 
         level_rate = at_least(slow_rate, 1 / draws)
