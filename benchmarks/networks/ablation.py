@@ -35,7 +35,7 @@ CHANGES = {
     ),
     "`decay_steps`: no decay": ({"decay_steps": 1e30}, "long_noisy_labels"),
     "`degree`: descent does not lengthen the step": ({"degree": 0.0}, "huge_weights"),
-    "`first_warm_up`: no warm-up": ({"first_warm_up": 1.0}, "fine_tuning"),
+    "`first_warm_up`: no warm-up": ({"first_warm_up": 1.0}, "dino_full"),
     "`growth`: only strong descent ends the warm-up": ({"growth": 0.0}, "lecture_ratings"),
     "`band`: oscillation changes nothing": ({"band": -1e30}, "oscillator"),
 }
