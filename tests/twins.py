@@ -57,7 +57,8 @@ class SureStep:
             self.square = toward(self.square, u**2, weight)
             direction = u / (self.square**0.5 + 1e-8)
             self.agreement = excess * (direction @ self.signs)
-            self.signs = np.where(u < 0, -1, 1) if is_largest else self.signs
+            if is_largest:
+                self.signs = np.where(u * (abs(direction) - 0.5) < 0, -1, 1)
         self.metric_norm, self.lead = self.lr * u @ direction, u @ (self.z - self.x)
         self.squared_weights, step = sum(self.y[u != 0] ** 2), self.lr * self.step_size
         self.z = self.z - step * direction - min(step * self.weight_decay, 1) * self.y

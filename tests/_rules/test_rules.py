@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import minimize_scalar
 
 from surestep._rules.arithmetic import at_least, at_most, or_else, soft_threshold
-from surestep._rules.averaging import blend, momentum_weight, recent_weight, significance
+from surestep._rules.averaging import blend, momentum_weight, recent_weight
 from surestep._rules.clipping import clip_factor, shift_update, triangle_step, triangle_weight
 from surestep._rules.polyak import (
     Sized,
@@ -75,7 +75,6 @@ def test_shrink_minimizes_its_objective(seed):
 def test_the_penalty_and_the_weights_by_hand():
     assert elastic_net(-3.0, 2.0, 5.0) == 6 + 22.5
     assert (momentum_weight(3), recent_weight(6, 2)) == (0.25, 0.25)
-    assert [significance(*pair) for pair in [(4.0, 1.0), (1.0, 4.0), (0.0, 0.0)]] == [0.75, 0, 0]
 
 
 def test_a_float_fallback_takes_an_arrays_precision():

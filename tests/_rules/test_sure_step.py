@@ -101,6 +101,13 @@ def test_1_it_ends_at_the_mean_however_skewed_the_noise(seed, noise, loss):
     assert loss == "Poisson" or bias(RULE._replace(skew_gain=0.0)) > 0.2
 
 
+@pytest.mark.parametrize("outputs", [2, 4, 8])
+def test_1_it_does_so_when_each_output_has_spikes_of_its_own(outputs):
+    targets = SKEWED["mostly 0"](np.random.default_rng(outputs), (3000, outputs))
+    end = Run(np.ones(outputs)).on(squared_error, targets).x
+    assert end.mean() == pytest.approx(targets[1000:].mean(), rel=0.1)
+
+
 @pytest.mark.parametrize("seed", range(2))
 def test_1_outliers_with_no_steady_direction_do_not_derail_it(seed):
     rng = np.random.default_rng(seed)

@@ -1,7 +1,6 @@
 """Running means of iterates and statistics."""
 
 from surestep._core import Value
-from surestep._rules.arithmetic import TINY, at_least
 
 
 def blend(mean: Value, sample: Value, weight: Value) -> Value:
@@ -17,8 +16,3 @@ def momentum_weight(averaging: Value) -> Value:
 def recent_weight(earlier: Value, recency: Value) -> Value:
     """Return the share of a new sample in a mean that weights the t-th like t^(recency - 1)."""
     return recency / (earlier + recency)
-
-
-def significance(squared_size: Value, squared_error: Value) -> Value:
-    """Return how much of an estimate to believe: James and Stein's positive-part factor."""
-    return at_least(squared_size - squared_error, 0.0) / at_least(squared_size, TINY)

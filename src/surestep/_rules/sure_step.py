@@ -340,7 +340,9 @@ class Move(NamedTuple):
 class AdamMove(NamedTuple):
     """That move along Adam's direction.
 
-    A mean square has no use for its sign, so that holds the sign of the largest recent gradient.
+    A mean square has no use for its sign, so that holds the way that the weight's outliers point,
+    by the largest recent gradient. A weight with little part in that has an ordinary gradient
+    there, and under skewed noise its outliers point the other way.
     """
 
     move: Move
@@ -351,6 +353,7 @@ class AdamMove(NamedTuple):
         u = self.move.scale * g
         size = blend(abs(square), u * u, self.square_weight)
         direction = u / (root(size) + _EPSILON)
-        signed = where(where(self.is_largest != 0, u, square) < 0, -size, size)
+        outlying = where(abs(direction) > 0.5, u, -u)
+        signed = where(where(self.is_largest != 0, outlying, square) < 0, -size, size)
         new, terms = self.move.apply(g, y, lag, signed, edited, direction)
         return new, (*terms, where(square < 0, -direction, direction))
