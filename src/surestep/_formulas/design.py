@@ -170,7 +170,7 @@ class Design:
 
     @cached_property
     def ranges(self) -> dict[Use, tuple[float, float]]:
-        own = {use for each in (*self.factors, *self.offsets) for use in each.parsed.uses}
+        own = self._term_uses.union(*(each.parsed.uses for each in self.offsets))
         return {each.use: each.range for each in self.inputs if each.range and each.use in own}
 
     @cached_property

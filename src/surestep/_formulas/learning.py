@@ -93,7 +93,7 @@ class Learning:
         factors = tuple(factor(each.name, each) for each in side.factors)
         absorbed = tuple(starmap(grouping, side.absorbed.items()))
         settled = [self._settled_by(each, frames) for each in absorbed]
-        inputs = [replace(each, is_absorbed=each.use in set().union(*settled)) for each in inputs]
+        inputs = [replace(each, is_absorbed=any(each.use in s for s in settled)) for each in inputs]
         return Design(
             plan.text,
             target,

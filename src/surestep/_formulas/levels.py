@@ -50,9 +50,8 @@ def fingerprints(column: Column) -> Floats:
     """A number for each row that tells its value from others, alike in every chunk and rank."""
     if column.levels is None:
         return np.nan_to_num(column.values, nan=np.inf)
-    return np.array([*(crc32(label.encode()) for label in column.levels), GAP], float)[
-        column.values
-    ]
+    hashes = [crc32(label.encode()) for label in column.levels]
+    return np.array([*hashes, GAP], float)[column.values]
 
 
 def truths(values: Floats) -> Column:

@@ -252,8 +252,9 @@ def full_rank(
         pieces = (tuple(each for part in parts for each in part) for parts in product(*choices))
         kept: dict[frozenset[tuple[int, bool]], tuple[int, Coded]] = {}
         for turn, piece in enumerate(sorted(pieces, key=len)):
-            uses = {use for k, _ in piece for use in side.factors[k].uses}
-            is_absorbed = len(piece) < len(term) and any(each >= uses for each in settled)
+            is_absorbed = len(piece) < len(term) and any(
+                all(each.issuperset(side.factors[k].uses) for k, _ in piece) for each in settled
+            )
             if (whole := frozenset(piece)) in spanned or is_absorbed:
                 continue
             spanned.add(whole)
