@@ -29,9 +29,9 @@ class SureStep:
 
     def _restart(self):
         self.z, self.t, self.age, self.warm_up, self.gain = self.x, 0, 0, 0.0, 1.0
-        self.norm = self.rms = self.usual = self.largest = self.variation = self.loss = 0.0
-        self.step_size = self.metric_norm = self.lead = self.squared_weights = self.agreement = 0.0
-        self.agreements, self.means, self.mean_metric_norm = np.zeros(2), 0.0, 0.0
+        self.norm = self.rms = self.usual = self.corrupt = self.variation = self.loss = 0.0
+        self.step_size = self.metric_norm = self.lead = self.squared_weights = 0.0
+        self.votes, self.means, self.mean_metric_norm = [(0, 0, 0, 0)], 0.0, 0.0
 
     def step(self, loss, g):
         before = self.count
@@ -40,7 +40,8 @@ class SureStep:
             self._restart()
         self.t += 1
         weight, momentum = self.t ** (-2 / 3), 1 - self._z_share()
-        u, excess, is_largest = self._clipped(g, weight)
+        skew, rarity, real = self._skew()
+        u, excess = self._clipped(g, skew, real)
         drift = self._adapt(weight)
         both = norm(g) + self.norm
         self.variation = toward(self.variation, both and abs(norm(g) - self.norm) / both, weight)
@@ -53,12 +54,14 @@ class SureStep:
 
         if self.shape:
             direction = self._orthogonalized(u)
+            self.votes.append((0, 0, 0, 0))
         else:
-            self.square = toward(self.square, u**2, weight)
+            self.square = toward(self.square, u**2, toward(weight, 1 / self.t, rarity))
             direction = u / (self.square**0.5 + 1e-8)
-            self.agreement = excess * (direction @ self.signs)
-            if is_largest:
-                self.signs = np.where(u * (abs(direction) - 0.5) < 0, -1, 1)
+            vote, total = direction @ self.signs, abs(direction).sum()
+            large = excess * vote
+            self.votes.append((large, abs(large), 0, 0) if excess else (0, 0, vote, total))
+            self.signs = np.where(norm(g) * abs(direction) > 2 * self.rms, np.sign(u), self.signs)
         self.metric_norm, self.lead = self.lr * u @ direction, u @ (self.z - self.x)
         self.squared_weights, step = sum(self.y[u != 0] ** 2), self.lr * self.step_size
         self.z = self.z - step * direction - min(step * self.weight_decay, 1) * self.y
@@ -68,28 +71,32 @@ class SureStep:
     def _z_share(self):
         return min(max(0.2 * self.gain**2, self.variation / 2), 0.2)
 
-    def _clipped(self, g, weight):
+    def _skew(self):
+        large, absolute, small, total = np.average(self.votes, 0, np.arange(self.t) + 1)
+        agreement = large / (absolute + 2 * total / (self.t + 1)) if large > 0 else 0
+        skew = min(1.7 * agreement, 1) ** 4
+        rarity = skew * min(-small / total / 0.2, 1) if small < 0 else 0
+        return skew, rarity, rarity == 1 and agreement * self.corrupt**0.5 > 3
+
+    def _clipped(self, g, skew, real):
         t, length = self.t, norm(g)
-        sample = self.agreement / max(self.count, 1)
-        self.agreements = toward(self.agreements, np.array([sample, abs(sample)]), 2 / (t + 1))
         if not length:
-            self.usual, self.largest = max(self.usual, self.rms), (1 - weight) * self.largest
-            return g, 0.0, False
+            self.usual = max(self.usual, self.rms)
+            return g, 0.0
         if not self.rms or t == 2:
             self.rms = self.usual = min(self.rms or length, length)
         self.usual = max(self.usual, self.rms)
-        counted = min(length, 3 * self.usual) if self.robust else length
+        counted = min(length, 3 * self.usual * (t if real else 1)) if self.robust else length
         self.rms = toward(self.rms**2, counted**2, 1 / t) ** 0.5
         self.usual = self.usual if self.robust else max(self.usual, self.rms)
         level = limit = 0.3 * self.usual
-        relative = length / self.rms if length < 3 * t**0.5 * self.usual else 0.0
-        if relative and self.agreements[0] > 0:
-            limit *= (10 * t**0.5) ** min(1.7 * self.agreements[0] / self.agreements[1], 1) ** 4
-        is_largest = relative > (1 - weight) * self.largest
-        self.largest = max((1 - weight) * self.largest, relative)
+        if length > 3 * t**0.5 * self.usual:
+            excess, self.corrupt = 3, self.corrupt + self.robust
+        else:
+            excess, limit = max(length / self.rms - 1, 0), level * (10 * t**0.5) ** skew
         self.outliers += self.robust and length > max(limit, 3 * self.usual)
         factor = min(1, limit / length) if self.robust else 1
-        return factor * g / level, max(relative - 1, 0), is_largest
+        return factor * g / level, excess
 
     def _adapt(self, weight):
         step = self.step_size
@@ -243,6 +250,7 @@ def batches(name):
                 "wild spell": (g @ g, g * (1e6 if k < 8 else 1)),
                 "zeros": (loss, g * (k > 2) * (k % 7 != 0) * [1, 1e-8, k > 20]),
                 "skewed": (loss, residual + abs(noise) - 2),
+                "rare claims": (loss, 1e-3 * y - 1e4 * (k % 10 == 9)),
                 "oscillation": (loss, y - 1 + [1e-3, 2e-3, -1e-3]),
                 "zero loss": (0.0, g),
                 "tiny weights": (loss, y + 1e-4 * noise),
@@ -254,5 +262,5 @@ def batches(name):
 
 STRESSES = [
     *("noisy", "near its bound", "steady descent", "freak opening", "rare class", "wild spell"),
-    *("zeros", "zero loss", "tiny weights", "tiny units", "skewed", "oscillation"),
+    *("zeros", "zero loss", "tiny weights", "tiny units", "skewed", "rare claims", "oscillation"),
 ]

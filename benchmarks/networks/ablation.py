@@ -10,6 +10,8 @@ from dataclasses import replace
 import torch
 from optimizers import VARIANTS
 from tasks import TASKS
+from tasks.generated import claims, lognormal, skewed_task
+from tasks.task import Loop
 from training import Runs
 
 from surestep._rules.sure_step import SureStepRule
@@ -21,10 +23,12 @@ CHANGES = {
     "`clip`: no clipping": ({"clip": 1e3}, "noisy_labels"),
     "`outlier`: no gradient is taken for corrupt": ({"outlier": 1e6}, "corrupted_batches"),
     "`skew_gain`: the level never gives way": ({"skew_gain": 0.0}, "skewed_costs"),
+    "`weight_outlier`: no weight keeps a sign": ({"weight_outlier": 1e30}, "skewed_costs"),
+    "`opposition`: huge gradients never prove real": ({"opposition": 1e30}, "rare_claims"),
     "`recency`: a plain average": ({"recency": 1.0}, "oscillator"),
     "`momentum`: 0.01, until it is raised": ({"momentum": 0.01}, "diamond_prices"),
     "`length`: a quarter": ({"length": 0.00775}, "sensor_field"),
-    "`extra_count`: none": ({"extra_count": 0.0}, "sac_point_mass"),
+    "`extra_count`: none": ({"extra_count": 0.0}, "lone_weight"),
     "`size_exponent`: every model has 1,000 weights": (
         {"size_exponent": 0.0, "length": 0.0031},
         "grpo_choice",
@@ -59,8 +63,28 @@ def scaled_target(factor):
     return make
 
 
+def rare_claims(sources):
+    """One row in 500 has a claim, and the mean is 30, far from the model's first outputs."""
+    task = skewed_task(4, claims(0.002, lognormal(0.5)), torch.nn.functional.mse_loss)
+    train, held_out = ((x, 30 * y) for x, y in (task.train, task.held_out))
+    return replace(task, train=train, held_out=held_out, steps=6000)
+
+
+def lone_weight(sources):
+    """A multiplier's gradient keeps its sign for a while, and then it must come back to 0."""
+
+    def run(start, steps):
+        optimizer = start(model := torch.nn.ParameterList([torch.zeros(1)]))
+        for k in range(steps):
+            optimizer.descend(-model[0].sum() if k < steps / 2 else model[0].abs().sum())
+        optimizer.eval()
+        return 1 + model[0].abs().item()
+
+    return Loop(run, 400, 1e-2)
+
+
 def main():
-    TASKS.update(huge_weights=scaled_target(1e3))
+    TASKS.update(huge_weights=scaled_target(1e3), rare_claims=rare_claims, lone_weight=lone_weight)
     runs = Runs(__doc__)
     print("| change | task | score |\n|---|---|--:|")
     for title, (constants, task) in CHANGES.items():

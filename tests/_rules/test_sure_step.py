@@ -101,11 +101,43 @@ def test_1_it_ends_at_the_mean_however_skewed_the_noise(seed, noise, loss):
     assert loss == "Poisson" or bias(RULE._replace(skew_gain=0.0)) > 0.2
 
 
-@pytest.mark.parametrize("outputs", [2, 4, 8])
-def test_1_it_does_so_when_each_output_has_spikes_of_its_own(outputs):
-    targets = SKEWED["mostly 0"](np.random.default_rng(outputs), (3000, outputs))
-    end = Run(np.ones(outputs)).on(squared_error, targets).x
-    assert end.mean() == pytest.approx(targets[1000:].mean(), rel=0.1)
+@pytest.mark.parametrize(("outputs", "chance"), [(2, 0.1), (8, 0.1), (8, 0.02), (40, 0.03)])
+def test_1_it_does_so_when_each_output_has_spikes_of_its_own(outputs, chance):
+    targets = (np.random.default_rng(outputs).random((3000, outputs)) < chance) / chance
+
+    def share(rule):
+        return (
+            Run(np.ones(outputs), rule).on(squared_error, targets).x.mean() / targets[1000:].mean()
+        )
+
+    assert share(RULE) == pytest.approx(1, abs=0.06)
+    assert share(RULE._replace(weight_outlier=np.inf)) < 0.8
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_1_rare_targets_are_learned_though_they_dwarf_the_first_gradients(seed):
+    rng = np.random.default_rng(seed)
+    start, targets = rng.normal(0, 1e-3, 4), 50.0 * (rng.random((3000, 4)) < 0.02)
+
+    def share(rule):
+        return Run(start, rule).on(squared_error, targets).x.mean() / targets[1000:].mean()
+
+    assert share(RULE) == pytest.approx(1, abs=0.12)
+    assert share(RULE._replace(opposition=np.inf)) < 0.1
+
+
+@pytest.mark.parametrize(("noise", "signs"), [(1.0, [1]), (1.0, [-1, 1]), (0.0, [-1, 1])])
+def test_1_gradients_that_dwarf_the_rest_are_ignored_amid_noise_or_if_they_disagree(noise, signs):
+    rng = np.random.default_rng(0)
+    mean, corrupt = (
+        rng.normal(size=5),
+        rng.choice(signs, (2000, 1)) * (rng.random((2000, 1)) < 0.02),
+    )
+    run = Run(np.zeros(5)).on(
+        squared_error, mean + noise * rng.normal(size=(2000, 5)) + 1e6 * corrupt
+    )
+    assert run.x == pytest.approx(mean, abs=0.15)
+    assert run.statistics.corrupt == np.count_nonzero(corrupt)
 
 
 @pytest.mark.parametrize("seed", range(2))

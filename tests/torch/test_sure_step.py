@@ -66,6 +66,11 @@ def test_one_freak_batch_is_harmless(when):
     assert fit(lambda loss, k: loss * (1e8 if k == when else 1)) < 0.03
 
 
+def test_many_corrupt_batches_are_harmless_and_reported():
+    with pytest.warns(RuntimeWarning, match="taken for corrupt"):
+        assert fit(lambda loss, k: loss * (1e8 if k % 30 == 29 else 1)) < 0.03
+
+
 def fit_a_constant(criterion, draw, **options):
     torch.manual_seed(0)
     b = torch.zeros(1, requires_grad=True)

@@ -36,8 +36,9 @@ class Sums(NamedTuple):
     squared_weights: Value = 0.0
     # The weights that have had a gradient.
     trained: Value = 0.0
-    # The sum of d times the signs of the largest recent gradient.
+    # The sum of d times the sign of each weight's last outlier, and the sum of |d|.
     agreement: Value = 0.0
+    direction_norm: Value = 0.0
 
 
 class Batch(NamedTuple):
@@ -62,14 +63,17 @@ class Statistics(NamedTuple):
     start: Value = 0.0
     count: Value = 0.0
 
+    large_agreement: Value = 0.0
+    large_absolute_agreement: Value = 0.0
+    small_agreement: Value = 0.0
+    small_direction_norm: Value = 0.0
+
     gradient_norm: Value = 0.0
     mean_squared_norm: Value = 0.0
     usual_norm: Value = 0.0
-    # The largest recent norm, and the last one's excess, in units of the root mean square.
-    largest_norm: Value = 0.0
+    # How far the last norm exceeded the root mean square, in units of that.
     excess_norm: Value = 0.0
-    mean_agreement: Value = 0.0
-    mean_absolute_agreement: Value = 0.0
+    corrupt: Value = 0.0
 
     age: Value = 0.0
     averaged_lead: Value = 0.0
@@ -87,6 +91,17 @@ class Statistics(NamedTuple):
     below_bound: Value = 0.0
 
 
+class Skew(NamedTuple):
+    """What the signs of the outliers show. The first two go from 0 to 1."""
+
+    # Large gradients agree with the outliers before them.
+    degree: Value
+    # Besides, the small ones only pull against those, as rows of zeros do against rare claims.
+    rarity: Value
+    # Both hold in full, and more of the gradients taken for corrupt agree than chance explains.
+    all_real: Value
+
+
 class Plan(NamedTuple):
     """What a step does, before any group's `lr` and decay. Its size is among the statistics."""
 
@@ -98,7 +113,7 @@ class Plan(NamedTuple):
     z_share: Value
     # This takes g to u.
     scale: Value
-    is_largest: Value
+    relative_norm: Value
     square_weight: Value
     average_weight: Value
 
@@ -113,6 +128,10 @@ class SureStepRule(NamedTuple):
     outlier: float = 3.0
     # How readily the clip level gives way to large gradients that share a direction.
     skew_gain: float = 1.7
+    # One weight's gradient is an outlier at this many times its root mean square.
+    weight_outlier: float = 2.0
+    # Small gradients only pull against the outliers once their mean cosine is minus this.
+    opposition: float = 0.2
     # The average weights step t like t^(recency - 1).
     recency: float = 3.0
     # The momentum, until oscillation raises it.
@@ -137,7 +156,8 @@ class SureStepRule(NamedTuple):
         old, sums = self._restarted(old, steps, batch, sums)
         t, norm = steps + 1 - old.start, root(batch.squared_norm)
         weight = t**-self.forgetting
-        new, limit, is_largest = self._clip(old, t, weight, norm, sums.agreement, options.robust)
+        new, skew = self._skew(old, t, sums)
+        new, limit = self._clip(new, t, norm, skew, options.robust)
         new, ratio = self._average(new, weight, sums)
         size = root(sums.squared_weights / old.count)
         new = self._adapt(new, weight, ratio, size, batch.lr)
@@ -153,8 +173,9 @@ class SureStepRule(NamedTuple):
             reach=(t > 1) / z_share,
             z_share=self.z_share(new),
             scale=1 / at_least(level * at_least(_ratio(norm, limit) * options.robust, 1.0), TINY),
-            is_largest=is_largest,
-            square_weight=weight,
+            relative_norm=_ratio(norm, root(new.mean_squared_norm)),
+            # In a short memory each rare gradient would shorten its own step, which is a bias too.
+            square_weight=blend(weight, 1 / t, skew.rarity),
             average_weight=recent_weight(new.age - 1, self.recency),
         )
 
@@ -168,44 +189,52 @@ class SureStepRule(NamedTuple):
         new = Statistics(*(where(joined, *pair) for pair in zip(first, old, strict=True)))
         return new._replace(count=count), Sums(*(where(joined, 0.0, each) for each in sums))
 
-    def _clip(
-        self, old: Statistics, t: Value, weight: Value, norm: Value, agreement: Value, robust: bool
-    ) -> tuple[Statistics, Value, Value]:
-        """Return also the norm to clip to, and whether to keep this gradient's signs.
+    def _skew(self, old: Statistics, t: Value, sums: Sums) -> tuple[Statistics, Skew]:
+        """Clipping biases the mean only if what it cuts off has a steady direction."""
+        share, large = 2 / (t + 1), old.excess_norm * sums.agreement
+        small, norm = (where(old.excess_norm == 0, each, 0.0) for each in sums[-2:])
+        new = old._replace(
+            large_agreement=blend(old.large_agreement, large, share),
+            large_absolute_agreement=blend(old.large_absolute_agreement, abs(large), share),
+            small_agreement=blend(old.small_agreement, small, share),
+            small_direction_norm=blend(old.small_direction_norm, norm, share),
+        )
+        # One small gradient's worth of doubt keeps a few early votes from standing for ever.
+        votes = new.large_absolute_agreement + share * new.small_direction_norm
+        agreement = _ratio(new.large_agreement, votes)
+        degree = clamp(self.skew_gain * agreement, 0.0, 1.0) ** 4
+        cosine = _ratio(new.small_agreement, new.small_direction_norm)
+        rarity = degree * clamp(-cosine / self.opposition, 0.0, 1.0)
+        significant = agreement * root(old.corrupt) > self.outlier
+        return new, Skew(degree, rarity, (rarity == 1) & significant)
 
-        Clipping biases the mean only if what it cuts off has a steady direction. So each large
-        gradient is compared with an earlier one, and the more often they agree, the higher the
-        limit. Any steady agreement takes it to infinity with t, and chance takes it nowhere.
+    def _clip(
+        self, old: Statistics, t: Value, norm: Value, skew: Skew, robust: bool
+    ) -> tuple[Statistics, Value]:
+        """Return also the norm to clip to, which any steady skew takes to infinity with t.
+
+        A gradient that outweighs the whole run so far is taken for corrupt. If such gradients prove
+        real, they raise the usual norm until they pass.
         """
         # The first batch may be an outlier itself, which only the second can show.
         square, second = or_else(old.mean_squared_norm, norm**2), (t == 2) & (norm > 0)
         square = where(second, at_most(square, norm**2), square)
         # It never falls, or a rare class would be clipped ever harder as the rest is learned.
         usual = where(second, root(square), at_least(old.usual_norm, root(square)))
-        counted = at_most(norm, self.outlier * usual) if robust else norm
-        square = blend(square, counted**2, (norm > 0) / t)
+        most = self.outlier * usual * where(skew.all_real, t, 1.0)
+        square = blend(square, (at_most(norm, most) if robust else norm) ** 2, (norm > 0) / t)
         usual = usual if robust else at_least(usual, root(square))
 
-        sample, share = old.excess_norm * agreement / old.count, 2 / (t + 1)
-        signed = blend(old.mean_agreement, sample, share)
-        absolute = blend(old.mean_absolute_agreement, abs(sample), share)
-        skew = at_most(self.skew_gain * _ratio(at_least(signed, 0.0), absolute), 1.0) ** 4
-
-        # A gradient that outweighs the whole run so far is taken for corrupt, and has no say.
         highest = self.outlier * root(t)
-        credible = norm < highest * usual
-        limit = self.clip * usual * (highest / self.clip) ** (skew * credible)
-        relative = where(credible, _ratio(norm, root(square)), 0.0)
-        largest = (1 - weight) * old.largest_norm
+        credible = norm <= highest * usual
+        excess = at_least(_ratio(norm, root(square)) - 1, 0.0)
         new = old._replace(
             mean_squared_norm=square,
             usual_norm=usual,
-            largest_norm=at_least(largest, relative),
-            excess_norm=at_least(relative - 1, 0.0),
-            mean_agreement=signed,
-            mean_absolute_agreement=absolute,
+            excess_norm=where(credible, excess, self.outlier),
+            corrupt=old.corrupt + robust * (1 - 1.0 * credible),
         )
-        return new, limit, relative > largest
+        return new, self.clip * usual * (highest / self.clip) ** (skew.degree * credible)
 
     def _average(self, old: Statistics, weight: Value, sums: Sums) -> tuple[Statistics, Value]:
         """Shorten the average while z drifts away from it. Return also the ratio.
@@ -266,10 +295,10 @@ class SureStepRule(NamedTuple):
 
     def move(self, plan: Plan, lr: Value, step: Value, decay: Value, moving: Value) -> "AdamMove":
         """Return a group's update. Unless it is `moving`, even its averages stand still."""
-        scale, is_largest, square_weight, average_weight = (moving * (1.0 * c) for c in plan[-4:])
+        scale, relative, square_weight, average_weight = (moving * (1.0 * c) for c in plan[-4:])
         reach, z_share = (moving * c + (1 - 1.0 * moving) for c in (plan.reach, plan.z_share))
         move = Move(lr, step, decay, scale, average_weight, reach, z_share)
-        return AdamMove(move, square_weight, is_largest)
+        return AdamMove(move, square_weight, relative / self.weight_outlier)
 
 
 def _capped(
@@ -340,20 +369,19 @@ class Move(NamedTuple):
 class AdamMove(NamedTuple):
     """That move along Adam's direction.
 
-    A mean square has no use for its sign, so that holds the way that the weight's outliers point,
-    by the largest recent gradient. A weight with little part in that has an ordinary gradient
-    there, and under skewed noise its outliers point the other way.
+    A mean square has no use for its sign, so that holds the sign of the weight's last outlier.
     """
 
     move: Move
     square_weight: Value
-    is_largest: Value
+    # This undoes the clipping of a direction, and takes an outlier's to over 1.
+    outlier_scale: Value
 
     def apply(self, g: Value, y: Value, lag: Value, square: Value, edited: Value) -> Outcome:
         u = self.move.scale * g
         size = blend(abs(square), u * u, self.square_weight)
         direction = u / (root(size) + _EPSILON)
-        outlying = where(abs(direction) > 0.5, u, -u)
-        signed = where(where(self.is_largest != 0, outlying, square) < 0, -size, size)
+        is_outlier = self.outlier_scale * abs(direction) > 1
+        signed = where(where(is_outlier, u, square) < 0, -size, size)
         new, terms = self.move.apply(g, y, lag, signed, edited, direction)
-        return new, (*terms, where(square < 0, -direction, direction))
+        return new, (*terms, where(square < 0, -direction, direction), abs(direction))

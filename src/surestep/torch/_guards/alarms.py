@@ -17,6 +17,12 @@ _ALARMS = {
         "Many steps in a row were skipped for a NaN or infinite loss or gradient. The weights are "
         "intact; check the data and the loss.",
     ),
+    "corrupt": (
+        10,
+        "Many gradients were so much larger than the rest that they were taken for corrupt, and "
+        "clipped. Check the data. If they come from rare, large targets, the mean may come out too "
+        "low: divide the targets by their mean, and draw larger batches.",
+    ),
     "below_bound": (1, BELOW_BOUND),
     "ceiling_hits": (
         2,
@@ -36,10 +42,11 @@ class Alarms:
 
     def check(self, statistics: dict[str, Value], muted: Iterable[str]) -> None:
         self._given.update(muted)
-        values = [statistics[name] for name in _ALARMS]
+        alarms = {name: alarm for name, alarm in _ALARMS.items() if name in statistics}
+        values = [statistics[name] for name in alarms]
         if isinstance(values[0], torch.Tensor):
             values = self._earlier(values)
-        for (name, (threshold, message)), value in zip(_ALARMS.items(), values, strict=False):
+        for (name, (threshold, message)), value in zip(alarms.items(), values, strict=False):
             if value >= threshold and name not in self._given:
                 self._given.add(name)
                 warnings.warn(message, RuntimeWarning, stacklevel=2)
