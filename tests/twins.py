@@ -29,7 +29,7 @@ class SureStep:
 
     def _restart(self):
         self.z, self.t, self.age, self.warm_up, self.gain = self.x, 0, 0, 0.0, 1.0
-        self.norm = self.rms = self.usual = self.corrupt = self.variation = self.loss = 0.0
+        self.norm = self.rms = self.usual = self.variation = self.loss = 0.0
         self.step_size = self.metric_norm = self.lead = self.squared_weights = 0.0
         self.votes, self.means, self.mean_metric_norm = [(0, 0, 0, 0)], 0.0, 0.0
 
@@ -74,9 +74,11 @@ class SureStep:
     def _skew(self):
         large, absolute, small, total = np.average(self.votes, 0, np.arange(self.t) + 1)
         agreement = large / (absolute + 2 * total / (self.t + 1)) if large > 0 else 0
-        skew = min(1.7 * agreement, 1) ** 4
+        weighted = np.array(self.votes)[:, 0] * (np.arange(self.t) + 1)
+        z_score = weighted.sum() / norm(weighted) if large > 0 else 0
+        skew = min(1.7 * agreement, z_score / 2, 1) ** 4
         rarity = skew * min(-small / total / 0.2, 1) if small < 0 else 0
-        return skew, rarity, rarity == 1 and agreement * self.corrupt**0.5 > 3
+        return skew, rarity, rarity == 1 and z_score > 3
 
     def _clipped(self, g, skew, real):
         t, length = self.t, norm(g)
@@ -91,7 +93,7 @@ class SureStep:
         self.usual = self.usual if self.robust else max(self.usual, self.rms)
         level = limit = 0.3 * self.usual
         if length > 3 * t**0.5 * self.usual:
-            excess, self.corrupt = 3, self.corrupt + self.robust
+            excess = 3
         else:
             excess, limit = max(length / self.rms - 1, 0), level * (10 * t**0.5) ** skew
         self.outliers += self.robust and length > max(limit, 3 * self.usual)

@@ -98,7 +98,7 @@ def test_it_finds_the_mean_of_rare_large_claims(robust):
     assert fit_a_constant(F.mse_loss, claims, robust=robust).item() == pytest.approx(1, rel=0.2)
 
 
-@pytest.mark.filterwarnings("ignore:A loss was below")
+@pytest.mark.filterwarnings("ignore:A loss was below", "ignore:Many gradients")
 @pytest.mark.parametrize(
     ("stress", "options"),
     [

@@ -65,6 +65,7 @@ class Statistics(NamedTuple):
 
     large_agreement: Value = 0.0
     large_absolute_agreement: Value = 0.0
+    large_agreement_variance: Value = 0.0
     small_agreement: Value = 0.0
     small_direction_norm: Value = 0.0
 
@@ -98,7 +99,7 @@ class Skew(NamedTuple):
     degree: Value
     # Besides, the small ones only pull against those, as rows of zeros do against rare claims.
     rarity: Value
-    # Both hold in full, and more of the gradients taken for corrupt agree than chance explains.
+    # Both hold in full, and beyond doubt.
     all_real: Value
 
 
@@ -128,8 +129,8 @@ class SureStepRule(NamedTuple):
     outlier: float = 3.0
     # How readily the clip level gives way to large gradients that share a direction.
     skew_gain: float = 1.7
-    # One weight's gradient is an outlier at this many times its root mean square.
-    weight_outlier: float = 2.0
+    # One weight's gradient, or the mean agreement, stands out at this many standard deviations.
+    significance: float = 2.0
     # Small gradients only pull against the outliers once their mean cosine is minus this.
     opposition: float = 0.2
     # The average weights step t like t^(recency - 1).
@@ -193,20 +194,24 @@ class SureStepRule(NamedTuple):
         """Clipping biases the mean only if what it cuts off has a steady direction."""
         share, large = 2 / (t + 1), old.excess_norm * sums.agreement
         small, norm = (where(old.excess_norm == 0, each, 0.0) for each in sums[-2:])
+        variance = (1 - share) ** 2 * old.large_agreement_variance + (share * large) ** 2
         new = old._replace(
             large_agreement=blend(old.large_agreement, large, share),
             large_absolute_agreement=blend(old.large_absolute_agreement, abs(large), share),
+            large_agreement_variance=variance,
             small_agreement=blend(old.small_agreement, small, share),
             small_direction_norm=blend(old.small_direction_norm, norm, share),
         )
         # One small gradient's worth of doubt keeps a few early votes from standing for ever.
         votes = new.large_absolute_agreement + share * new.small_direction_norm
         agreement = _ratio(new.large_agreement, votes)
-        degree = clamp(self.skew_gain * agreement, 0.0, 1.0) ** 4
+        z_score = _ratio(new.large_agreement, root(variance))
+        degree = (
+            clamp(at_most(self.skew_gain * agreement, z_score / self.significance), 0.0, 1.0) ** 4
+        )
         cosine = _ratio(new.small_agreement, new.small_direction_norm)
         rarity = degree * clamp(-cosine / self.opposition, 0.0, 1.0)
-        significant = agreement * root(old.corrupt) > self.outlier
-        return new, Skew(degree, rarity, (rarity == 1) & significant)
+        return new, Skew(degree, rarity, (rarity == 1) & (z_score > self.outlier))
 
     def _clip(
         self, old: Statistics, t: Value, norm: Value, skew: Skew, robust: bool
@@ -298,7 +303,7 @@ class SureStepRule(NamedTuple):
         scale, relative, square_weight, average_weight = (moving * (1.0 * c) for c in plan[-4:])
         reach, z_share = (moving * c + (1 - 1.0 * moving) for c in (plan.reach, plan.z_share))
         move = Move(lr, step, decay, scale, average_weight, reach, z_share)
-        return AdamMove(move, square_weight, relative / self.weight_outlier)
+        return AdamMove(move, square_weight, relative / self.significance)
 
 
 def _capped(

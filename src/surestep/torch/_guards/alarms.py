@@ -19,9 +19,10 @@ _ALARMS = {
     ),
     "corrupt": (
         10,
-        "Many gradients were so much larger than the rest that they were taken for corrupt, and "
-        "clipped. Check the data. If they come from rare, large targets, the mean may come out too "
-        "low: divide the targets by their mean, and draw larger batches.",
+        "Many gradients were so much larger than the rest that they were taken for corrupt. Mend "
+        "the data if they are, since those that keep pointing one way will come to count in full. "
+        "If they come from rare, large targets, divide the targets by their mean, or the model may "
+        "be slow to reach it.",
     ),
     "below_bound": (1, BELOW_BOUND),
     "ceiling_hits": (
