@@ -1,5 +1,7 @@
 """A result tells a solution from a run that is improving, stalled or worse than it began."""
 
+import itertools
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -159,3 +161,17 @@ def test_rare_gradients_that_a_clip_hides_are_not_solved(seed):
     result = minimize(oracle, [0.0], methods.ProxClippedSGD(lambda k: 0.98**k, 1), seed=seed)
     assert result.x == pytest.approx([1], abs=1e-3)
     assert not result.solved
+
+
+@pytest.mark.parametrize("when", [150, 400, 600])
+def test_a_rare_gradient_that_misses_the_last_third_forbids_solved(when):
+    def run(size):
+        calls = itertools.count()
+
+        def oracle(x, rng):
+            return None, (x - [1, 5]) * [1, size * (next(calls) == when)]
+
+        return minimize(oracle, [0.0, 0.0], steps=1000)
+
+    assert run(0).solved
+    assert not run(1).solved

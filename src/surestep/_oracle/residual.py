@@ -57,12 +57,16 @@ class Residual(NamedTuple):
 
 
 class Tally:
-    """The first batch, the latest ones, how far any was from the first, and the one still open."""
+    """The first batch, the latest ones, how far any was from the first, and the one still open.
+
+    `shock` is the largest sum of gradients by which a batch stood out from two like neighbours.
+    """
 
     def __init__(self, x0: Array) -> None:
         self.x0, self.farthest = x0, Batch(np.zeros_like(x0), np.zeros_like(x0))
         self.first: Batch | None = None
         self.latest: tuple[Batch, ...] = ()
+        self.shock, self._counts = np.zeros_like(x0), [0]
         self._open(0)
 
     def _open(self, steps_taken: int) -> None:
@@ -82,7 +86,16 @@ class Tally:
             batch = Batch(self._points / self._count, gradient)
             self.first, self.latest = self.first or batch, (*self.latest, batch)[-BATCHES:]
             self.farthest = Batch(*np.maximum(self.farthest, abs(np.subtract(batch, self.first))))
+            self._counts = [*self._counts, self._count][-BATCHES:]
+            self._note_shock()
             self._open(steps_taken)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def _note_shock(self) -> None:
+        if len(self.latest) >= 3:
+            before, middle, after = (batch.gradient for batch in self.latest[-3:])
+            if norm(after - before) < TOLERANCE * norm(middle - before):
+                self.shock = max(self.shock, self._counts[-2] * (middle - before), key=norm)
 
     @np.errstate(over="ignore", invalid="ignore")
     def residual(self, x: Array, prox: Prox) -> Residual:
@@ -96,6 +109,9 @@ class Tally:
         mappings = np.array([each.mapping(prox, step) for each in self.latest])
         initial = self.first.mapping(prox, reach / or_else(norm(self.first.gradient), 1.0))
         mean, noise = whole.mapping(prox, step), mappings.std(axis=0, ddof=1) / math.sqrt(BATCHES)
+        # A gradient that came once may be due again, though the last third saw none like it.
+        shocked = whole._replace(gradient=whole.gradient + self.shock / sum(self._counts))
+        noise = np.maximum(noise, abs(shocked.mapping(prox, step) - mean))
         sizes = abs(whole.gradient) + abs(initial)
         rounding = BATCHES * np.spacing(abs(x)) / step + NEGLIGIBLE * sizes
         scale = or_else(noise + rounding, 1.0)
