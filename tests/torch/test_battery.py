@@ -415,6 +415,17 @@ def test_outside_clipping_is_detected(make):
         clipped_steps()
 
 
+@every_polyak
+@pytest.mark.filterwarnings("error")
+def test_a_constant_gradient_is_not_taken_for_a_clipped_one(make):
+    optimizer = make([weight := torch.zeros(3, requires_grad=True)])
+    for _ in range(10):
+        optimizer.zero_grad()
+        optimizer.backward(1e6 - weight.sum())
+        optimizer.step()
+    assert (weight > 0).all()
+
+
 @pytest.mark.parametrize(("name", "copies"), [("SPSSafe", 0), ("IMASPSSafe", 1), ("SureStep", 2)])
 def test_state_size(name, copies):
     model, optimizer = started(OPTIMIZERS[name])

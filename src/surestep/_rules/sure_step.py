@@ -96,7 +96,7 @@ class Skew(NamedTuple):
     """What the signs of the outliers show. The first two go from 0 to 1."""
 
     # Large gradients agree with the outliers before them.
-    degree: Value
+    strength: Value
     # Besides, the small ones only pull against those, as rows of zeros do against rare claims.
     rarity: Value
     # Both hold in full, and beyond doubt.
@@ -114,6 +114,7 @@ class Plan(NamedTuple):
     z_share: Value
     # This takes g to u.
     scale: Value
+    # The gradient's norm over its root mean square.
     relative_norm: Value
     square_weight: Value
     average_weight: Value
@@ -192,26 +193,27 @@ class SureStepRule(NamedTuple):
 
     def _skew(self, old: Statistics, t: Value, sums: Sums) -> tuple[Statistics, Skew]:
         """Clipping biases the mean only if what it cuts off has a steady direction."""
-        share, large = 2 / (t + 1), old.excess_norm * sums.agreement
-        small, norm = (where(old.excess_norm == 0, each, 0.0) for each in sums[-2:])
+        share, is_small = 2 / (t + 1), old.excess_norm == 0
+        large, small = old.excess_norm * sums.agreement, is_small * sums.agreement
         variance = (1 - share) ** 2 * old.large_agreement_variance + (share * large) ** 2
         new = old._replace(
             large_agreement=blend(old.large_agreement, large, share),
             large_absolute_agreement=blend(old.large_absolute_agreement, abs(large), share),
             large_agreement_variance=variance,
             small_agreement=blend(old.small_agreement, small, share),
-            small_direction_norm=blend(old.small_direction_norm, norm, share),
+            small_direction_norm=blend(
+                old.small_direction_norm, is_small * sums.direction_norm, share
+            ),
         )
         # One small gradient's worth of doubt keeps a few early votes from standing for ever.
         votes = new.large_absolute_agreement + share * new.small_direction_norm
         agreement = _ratio(new.large_agreement, votes)
         z_score = _ratio(new.large_agreement, root(variance))
-        degree = (
-            clamp(at_most(self.skew_gain * agreement, z_score / self.significance), 0.0, 1.0) ** 4
-        )
+        evidence = at_most(self.skew_gain * agreement, z_score / self.significance)
+        strength = clamp(evidence, 0.0, 1.0) ** 4
         cosine = _ratio(new.small_agreement, new.small_direction_norm)
-        rarity = degree * clamp(-cosine / self.opposition, 0.0, 1.0)
-        return new, Skew(degree, rarity, (rarity == 1) & (z_score > self.outlier))
+        rarity = strength * clamp(-cosine / self.opposition, 0.0, 1.0)
+        return new, Skew(strength, rarity, (rarity == 1) & (z_score > self.outlier))
 
     def _clip(
         self, old: Statistics, t: Value, norm: Value, skew: Skew, robust: bool
@@ -239,7 +241,7 @@ class SureStepRule(NamedTuple):
             excess_norm=where(credible, excess, self.outlier),
             corrupt=old.corrupt + robust * (1 - 1.0 * credible),
         )
-        return new, self.clip * usual * (highest / self.clip) ** (skew.degree * credible)
+        return new, self.clip * usual * (highest / self.clip) ** (skew.strength * credible)
 
     def _average(self, old: Statistics, weight: Value, sums: Sums) -> tuple[Statistics, Value]:
         """Shorten the average while z drifts away from it. Return also the ratio.

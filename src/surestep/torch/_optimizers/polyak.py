@@ -35,10 +35,12 @@ class PolyakOptimizer(Optimizer):
     def _observations(self, passes: Passes, norm: Value) -> Statistics:
         """Return the statistics behind the warning of outside clipping.
 
-        It shows as an edited gradient whose norm keeps meeting the same ceiling.
+        It shows as an edited gradient whose norm keeps meeting the same ceiling, but for
+        rounding. A norm that repeats exactly is a constant gradient's.
         """
         old = self._statistics
-        hit = (abs(norm - old["ceiling"]) < _SAME_NORM * norm) * passes.edited
+        gap = abs(norm - old["ceiling"])
+        hit = ((gap > 0) & (gap < _SAME_NORM * norm)) * passes.edited
         higher = norm > (1 + _SAME_NORM) * old["ceiling"]
         return {
             "gradient_norm": norm,
