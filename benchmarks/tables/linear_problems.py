@@ -2,6 +2,19 @@
 
 The folder has `matrices/NAME.npz` (arrays X and y) or `matrices/NAME.svm.gz`, and `optima.csv`
 with the columns data, columns, loss, quantile, alpha, l1_ratio and optimum.
+
+flights      327,346 x 33             US Bureau of Transportation Statistics, in R's nycflights13
+randhie      20,186 x 24              RAND Health Insurance Experiment; Cameron and Trivedi, 2005
+cps1988      28,155 x 9               US Census; Bierens and Ginther, 2001
+diamonds     53,940 x 23              R's ggplot2
+california   20,433 x 12              Pace and Barry, 1997
+ausauto      22,036 x 26              de Jong and Heller, 2008, in R's CASdatasets
+spambase     4,601 x 57               Hopkins, Reeber, Forman and Suermondt; UCI
+lending_club 9,857 x 114              Lending Club, in R's modeldata
+australian   690 x 14                 Quinlan; UCI Statlog
+a9a          32,561 x 123, sparse     Becker and Kohavi; Platt; LIBSVM collection
+sms_spam     5,574 x 8,713, sparse    Almeida and Gomez Hidalgo; UCI
+news20       15,935 x 62,061, sparse  Lang, 1995; LIBSVM collection
 """
 
 import csv

@@ -313,14 +313,15 @@ def test_diverged_run_is_reported_and_never_best(tmp_path):
 
 def test_headlines_pick_by_the_mean_and_count_steps_over_all_seeds(tmp_path, monkeypatch):
     def invented(run, *_):
-        final = 80 - 10 * abs(math.log10(run.method.value / 0.1)) + run.seed
+        final = 80 - 10 * abs(math.log10(run.method.value / 0.4)) + run.seed
         return History([99.0, final], [1.0] * 4, [9.0, 9.0, 1.0, 3.0], limited_steps=run.seed)
 
     monkeypatch.setattr("surestep._experiments.networks.study.train", invented)
     source = archived(tmp_path / "ten.tar.gz", files("binary", 10))
-    report = figures.steps(Study("resnet-20", 10, source, FULL, tmp_path, print))
-    assert report.headlines[2] == (
-        "SPS_max, c = 0.1: 81.00 +- 1.00%; the cap set 25.0% of the steps; "
+    study = Study("resnet-20", 10, source, FULL, tmp_path, print)
+    assert study.tuned("SPS_max").method.value == 0.4
+    assert figures.steps(study).headlines[2] == (
+        "SPS_max, c = 0.4: 81.00 +- 1.00%; the cap set 25.0% of the steps; "
         "median gradient norm in the last epoch 2"
     )
 

@@ -39,7 +39,7 @@ EXPERIMENTS = (
         Experiment(f"net-{name}", f"figures.{function}", summary, group="networks")
         for name, function, summary in (
             ("accuracy", "accuracy", "Polyak paper, Figures 3 and 5-7: eight optimizers on CIFAR"),
-            ("steps", "steps", "Polyak paper, Figures 1 and 4: step sizes and gradient norms"),
+            ("steps", "steps", "Polyak paper, Figures 1 and 4: its best three runs in detail"),
             ("sweep", "safeguard_sweep", "Polyak paper, Figures 10-15: the sweep over M on CIFAR"),
             ("smooth", "smooth_safeguard", "Polyak paper, Table 3: fixed against smooth M"),
         )

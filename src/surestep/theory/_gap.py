@@ -25,7 +25,8 @@ def restricted_gap(
     """Return the maximum of <F(y), x - y> + penalty(x) - penalty(y) over |y - solution| <= radius.
 
     For an affine monotone F that is a concave problem, and the result is exact up to the ascent's
-    tolerance. Otherwise the maximum may be local, and the result is a lower estimate.
+    tolerance. Otherwise the maximum may be local, and the result is a lower estimate. It is
+    infinite if x breaks a constraint. The ascent takes at most 2,000 finite-difference steps.
 
     Parameters
     ----------

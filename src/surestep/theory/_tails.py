@@ -13,6 +13,8 @@ _FEWEST_SAMPLES = 20
 def tail_index(samples: ArrayLike, largest: int | None = None) -> float:
     """Estimate a in P(|G - median| > t) ~ t^-a, by Hill's method. Below 2, variance is infinite.
 
+    Light tails give a large number, or infinity if the largest distances are equal.
+
     Parameters
     ----------
     samples : array

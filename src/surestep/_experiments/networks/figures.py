@@ -15,6 +15,12 @@ _FAMILIES = {
     "without momentum": ("SPS_safe", "SGD", "SPS_max", "smooth SPS_max"),
     "with momentum": ("IMA-SPS_safe", "IMA", "IMA-SPS", "Adam"),
 }
+# The paper's own best settings.
+_HEADLINE = (
+    Method("SPS_safe", "M", 1.0),
+    Method("SPS_max", "c", 0.4),
+    Method("smooth SPS_max", "c", 0.5),
+)
 
 
 def accuracy(study: Study) -> Report:
@@ -32,31 +38,37 @@ def accuracy(study: Study) -> Report:
 
 
 def steps(study: Study) -> Report:
-    report, panels = new_report(f"Step sizes and gradient norms, on the first seed\n{study}", 2)
+    report, panels = new_report(f"The paper's best settings, on the first seed\n{study}", 3)
     report.headlines.append(str(study))
-    for name in ("SPS_safe", "SPS_max", "smooth SPS_max"):
-        outcome = study.tuned(name)
+    for outcome in map(study.outcome, _HEADLINE):
         first, label = outcome.histories[0], str(outcome.method)
-        count = range(1, len(first.step_size) + 1)
-        for axes, values in zip(panels, (first.step_size, first.gradient_norm), strict=True):
-            axes.plot(count, values, label=label, linewidth=1, alpha=0.8)
+        epochs = range(1, len(first.accuracy) + 1)
+        sizes, norms = (
+            _medians(each, len(epochs)) for each in (first.step_size, first.gradient_norm)
+        )
+        for axes, values in zip(panels, (first.accuracy, sizes, norms), strict=True):
+            axes.plot(epochs, values, label=label)
         report.record(
             {"method": label},
-            step=count,
+            step=range(1, len(first.step_size) + 1),
             step_size=first.step_size,
             gradient_norm=first.gradient_norm,
         )
         limited = sum(history.limited_steps for history in outcome.histories)
         share = limited / sum(len(history.step_size) for history in outcome.histories)
-        last_epoch = first.gradient_norm[-max(1, len(count) // len(first.accuracy)) :]
         report.headlines.append(
-            f"{_summary(outcome)}; {'M' if name == 'SPS_safe' else 'the cap'} set {share:.1%} of "
-            f"the steps; median gradient norm in the last epoch {np.median(last_epoch):.3g}"
+            f"{_summary(outcome)}; {'M' if outcome.method.setting == 'M' else 'the cap'} set "
+            f"{share:.1%} of the steps; median gradient norm in the last epoch {norms[-1]:.3g}"
         )
-    for axes, quantity in zip(panels, ("step size", "norm of the batch's gradient"), strict=True):
-        axes.set(xlabel="step", ylabel=quantity, yscale="log")
-    panels[1].legend(frameon=False, loc="upper right")
+    panels[0].set(xlabel="epoch", ylabel="test accuracy (%)")
+    for axes, quantity in zip(panels[1:], ("step size", "gradient norm"), strict=True):
+        axes.set(xlabel="epoch", ylabel=f"median {quantity}", yscale="log")
+    panels[0].legend(frameon=False)
     return report
+
+
+def _medians(values: list[float], epochs: int) -> list[float]:
+    return [float(np.median(part)) for part in np.array_split(values, epochs)]
 
 
 def safeguard_sweep(study: Study) -> Report:
