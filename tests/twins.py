@@ -31,7 +31,7 @@ class SureStep:
         self.z, self.t, self.age, self.warm_up, self.gain = self.x, 0, 0, 0.0, 1.0
         self.norm = self.rms = self.usual = self.variation = self.loss = 0.0
         self.step_size = self.metric_norm = self.lead = self.squared_weights = 0.0
-        self.votes, self.means, self.mean_metric_norm = [(0, 0, 0, 0)], 0.0, 0.0
+        self.votes, self.small, self.means, self.mean_metric_norm = [0], 0.0, 0.0, 0.0
 
     def step(self, loss, g):
         before = self.count
@@ -40,8 +40,8 @@ class SureStep:
             self._restart()
         self.t += 1
         weight, momentum = self.t ** (-2 / 3), 1 - self._z_share()
-        skew, rarity, real = self._skew()
-        u, excess = self._clipped(g, skew, real)
+        skew, rarity = self._skew()
+        u, excess = self._clipped(g, skew, rarity)
         drift = self._adapt(weight)
         both = norm(g) + self.norm
         self.variation = toward(self.variation, both and abs(norm(g) - self.norm) / both, weight)
@@ -53,15 +53,14 @@ class SureStep:
         self.step_size, self.norm = min(size, cap, self.max_step), norm(g)
 
         if self.shape:
-            direction = self._orthogonalized(u)
-            self.votes.append((0, 0, 0, 0))
+            direction, cosine = self._orthogonalized(u), 0
         else:
             self.square = toward(self.square, u**2, toward(weight, 1 / self.t, rarity))
             direction = u / (self.square**0.5 + 1e-8)
-            vote, total = direction @ self.signs, abs(direction).sum()
-            large = excess * vote
-            self.votes.append((large, abs(large), 0, 0) if excess else (0, 0, vote, total))
+            cosine = direction @ self.signs / (abs(direction).sum() or 1)
             self.signs = np.where(norm(g) * abs(direction) > 2 * self.rms, np.sign(u), self.signs)
+        self.votes.append(excess * cosine)
+        self.small = self.small if excess else toward(self.small, cosine, 2 / (self.t + 2))
         self.metric_norm, self.lead = self.lr * u @ direction, u @ (self.z - self.x)
         self.squared_weights, step = sum(self.y[u != 0] ** 2), self.lr * self.step_size
         self.z = self.z - step * direction - min(step * self.weight_decay, 1) * self.y
@@ -72,15 +71,14 @@ class SureStep:
         return min(max(0.2 * self.gain**2, self.variation / 2), 0.2)
 
     def _skew(self):
-        large, absolute, small, total = np.average(self.votes, 0, np.arange(self.t) + 1)
-        agreement = large / (absolute + 2 * total / (self.t + 1)) if large > 0 else 0
-        weighted = np.array(self.votes)[:, 0] * (np.arange(self.t) + 1)
-        z_score = weighted.sum() / norm(weighted) if large > 0 else 0
-        skew = min(1.7 * agreement, z_score / 2, 1) ** 4
-        rarity = skew * min(-small / total / 0.2, 1) if small < 0 else 0
-        return skew, rarity, rarity == 1 and z_score > 3
+        votes = np.array(self.votes) * (np.arange(self.t) + 1)
+        if votes.sum() <= 0:
+            return 0, 0
+        majority = votes.sum() / (abs(votes).sum() + 0.2 * self.t)
+        skew = min(2 * majority, votes.sum() / norm(votes) / 3, 1) ** 4
+        return skew, skew * np.clip(-self.small / 0.2, 0, 1)
 
-    def _clipped(self, g, skew, real):
+    def _clipped(self, g, skew, rarity):
         t, length = self.t, norm(g)
         if not length:
             self.usual = max(self.usual, self.rms)
@@ -88,17 +86,16 @@ class SureStep:
         if not self.rms or t == 2:
             self.rms = self.usual = min(self.rms or length, length)
         self.usual = max(self.usual, self.rms)
-        counted = min(length, 3 * self.usual * (t if real else 1)) if self.robust else length
+        limit = 0.3 * self.usual
+        if length <= 3 * t**0.5 * self.usual:
+            limit *= (10 * t**0.5) ** skew
+        most = 3 * t * self.usual if rarity == 1 else max(limit, 3 * self.usual)
+        counted = min(length, most) if self.robust else length
         self.rms = toward(self.rms**2, counted**2, 1 / t) ** 0.5
         self.usual = self.usual if self.robust else max(self.usual, self.rms)
-        level = limit = 0.3 * self.usual
-        if length > 3 * t**0.5 * self.usual:
-            excess = 3
-        else:
-            excess, limit = max(length / self.rms - 1, 0), level * (10 * t**0.5) ** skew
         self.outliers += self.robust and length > max(limit, 3 * self.usual)
         factor = min(1, limit / length) if self.robust else 1
-        return factor * g / level, excess
+        return factor * g / (0.3 * self.usual), np.clip(length / self.rms - 1, 0, 3)
 
     def _adapt(self, weight):
         step = self.step_size

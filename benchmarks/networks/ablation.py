@@ -23,7 +23,7 @@ CHANGES = {
     "`clip`: no clipping": ({"clip": 1e3}, "noisy_labels"),
     "`outlier`: no gradient is taken for corrupt": ({"outlier": 1e6}, "corrupted_batches"),
     "`skew_gain`: the level never gives way": ({"skew_gain": 0.0}, "skewed_costs"),
-    "`significance`: no agreement stands out": ({"significance": 1e30}, "skewed_costs"),
+    "`weight_outlier`: no weight keeps a sign": ({"weight_outlier": 1e30}, "skewed_costs"),
     "`opposition`: huge gradients never prove real": ({"opposition": 1e30}, "rare_claims"),
     "`recency`: a plain average": ({"recency": 1.0}, "oscillator"),
     "`momentum`: 0.01, until it is raised": ({"momentum": 0.01}, "diamond_prices"),

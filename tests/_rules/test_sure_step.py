@@ -111,7 +111,7 @@ def test_1_it_does_so_when_each_output_has_spikes_of_its_own(outputs, chance):
         )
 
     assert share(RULE) == pytest.approx(1, abs=0.08)
-    assert share(RULE._replace(significance=np.inf)) < 0.8
+    assert share(RULE._replace(weight_outlier=np.inf)) < 0.8
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -71,6 +71,24 @@ def test_many_corrupt_batches_are_harmless_and_reported():
         assert fit(lambda loss, k: loss * (1e8 if k % 30 == 29 else 1)) < 0.03
 
 
+def share_of_rare_claims(seed):
+    torch.manual_seed(seed)
+    model = torch.nn.Sequential(torch.nn.Linear(8, 32), torch.nn.ReLU(), torch.nn.Linear(32, 1))
+    optimizer, claims = SureStep(model.parameters()), 500.0 * (torch.rand(3000, 32, 1) < 0.002)
+    for targets in claims:
+        optimizer.zero_grad()
+        (model(torch.randn(32, 8)) - targets).square().mean().backward()
+        optimizer.step()
+    optimizer.eval()
+    return (model(torch.randn(999, 8)).mean() / claims[1000:].mean()).item()
+
+
+@pytest.mark.filterwarnings("ignore:Many gradients")
+def test_a_network_finds_the_mean_of_claims_that_most_batches_lack():
+    # A run sees only 200 claims, so it takes several to tell a bias from noise.
+    assert np.mean([share_of_rare_claims(seed) for seed in range(4)]) == pytest.approx(1, abs=0.2)
+
+
 def fit_a_constant(criterion, draw, **options):
     torch.manual_seed(0)
     b = torch.zeros(1, requires_grad=True)

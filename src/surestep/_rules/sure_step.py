@@ -63,16 +63,15 @@ class Statistics(NamedTuple):
     start: Value = 0.0
     count: Value = 0.0
 
-    large_agreement: Value = 0.0
-    large_absolute_agreement: Value = 0.0
-    large_agreement_variance: Value = 0.0
-    small_agreement: Value = 0.0
-    small_direction_norm: Value = 0.0
+    mean_vote: Value = 0.0
+    mean_absolute_vote: Value = 0.0
+    vote_variance: Value = 0.0
+    small_cosine: Value = 0.0
 
     gradient_norm: Value = 0.0
     mean_squared_norm: Value = 0.0
     usual_norm: Value = 0.0
-    # How far the last norm exceeded the root mean square, in units of that.
+    # How far the last norm exceeded the root mean square, in units of that, up to `outlier`.
     excess_norm: Value = 0.0
     corrupt: Value = 0.0
 
@@ -93,14 +92,12 @@ class Statistics(NamedTuple):
 
 
 class Skew(NamedTuple):
-    """What the signs of the outliers show. The first two go from 0 to 1."""
+    """What the signs of the outliers show. Each goes from 0 to 1."""
 
     # Large gradients agree with the outliers before them.
     strength: Value
     # Besides, the small ones only pull against those, as rows of zeros do against rare claims.
     rarity: Value
-    # Both hold in full, and beyond doubt.
-    all_real: Value
 
 
 class Plan(NamedTuple):
@@ -129,9 +126,9 @@ class SureStepRule(NamedTuple):
     clip: float = 0.3
     outlier: float = 3.0
     # How readily the clip level gives way to large gradients that share a direction.
-    skew_gain: float = 1.7
-    # One weight's gradient, or the mean agreement, stands out at this many standard deviations.
-    significance: float = 2.0
+    skew_gain: float = 2.0
+    # One weight's gradient is an outlier beyond this many times its root mean square.
+    weight_outlier: float = 2.0
     # Small gradients only pull against the outliers once their mean cosine is minus this.
     opposition: float = 0.2
     # The average weights step t like t^(recency - 1).
@@ -192,56 +189,49 @@ class SureStepRule(NamedTuple):
         return new._replace(count=count), Sums(*(where(joined, 0.0, each) for each in sums))
 
     def _skew(self, old: Statistics, t: Value, sums: Sums) -> tuple[Statistics, Skew]:
-        """Clipping biases the mean only if what it cuts off has a steady direction."""
-        share, is_small = 2 / (t + 1), old.excess_norm == 0
-        large, small = old.excess_norm * sums.agreement, is_small * sums.agreement
-        variance = (1 - share) ** 2 * old.large_agreement_variance + (share * large) ** 2
+        """Clipping biases the mean only if what it cuts off has a steady direction.
+
+        So each large gradient votes, by its cosine with the signs of the outliers before it.
+        """
+        share, cosine = 2 / (t + 1), _ratio(sums.agreement, sums.direction_norm)
+        vote, is_small = old.excess_norm * cosine, old.excess_norm == 0
         new = old._replace(
-            large_agreement=blend(old.large_agreement, large, share),
-            large_absolute_agreement=blend(old.large_absolute_agreement, abs(large), share),
-            large_agreement_variance=variance,
-            small_agreement=blend(old.small_agreement, small, share),
-            small_direction_norm=blend(
-                old.small_direction_norm, is_small * sums.direction_norm, share
-            ),
+            mean_vote=blend(old.mean_vote, vote, share),
+            mean_absolute_vote=blend(old.mean_absolute_vote, abs(vote), share),
+            vote_variance=(1 - share) ** 2 * old.vote_variance + (share * vote) ** 2,
+            small_cosine=blend(old.small_cosine, cosine, share * is_small),
         )
-        # One small gradient's worth of doubt keeps a few early votes from standing for ever.
-        votes = new.large_absolute_agreement + share * new.small_direction_norm
-        agreement = _ratio(new.large_agreement, votes)
-        z_score = _ratio(new.large_agreement, root(variance))
-        evidence = at_most(self.skew_gain * agreement, z_score / self.significance)
-        strength = clamp(evidence, 0.0, 1.0) ** 4
-        cosine = _ratio(new.small_agreement, new.small_direction_norm)
-        rarity = strength * clamp(-cosine / self.opposition, 0.0, 1.0)
-        return new, Skew(strength, rarity, (rarity == 1) & (z_score > self.outlier))
+        # One vote's worth of doubt keeps a few early ones from standing for ever.
+        majority = new.mean_vote / (new.mean_absolute_vote + share * self.opposition)
+        z_score = _ratio(new.mean_vote, root(new.vote_variance))
+        strength = clamp(at_most(self.skew_gain * majority, z_score / self.outlier), 0.0, 1.0) ** 4
+        return new, Skew(strength, strength * clamp(-new.small_cosine / self.opposition, 0.0, 1.0))
 
     def _clip(
         self, old: Statistics, t: Value, norm: Value, skew: Skew, robust: bool
     ) -> tuple[Statistics, Value]:
         """Return also the norm to clip to, which any steady skew takes to infinity with t.
 
-        A gradient that outweighs the whole run so far is taken for corrupt. If such gradients prove
-        real, they raise the usual norm until they pass.
+        A gradient that outweighs the whole run so far is taken for corrupt. But at a rarity of 1
+        such gradients are all there is to learn, so they raise the usual norm until they pass.
         """
         # The first batch may be an outlier itself, which only the second can show.
         square, second = or_else(old.mean_squared_norm, norm**2), (t == 2) & (norm > 0)
         square = where(second, at_most(square, norm**2), square)
         # It never falls, or a rare class would be clipped ever harder as the rest is learned.
         usual = where(second, root(square), at_least(old.usual_norm, root(square)))
-        most = self.outlier * usual * where(skew.all_real, t, 1.0)
-        square = blend(square, (at_most(norm, most) if robust else norm) ** 2, (norm > 0) / t)
-        usual = usual if robust else at_least(usual, root(square))
-
         highest = self.outlier * root(t)
         credible = norm <= highest * usual
-        excess = at_least(_ratio(norm, root(square)) - 1, 0.0)
+        limit = self.clip * usual * (highest / self.clip) ** (skew.strength * credible)
+        most = at_least(limit, self.outlier * usual * where(skew.rarity == 1, t, 1.0))
+        square = blend(square, (at_most(norm, most) if robust else norm) ** 2, (norm > 0) / t)
         new = old._replace(
             mean_squared_norm=square,
-            usual_norm=usual,
-            excess_norm=where(credible, excess, self.outlier),
+            usual_norm=usual if robust else at_least(usual, root(square)),
+            excess_norm=clamp(_ratio(norm, root(square)) - 1, 0.0, self.outlier),
             corrupt=old.corrupt + robust * (1 - 1.0 * credible),
         )
-        return new, self.clip * usual * (highest / self.clip) ** (skew.strength * credible)
+        return new, limit
 
     def _average(self, old: Statistics, weight: Value, sums: Sums) -> tuple[Statistics, Value]:
         """Shorten the average while z drifts away from it. Return also the ratio.
@@ -305,7 +295,7 @@ class SureStepRule(NamedTuple):
         scale, relative, square_weight, average_weight = (moving * (1.0 * c) for c in plan[-4:])
         reach, z_share = (moving * c + (1 - 1.0 * moving) for c in (plan.reach, plan.z_share))
         move = Move(lr, step, decay, scale, average_weight, reach, z_share)
-        return AdamMove(move, square_weight, relative / self.significance)
+        return AdamMove(move, square_weight, relative / self.weight_outlier)
 
 
 def _capped(
