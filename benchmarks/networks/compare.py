@@ -4,6 +4,11 @@ Usage: python benchmarks/networks/compare.py DATA_FOLDER [--tasks NAME ...]
 
 Prints a table and draws it beside the log. A run that is stopped resumes. The slower tasks' sweeps
 and peers, which do not change with SureStep, are read from peers.csv unless --afresh is given.
+--seeds 1 shortens it. It needs the `benchmarks` extra and Debian's dataset-fashion-mnist, and for
+ScheduleFree+ the schedule_free repository, not its package on PyPI.
+
+The tasks large_gpt, large_resnet and large_vit are written for a GPU. Pass them to --tasks with
+--device cuda --minutes 9, and repeat until the table is printed.
 """
 
 import csv

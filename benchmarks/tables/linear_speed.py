@@ -4,7 +4,7 @@ Usage: python benchmarks/tables/linear_speed.py DATA_FOLDER [RESULTS.jsonl] [WOR
 
 surestep runs at its defaults. Each peer gets the loosest tolerance that reaches the gap, found in
 hindsight. Words pick the problems whose names hold one of them. A run that is stopped resumes at
-the next problem.
+the next problem. It needs the `benchmarks` extra, and r-cran-quantreg and libopenblas0-pthread.
 """
 
 import contextlib

@@ -92,10 +92,12 @@ class Tally:
 
     @np.errstate(over="ignore", invalid="ignore")
     def _note_shock(self) -> None:
-        if len(self.latest) >= 3:
+        if self.first and len(self.latest) >= 3:
             before, middle, after = (batch.gradient for batch in self.latest[-3:])
-            if norm(after - before) < TOLERANCE * norm(middle - before):
-                self.shock = max(self.shock, self._counts[-2] * (middle - before), key=norm)
+            # A bounded gradient that only turns round and back is no shock.
+            jump = (middle - before) * (abs(middle - before) > 2 * abs(self.first.gradient))
+            if norm(after - before) < TOLERANCE * norm(jump):
+                self.shock = max(self.shock, self._counts[-2] * jump, key=norm)
 
     @np.errstate(over="ignore", invalid="ignore")
     def residual(self, x: Array, prox: Prox) -> Residual:

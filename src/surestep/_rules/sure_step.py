@@ -225,11 +225,13 @@ class SureStepRule(NamedTuple):
         limit = self.clip * usual * (highest / self.clip) ** (skew.strength * credible)
         most = at_least(limit, self.outlier * usual * where(skew.rarity == 1, t, 1.0))
         square = blend(square, (at_most(norm, most) if robust else norm) ** 2, (norm > 0) / t)
+        # Several in a row are a change of the gradient, and count once.
+        lone = where(credible | (old.excess_norm == self.outlier), 0.0, 1.0)
         new = old._replace(
             mean_squared_norm=square,
             usual_norm=usual if robust else at_least(usual, root(square)),
             excess_norm=clamp(_ratio(norm, root(square)) - 1, 0.0, self.outlier),
-            corrupt=old.corrupt + robust * (1 - 1.0 * credible),
+            corrupt=old.corrupt + robust * lone,
         )
         return new, limit
 

@@ -1,4 +1,8 @@
-"""Choosing the fastest backend for a device. Each is imported only once it is needed."""
+"""Choosing the fastest backend for a device. Each is imported only once it is needed.
+
+None is torch.compile, under which SureStep's update takes seven kernels for each tensor, and three
+times as long.
+"""
 
 import functools
 import warnings
