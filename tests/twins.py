@@ -25,10 +25,10 @@ class SureStep:
         self.x = self.y = self.z = y
         self.square, self.signs = np.zeros_like(y), np.ones_like(y)
         self.outliers = self.count = 0
-        self._restart()
+        self._restart(0.0)
 
-    def _restart(self):
-        self.z, self.t, self.age, self.warm_up, self.gain = self.x, 0, 0, 0.0, 1.0
+    def _restart(self, full_step):
+        self.z, self.t, self.age, self.full_step, self.gain = self.x, 0, 0, full_step, 1.0
         self.norm = self.rms = self.usual = self.variation = self.loss = 0.0
         self.step_size = self.metric_norm = self.lead = self.squared_weights = 0.0
         self.votes, self.small, self.means, self.mean_metric_norm = [0], 0.0, 0.0, 0.0
@@ -37,25 +37,24 @@ class SureStep:
         before = self.count
         self.count = max(before, np.count_nonzero(g), np.count_nonzero(self.square), 1)
         if self.count > 1.1 * before:
-            self._restart()
+            self._restart(self.step_size * before / self.count)
         self.t += 1
         weight, momentum = self.t ** (-2 / 3), 1 - self._z_share()
-        skew, rarity = self._skew()
-        u, excess = self._clipped(g, skew, rarity)
-        drift = self._adapt(weight)
+        (skew, is_rare), unit = self._skew(), self.usual
+        u, excess = self._clipped(g, skew, is_rare)
+        self._adapt(weight, 6 - 4 * skew)
         both = norm(g) + self.norm
         self.variation = toward(self.variation, both and abs(norm(g) - self.norm) / both, weight)
-        noise = (0.08**2 + self.variation**2 * (1 + self.t / 300)) ** 0.5
-        size = 0.031 / noise / (self.count + 300) ** (1 / 3)
-        size += 5 * drift**2 * (self.squared_weights / self.count) ** 0.5 / self.t
+        noise = 1 + self.age**2 / self.t * (self.variation / 0.7) ** 4
+        size = self.gain * self.full_step / noise**0.5
         cap = self._polyak_cap(loss, g, weight, momentum)
-        size *= self.warm_up * self.gain
         self.step_size, self.norm = min(size, cap, self.max_step), norm(g)
 
         if self.shape:
             direction, cosine = self._orthogonalized(u), 0
         else:
-            self.square = toward(self.square, u**2, toward(weight, 1 / self.t, rarity))
+            self.square *= min(unit / (self.usual or 1), 1) ** 2
+            self.square = toward(self.square, u**2, toward(weight, 1 / self.t, skew))
             direction = u / (self.square**0.5 + 1e-8)
             cosine = direction @ self.signs / (abs(direction).sum() or 1)
             self.signs = np.where(norm(g) * abs(direction) > 2 * self.rms, np.sign(u), self.signs)
@@ -68,17 +67,17 @@ class SureStep:
         self.y = self.x + self._z_share() * (self.z - self.x)
 
     def _z_share(self):
-        return min(max(0.2 * self.gain**2, self.variation / 2), 0.2)
+        return 0.2 * max(self.gain, self.variation)
 
     def _skew(self):
         votes = np.array(self.votes) * (np.arange(self.t) + 1)
         if votes.sum() <= 0:
-            return 0, 0
+            return 0, False
         majority = votes.sum() / (abs(votes).sum() + 0.2 * self.t)
         skew = min(2 * majority, votes.sum() / norm(votes) / 3, 1) ** 4
-        return skew, skew * np.clip(-self.small / 0.2, 0, 1)
+        return skew, skew == 1 and self.small < -0.2
 
-    def _clipped(self, g, skew, rarity):
+    def _clipped(self, g, skew, is_rare):
         t, length = self.t, norm(g)
         if not length:
             self.usual = max(self.usual, self.rms)
@@ -89,7 +88,7 @@ class SureStep:
         limit = 0.3 * self.usual
         if length <= 3 * t**0.5 * self.usual:
             limit *= (10 * t**0.5) ** skew
-        most = 3 * t * self.usual if rarity == 1 else max(limit, 3 * self.usual)
+        most = 3 * t * self.usual if is_rare else max(limit, 3 * self.usual)
         counted = min(length, most) if self.robust else length
         self.rms = toward(self.rms**2, counted**2, 1 / t) ** 0.5
         self.usual = self.usual if self.robust else max(self.usual, self.rms)
@@ -97,18 +96,23 @@ class SureStep:
         factor = min(1, limit / length) if self.robust else 1
         return factor * g / (0.3 * self.usual), np.clip(length / self.rms - 1, 0, 3)
 
-    def _adapt(self, weight):
+    def _adapt(self, weight, recency):
         step = self.step_size
         sample = np.array([step * self.lead, step**2 * self.metric_norm])
-        lead, diffusion = self.means = toward(self.means, sample, 6 / (self.age + 6))
+        lead, diffusion = self.means = toward(self.means, sample, recency / (self.age + recency))
         drift = min(-lead / diffusion, 1) if lead < 0 else 0
         self.age = self.age / (1 + 6 * weight * drift) + 1
+        size, t, last = (self.squared_weights / self.count) ** 0.5, self.t, self.full_step
         if lead <= 0:
-            self.warm_up = min((1.1 + drift**2) * self.warm_up, 1) or 0.02
+            self.full_step *= 1.1 + drift**2
             self.gain = min((1.1 + drift**2) * self.gain, 1)
-        elif lead > 0.4 * diffusion and step > 1e-5 * (self.squared_weights / self.count) ** 0.5:
-            self.gain = max((1 - weight / 2) * self.gain, 1e-8)
-        return drift
+        elif self.full_step > 0.01 * size:
+            self.full_step *= (t + 1) / t
+        if lead > 0.4 * diffusion and step > 1e-5 * size:
+            self.gain = max((1 - weight / 4) * self.gain, 1e-8)
+        longest = 0.22 / (self.count + 300) ** (1 / 3)
+        limits = longest + size * (t - self.age) ** 2 / t**2.5, max(last, longest) * (t + 3) / t
+        self.full_step = min(max(self.full_step, 0.02 * longest), *limits)
 
     def _polyak_cap(self, loss, g, weight, momentum):
         if self.bound is not None:

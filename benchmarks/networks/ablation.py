@@ -27,20 +27,23 @@ CHANGES = {
     "`opposition`: huge gradients never prove real": ({"opposition": 1e30}, "rare_claims"),
     "`recency`: a plain average": ({"recency": 1.0}, "oscillator"),
     "`momentum`: 0.01, until it is raised": ({"momentum": 0.01}, "diamond_prices"),
-    "`length`: a quarter": ({"length": 0.00775}, "sensor_field"),
+    "`length`: a quarter": ({"length": 0.055}, "large_batch_images"),
     "`extra_count`: none": ({"extra_count": 0.0}, "lone_weight"),
     "`size_exponent`: every model has 1,000 weights": (
-        {"size_exponent": 0.0, "length": 0.0031},
+        {"size_exponent": 0.0, "length": 0.022},
         "grpo_choice",
     ),
-    "`least_noise`: the noise is always 0.08": (
-        {"least_noise": 8.0, "length": 3.1},
-        "noisy_labels",
+    "`high_variation`: noise does not shorten the step": (
+        {"high_variation": 1e30},
+        "long_noisy_labels",
     ),
-    "`decay_steps`: no decay": ({"decay_steps": 1e30}, "long_noisy_labels"),
     "`degree`: descent does not lengthen the step": ({"degree": 0.0}, "huge_weights"),
     "`first_warm_up`: no warm-up": ({"first_warm_up": 1.0}, "dino_full"),
     "`growth`: only strong descent ends the warm-up": ({"growth": 0.0}, "lecture_ratings"),
+    "`fine_step`: the warm-up always stops with descent": (
+        {"fine_step": 1e30},
+        "contrastive_fashion",
+    ),
     "`band`: oscillation changes nothing": ({"band": -1e30}, "oscillator"),
 }
 

@@ -71,8 +71,8 @@ def test_the_rule_follows_its_twin(stress, robust, bound):
 
 
 def test_the_first_step_by_hand():
-    # The norm's variation starts at 1, and the warm-up at a fiftieth.
-    step = 0.031 / (0.08**2 + 1 + 1 / 300) ** 0.5 / 10 / 50
+    # The norm's variation starts at 1, as does the age.
+    step = 0.02 * 0.22 / 10 / (1 + 1 / 0.2401) ** 0.5
     plan = RULE.plan(Statistics(), 0, Batch(0.0, 9.0, count=700, lr=1.0), Sums(), Options())
     assert plan.statistics.step_size == pytest.approx(step)
 
@@ -91,13 +91,15 @@ SKEWED = {
 def test_1_it_ends_at_the_mean_however_skewed_the_noise(seed, noise, loss):
     rng = np.random.default_rng(seed)
     means, link = rng.uniform(0.5, 1.5, 3), np.exp if loss == "Poisson" else np.positive
-    targets = means * SKEWED[noise](rng, (3000, 1))
+    # Each stretch has the exact mean, or sampling error would hide a bias.
+    draws = SKEWED[noise](rng, (10, 300))
+    targets = means * (draws / draws.mean(1, keepdims=True)).reshape(-1, 1)
 
     def bias(rule):
         end = Run(rng.normal(0, 0.3, 3), rule).on(lambda y, target: link(y) - target, targets).x
-        return abs(link(end).sum() / targets[1000:].mean(0).sum() - 1)
+        return abs(link(end).sum() / means.sum() - 1)
 
-    assert bias(RULE) < 0.1
+    assert bias(RULE) < 0.05
     assert loss == "Poisson" or bias(RULE._replace(skew_gain=0.0)) > 0.2
 
 
@@ -117,13 +119,31 @@ def test_1_it_does_so_when_each_output_has_spikes_of_its_own(outputs, chance):
 @pytest.mark.parametrize("seed", range(3))
 def test_1_rare_targets_are_learned_though_they_dwarf_the_first_gradients(seed):
     rng = np.random.default_rng(seed)
-    start, targets = rng.normal(0, 1e-3, 4), 50.0 * (rng.random((3000, 4)) < 0.02)
+    start, targets = rng.normal(0, 1e-3, 4), 50.0 * (rng.random((6000, 4)) < 0.02)
 
     def share(rule):
-        return Run(start, rule).on(squared_error, targets).x.mean() / targets[1000:].mean()
+        return Run(start, rule).on(squared_error, targets).x.mean() / targets[2000:].mean()
 
     assert share(RULE) == pytest.approx(1, abs=0.12)
     assert share(RULE._replace(opposition=np.inf)) < 0.1
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_1_rare_targets_are_learned_though_their_mean_is_far_from_the_start(seed):
+    rng = np.random.default_rng(seed)
+    start, targets = rng.normal(0, 0.1, 4), 1000.0 * (rng.random((6000, 4)) < 0.05)
+
+    def share(rule):
+        return Run(start, rule).on(squared_error, targets).x.mean() / targets[2000:].mean()
+
+    assert share(RULE) == pytest.approx(1, abs=0.12)
+    assert share(RULE._replace(degree=0.0)) < 0.7
+
+
+def test_1_many_outputs_that_each_see_few_targets_reach_their_mean():
+    targets = 200.0 * (np.random.default_rng(0).random((8000, 200)) < 0.005)
+    x = Run(np.zeros(200)).on(squared_error, targets).x
+    assert x.mean() / targets.mean() == pytest.approx(1, abs=0.12)
 
 
 @pytest.mark.parametrize(("noise", "signs"), [(1.0, [1]), (1.0, [-1, 1]), (0.0, [-1, 1])])
@@ -231,7 +251,7 @@ def test_4_an_edit_touches_only_its_values_and_the_average_stays_in_its_box(seed
 
 @pytest.mark.parametrize("seed", range(2))
 def test_5_bounded_gradients_move_a_weight_by_a_polynomial(seed):
-    """Twice the steps may go 2^degree times as far, and no further."""
+    """Twice the steps may go 2^(degree + 1) times as far, and no further."""
     gradients = np.random.default_rng(seed).uniform(0.5, 1, (800, 1 + 3 * seed))
 
     def growth(rule):
@@ -239,11 +259,7 @@ def test_5_bounded_gradients_move_a_weight_by_a_polynomial(seed):
         halfway = abs(run.y).max()
         return abs(run.on(lambda y, g: g, gradients[400:]).y).max() / halfway
 
-    class Unbounded(SureStepRule):
-        def _size(self, old, t, weight, norm, drift, size):
-            return super()._size(old, t, weight, norm, drift * (t / 100) ** 0.5, size)
-
-    assert growth(RULE) < 1.1 * 2**5 < 1e6 < growth(Unbounded())
+    assert growth(RULE) < 1.1 * 2**4 < 500 < growth(RULE._replace(degree=np.inf))
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -257,16 +273,32 @@ def test_a_kink_does_not_cut_the_step_to_what_single_precision_rounds_away(seed)
 
 @pytest.mark.parametrize("thaws", [[100], [100, 105, 150]])
 def test_weights_that_join_start_a_new_run_from_the_average(thaws):
+    """The step is shared out among them all."""
     noise, run = np.random.default_rng(0).normal(size=(200, 40)), Run(np.zeros(40))
     for k, sample in enumerate(noise):
         if k in thaws:
-            new = Run(run.x)
+            new, share = Run(run.x), 1 - 1 / (2 + thaws.index(k))
+            new.lag, new.square = stamps.stamped(new.y, new.lag, run.square)
+            new.statistics = Statistics(
+                count=10.0 * (2 + thaws.index(k)),
+                highest_lr=1.0,
+                full_step=share * run.statistics.step_size,
+            )
         g = (run.y - 1 - sample) * (np.arange(40) < 10 * (1 + sum(k >= t for t in thaws)))
         run.step(g)
         if k >= thaws[0]:
             new.step(g)
     np.testing.assert_allclose(run.x, new.x, rtol=1e-9)
     assert run.x[:20] == pytest.approx(1, abs=0.9)
+
+
+@pytest.mark.parametrize(("size", "goes_on"), [(0.01, True), (1.0, False)])
+def test_the_warm_up_outlasts_descent_unless_the_step_is_tiny_beside_the_weights(size, goes_on):
+    rng, run, steps = np.random.default_rng(0), Run(np.full(2000, size)), []
+    for _ in range(150):
+        run.step(run.y - size + 1e-3 * rng.normal(size=2000))
+        steps.append(run.statistics.full_step)
+    assert steps[149] / steps[99] == pytest.approx(151 / 101 if goes_on else 1)
 
 
 def test_a_rising_lr_does_not_raise_a_step_that_has_stopped_descending():

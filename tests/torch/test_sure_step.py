@@ -167,7 +167,7 @@ def test_a_layer_that_joins_late_warms_up_to_a_step_that_suits_its_size(held_by)
         optimizer.step()
         steps.append(optimizer.step_size)
     # It is the first step of a model of 400,100 weights.
-    assert steps[100] == pytest.approx(0.031 / 400_400 ** (1 / 3) / 50, rel=0.01)
+    assert steps[100] == pytest.approx(0.02 * 0.22 / 400_400 ** (1 / 3) / 2.273, rel=0.01)
     assert max(steps[100:]) < steps[99] / 5
 
 

@@ -68,7 +68,6 @@ class Statistics(NamedTuple):
     vote_variance: Value = 0.0
     small_cosine: Value = 0.0
 
-    gradient_norm: Value = 0.0
     mean_squared_norm: Value = 0.0
     usual_norm: Value = 0.0
     # How far the last norm exceeded the root mean square, in units of that, up to `outlier`.
@@ -80,11 +79,14 @@ class Statistics(NamedTuple):
     averaged_diffusion: Value = 0.0
 
     highest_lr: Value = 0.0
-    warm_up: Value = 0.0
+    # The step before the gain and the noise shorten it.
+    full_step: Value = 0.0
+
     gain: Value = 1.0
 
-    step_size: Value = 0.0
+    gradient_norm: Value = 0.0
     mean_variation: Value = 0.0
+    step_size: Value = 0.0
 
     mean_metric_norm: Value = 0.0
     mean_loss: Value = 0.0
@@ -92,12 +94,12 @@ class Statistics(NamedTuple):
 
 
 class Skew(NamedTuple):
-    """What the signs of the outliers show. Each goes from 0 to 1."""
+    """What the signs of the outliers show."""
 
-    # Large gradients agree with the outliers before them.
+    # From 0 to 1, how steadily large gradients agree with the outliers before them.
     strength: Value
-    # Besides, the small ones only pull against those, as rows of zeros do against rare claims.
-    rarity: Value
+    # Whether, besides, small ones only pull against those, as rows of zeros do against rare claims.
+    is_all_there_is: Value
 
 
 class Plan(NamedTuple):
@@ -113,6 +115,8 @@ class Plan(NamedTuple):
     scale: Value
     # The gradient's norm over its root mean square.
     relative_norm: Value
+    # This takes the mean square of u to this step's unit.
+    square_scale: Value
     square_weight: Value
     average_weight: Value
 
@@ -135,18 +139,20 @@ class SureStepRule(NamedTuple):
     recency: float = 3.0
     # The momentum, until oscillation raises it.
     momentum: float = 0.8
-    # The step is length / (noise (count + extra_count)^size_exponent).
-    length: float = 0.031
+    # The full step grows to length / (count + extra_count)^size_exponent.
+    length: float = 0.22
     extra_count: float = 300.0
     size_exponent: float = 1 / 3
-    least_noise: float = 0.08
-    # The noise counts for more as a run goes on: its square doubles after so many steps.
-    decay_steps: float = 300.0
-    # Under steady descent, the weights may grow like t^degree.
-    degree: float = 5.0
-    # The warm-up's first value, its least growth, and how near 1/2 oscillation begins.
+    # When the gradient's norm varies by this much, the step falls like 1 / sqrt(1 + t).
+    high_variation: float = 0.7
+    # Under steady descent, the step may grow past that length like t^degree.
+    degree: float = 3.0
+    # The warm-up's first share of that length, and its least growth under descent.
     first_warm_up: float = 0.02
     growth: float = 0.1
+    # A step under this share of the weights' size is taken for fine-tuning.
+    fine_step: float = 0.01
+    # How near 1/2 the ratio is when oscillation begins.
     band: float = 0.1
 
     def plan(
@@ -157,10 +163,11 @@ class SureStepRule(NamedTuple):
         weight = t**-self.forgetting
         new, skew = self._skew(old, t, sums)
         new, limit = self._clip(new, t, norm, skew, options.robust)
-        new, ratio = self._average(new, weight, sums)
+        new, ratio = self._average(new, weight, sums, skew)
         size = root(sums.squared_weights / old.count)
-        new = self._adapt(new, weight, ratio, size, batch.lr)
-        new = self._size(new, t, weight, norm, _drift(ratio), size)
+        new = self._lengthen(new, t, ratio, size, batch.lr)
+        new = self._damp(new, weight, ratio, size)
+        new = self._shorten(new, t, weight, norm)
         level, z_share = self.clip * new.usual_norm, self.z_share(old)
         if options.lower_bound is not None:
             from_y = sums._replace(lead=(1 - z_share) * sums.lead)
@@ -173,18 +180,27 @@ class SureStepRule(NamedTuple):
             z_share=self.z_share(new),
             scale=1 / at_least(level * at_least(_ratio(norm, limit) * options.robust, 1.0), TINY),
             relative_norm=_ratio(norm, root(new.mean_squared_norm)),
+            square_scale=at_most(_ratio(old.usual_norm, new.usual_norm), 1.0) ** 2,
             # In a short memory each rare gradient would shorten its own step, which is a bias too.
-            square_weight=blend(weight, 1 / t, skew.rarity),
+            square_weight=blend(weight, 1 / t, skew.strength),
             average_weight=recent_weight(new.age - 1, self.recency),
         )
 
     def _restarted(
         self, old: Statistics, steps: Value, batch: Batch, sums: Sums
     ) -> tuple[Statistics, Sums]:
-        """Forget the run if many weights join it, as when layers thaw: it is another model."""
+        """Forget the run if many weights join it, as when layers thaw: it is another model.
+
+        Its warm-up goes on from steps that add up, over the weights, to what they did before.
+        """
         count = at_least(at_least(old.count, 1.0), at_least(batch.count, sums.trained))
         joined = count > (1 + self.growth) * old.count
-        first = Statistics(start=steps, below_bound=old.below_bound)
+        first = Statistics(
+            start=steps,
+            highest_lr=old.highest_lr,
+            full_step=old.step_size * old.count / count,
+            below_bound=old.below_bound,
+        )
         new = Statistics(*(where(joined, *pair) for pair in zip(first, old, strict=True)))
         return new._replace(count=count), Sums(*(where(joined, 0.0, each) for each in sums))
 
@@ -193,7 +209,7 @@ class SureStepRule(NamedTuple):
 
         So each large gradient votes, by its cosine with the signs of the outliers before it.
         """
-        share, cosine = 2 / (t + 1), _ratio(sums.agreement, sums.direction_norm)
+        share, cosine = recent_weight(t - 1, 2), _ratio(sums.agreement, sums.direction_norm)
         vote, is_small = old.excess_norm * cosine, old.excess_norm == 0
         new = old._replace(
             mean_vote=blend(old.mean_vote, vote, share),
@@ -205,15 +221,15 @@ class SureStepRule(NamedTuple):
         majority = new.mean_vote / (new.mean_absolute_vote + share * self.opposition)
         z_score = _ratio(new.mean_vote, root(new.vote_variance))
         strength = clamp(at_most(self.skew_gain * majority, z_score / self.outlier), 0.0, 1.0) ** 4
-        return new, Skew(strength, strength * clamp(-new.small_cosine / self.opposition, 0.0, 1.0))
+        return new, Skew(strength, (strength == 1) & (new.small_cosine < -self.opposition))
 
     def _clip(
         self, old: Statistics, t: Value, norm: Value, skew: Skew, robust: bool
     ) -> tuple[Statistics, Value]:
         """Return also the norm to clip to, which any steady skew takes to infinity with t.
 
-        A gradient that outweighs the whole run so far is taken for corrupt. But at a rarity of 1
-        such gradients are all there is to learn, so they raise the usual norm until they pass.
+        A gradient that outweighs the whole run so far is taken for corrupt. But where such
+        gradients are all there is to learn, they raise the usual norm until they pass.
         """
         # The first batch may be an outlier itself, which only the second can show.
         square, second = or_else(old.mean_squared_norm, norm**2), (t == 2) & (norm > 0)
@@ -223,7 +239,7 @@ class SureStepRule(NamedTuple):
         highest = self.outlier * root(t)
         credible = norm <= highest * usual
         limit = self.clip * usual * (highest / self.clip) ** (skew.strength * credible)
-        most = at_least(limit, self.outlier * usual * where(skew.rarity == 1, t, 1.0))
+        most = at_least(limit, self.outlier * usual * where(skew.is_all_there_is, t, 1.0))
         square = blend(square, (at_most(norm, most) if robust else norm) ** 2, (norm > 0) / t)
         # Several in a row are a change of the gradient, and count once.
         lone = where(credible | (old.excess_norm == self.outlier), 0.0, 1.0)
@@ -235,69 +251,81 @@ class SureStepRule(NamedTuple):
         )
         return new, limit
 
-    def _average(self, old: Statistics, weight: Value, sums: Sums) -> tuple[Statistics, Value]:
+    def _average(
+        self, old: Statistics, weight: Value, sums: Sums, skew: Skew
+    ) -> tuple[Statistics, Value]:
         """Shorten the average while z drifts away from it. Return also the ratio.
 
         Over the average's own window, the ratio is negative just when z is further from x than a
-        random walk of the same steps would be. Then x is stale.
+        random walk of the same steps would be. Then x is stale. Skew lengthens the window, as the
+        lull between two rare gradients would pass for drift.
         """
-        share, step = recent_weight(old.age, 2 * self.recency), old.step_size
+        share = recent_weight(old.age, blend(2 * self.recency, 2, skew.strength))
+        step = old.step_size
         lead = blend(old.averaged_lead, step * sums.lead, share)
         diffusion = blend(old.averaged_diffusion, step**2 * sums.metric_norm, share)
         ratio = _ratio(lead, diffusion)
         age = old.age / (1 + 2 * self.recency * weight * _drift(ratio)) + 1
         return old._replace(age=age, averaged_lead=lead, averaged_diffusion=diffusion), ratio
 
-    def _adapt(
-        self, old: Statistics, weight: Value, ratio: Value, size: Value, lr: Value
+    def _lengthen(
+        self, old: Statistics, t: Value, ratio: Value, size: Value, lr: Value
     ) -> Statistics:
-        """Raise the warm-up and the gain under descent, and lower the gain under oscillation.
+        """Warm up: the full step grows exponentially under descent, and otherwise linearly.
 
-        Descent soon ends for pretrained weights, and so does their warm-up. The gain scales the
-        step, and its square scales 1 - momentum, so it damps steep directions more than flat ones.
+        For pretrained weights descent ends at a tiny step, and there the warm-up stops. Drift keeps
+        the average young, and then the longest step gains DoG's, the weights' size over sqrt(t). It
+        does so by a share of at most degree / t, so no gradient makes a weight grow exponentially.
         """
-        growth = where(ratio <= 0, 1 + self.growth + _drift(ratio) ** 2, 1.0)
-        oscillates = (ratio > 0.5 - self.band) & (old.step_size > _RESOLUTION * size)
-        gain = old.gain * where(oscillates, 1 - weight / 2, growth)
+        linear = where(old.full_step > self.fine_step * size, 1 + 1 / t, 1.0)
+        step = old.full_step * where(ratio <= 0, self._growth(ratio), linear)
         # What the model bore under a lower lr says nothing of a higher one.
         lr = at_least(old.highest_lr, lr)
-        warm_up = at_most(old.warm_up * growth, 1.0) * _ratio(old.highest_lr, lr)
-        return old._replace(
-            highest_lr=lr,
-            warm_up=at_least(warm_up, self.first_warm_up),
-            gain=clamp(gain, _EPSILON, 1.0),
-        )
+        step = step * _ratio(old.highest_lr, lr)
+        longest = self.length / (old.count + self.extra_count) ** self.size_exponent
+        further = (1 - old.age / t) ** 2 * size / root(t)
+        polynomial = at_least(old.full_step, longest) * (1 + self.degree / t)
+        step = clamp(step, self.first_warm_up * longest, at_most(longest + further, polynomial))
+        return old._replace(highest_lr=lr, full_step=step)
+
+    def _damp(self, old: Statistics, weight: Value, ratio: Value, size: Value) -> Statistics:
+        """Lower the gain under oscillation, and raise it again under descent.
+
+        It scales both the step and 1 - momentum, so it damps steep directions more than flat ones.
+        """
+        oscillates = (ratio > 0.5 - self.band) & (old.step_size > _RESOLUTION * size)
+        change = where(oscillates, 1 - weight / 4, where(ratio <= 0, self._growth(ratio), 1.0))
+        return old._replace(gain=clamp(old.gain * change, _EPSILON, 1.0))
+
+    def _growth(self, ratio: Value) -> Value:
+        return 1 + self.growth + _drift(ratio) ** 2
 
     def z_share(self, statistics: Statistics) -> Value:
         """Return 1 - momentum. Noise holds it up, as x would resonate with noise at y = x."""
-        most = 1 - self.momentum
-        return clamp(statistics.mean_variation / 2, most * statistics.gain**2, most)
+        return (1 - self.momentum) * at_least(statistics.gain, statistics.mean_variation)
 
-    def _size(
-        self, old: Statistics, t: Value, weight: Value, norm: Value, drift: Value, size: Value
-    ) -> Statistics:
-        """Set the step from the noise, and lengthen it by a share of the drifting weights' size.
-
-        That share is at most degree / t, so no gradient makes a weight grow exponentially. It is
-        squared, or the slight drift of fine-tuning would multiply the first steps.
-        """
+    def _shorten(self, old: Statistics, t: Value, weight: Value, norm: Value) -> Statistics:
+        """The norm varies little between large batches, and much under heavy tails."""
         change = _ratio(abs(norm - old.gradient_norm), norm + old.gradient_norm)
         variation = blend(old.mean_variation, change, weight)
-        further = self.degree / t * drift**2 * size
-        step = old.warm_up * old.gain * (self.full_step(variation, old.count, t) + further)
+        step = old.gain * old.full_step / self.noise(variation, old.age**2 / t)
         return old._replace(gradient_norm=norm, mean_variation=variation, step_size=step)
 
-    def full_step(self, variation: Value, count: Value, t: Value) -> Value:
-        """The norm varies little between large batches, and much under heavy tails."""
-        noise = root(self.least_noise**2 + variation**2 * (1 + t / self.decay_steps))
-        return self.length / (noise * (count + self.extra_count) ** self.size_exponent)
+    def noise(self, variation: Value, steps: Value) -> Value:
+        """Noise adds up as in AdaGrad but, as in Kesten's rule, steps of drift do not count."""
+        return root(1 + steps * (variation / self.high_variation) ** 4)
 
     def move(self, plan: Plan, lr: Value, step: Value, decay: Value, moving: Value) -> "AdamMove":
         """Return a group's update. Unless it is `moving`, even its averages stand still."""
-        scale, relative, square_weight, average_weight = (moving * (1.0 * c) for c in plan[-4:])
-        reach, z_share = (moving * c + (1 - 1.0 * moving) for c in (plan.reach, plan.z_share))
+        scale, relative, square_weight, average_weight = (
+            moving * (1.0 * c)
+            for c in (plan.scale, plan.relative_norm, plan.square_weight, plan.average_weight)
+        )
+        reach, z_share, square_scale = (
+            moving * c + (1 - 1.0 * moving) for c in (plan.reach, plan.z_share, plan.square_scale)
+        )
         move = Move(lr, step, decay, scale, average_weight, reach, z_share)
-        return AdamMove(move, square_weight, relative / self.weight_outlier)
+        return AdamMove(move, square_scale, square_weight, relative / self.weight_outlier)
 
 
 def _capped(
@@ -372,13 +400,14 @@ class AdamMove(NamedTuple):
     """
 
     move: Move
+    square_scale: Value
     square_weight: Value
     # This undoes the clipping of a direction, and takes an outlier's to over 1.
     outlier_scale: Value
 
     def apply(self, g: Value, y: Value, lag: Value, square: Value, edited: Value) -> Outcome:
         u = self.move.scale * g
-        size = blend(abs(square), u * u, self.square_weight)
+        size = blend(self.square_scale * abs(square), u * u, self.square_weight)
         direction = u / (root(size) + _EPSILON)
         is_outlier = self.outlier_scale * abs(direction) > 1
         signed = where(where(is_outlier, u, square) < 0, -size, size)

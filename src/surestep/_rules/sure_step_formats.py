@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 from surestep._core import Value
-from surestep._rules.arithmetic import at_most
 from surestep._rules.sure_step import Statistics, Sums, SureStepRule
 
 # Those releases clipped to this many peak norms.
@@ -13,9 +12,7 @@ _EARLIER_CLIP = 0.5
 def upgraded(
     rule: SureStepRule, old: Mapping[str, Value], variation: Value, count: Value
 ) -> dict[str, Value]:
-    """Return statistics that go on at the same clip level, average and step, if that is not more
-    than a full one.
-    """
+    """Return statistics that go on with the same clip level and average, from the same step."""
     norm, steps = _EARLIER_CLIP / rule.clip * old["peak_norm"], old["steps"]
     new = Statistics(
         gradient_norm=old["gradient_norm"],
@@ -25,7 +22,7 @@ def upgraded(
         step_size=old["step_size"],
         count=count * (steps > 0),
         highest_lr=1.0 * (steps > 0),
-        warm_up=at_most(old["step_size"] / rule.full_step(variation, count, steps), 1.0),
+        full_step=old["step_size"] * rule.noise(variation, steps),
         mean_variation=variation,
         mean_metric_norm=old["mean_power"],
         # The lead starts at 0, and needs a window's worth of steps to be set against.

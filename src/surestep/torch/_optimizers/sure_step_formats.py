@@ -58,11 +58,7 @@ def upgrade(first: Group, states: dict[torch.Tensor, State], rule: SureStepRule)
     states = {param: state for param, state in states.items() if state}
     variation, count = old["mean_jitter"], old["last_raw_loss"]
     if first["format"] == "SureStep/1":
-        # Its step may be far too short to go on from.
         variation, count = _USUAL_VARIATION, sum(param.numel() for param in states)
-        old["step_size"] = max(
-            old["step_size"], rule.first_warm_up * rule.full_step(variation, count, old["steps"])
-        )
     common = {name: old[name] for name in COMMON_STATISTICS}
     first["statistics"] = common | upgraded(rule, old, variation, count)
     for param, state in states.items():
