@@ -104,10 +104,10 @@ class SureStep:
         self.age = self.age / (1 + 6 * weight * drift) + 1
         size, t, last = (self.squared_weights / self.count) ** 0.5, self.t, self.full_step
         if lead <= 0:
-            self.full_step *= 1.1 + drift**2
+            self.full_step += (0.1 + drift**2) * step**2 / (last or 1)
             self.gain = min((1.1 + drift**2) * self.gain, 1)
-        elif self.full_step > 0.01 * size:
-            self.full_step *= (t + 1) / t
+        else:
+            self.full_step += last / t * (1 if 100 * step >= size else (100 * step / size) ** 2)
         if lead > 0.4 * diffusion and step > 1e-5 * size:
             self.gain = max((1 - weight / 4) * self.gain, 1e-8)
         longest = 0.22 / (self.count + 300) ** (1 / 3)

@@ -298,7 +298,7 @@ def test_the_warm_up_outlasts_descent_unless_the_step_is_tiny_beside_the_weights
     for _ in range(150):
         run.step(run.y - size + 1e-3 * rng.normal(size=2000))
         steps.append(run.statistics.full_step)
-    assert steps[149] / steps[99] == pytest.approx(151 / 101 if goes_on else 1)
+    assert steps[149] / steps[99] == pytest.approx(151 / 101 if goes_on else 1, rel=0.01)
 
 
 def test_a_rising_lr_does_not_raise_a_step_that_has_stopped_descending():

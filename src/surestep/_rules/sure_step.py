@@ -150,7 +150,7 @@ class SureStepRule(NamedTuple):
     # The warm-up's first share of that length, and its least growth under descent.
     first_warm_up: float = 0.02
     growth: float = 0.1
-    # A step under this share of the weights' size is taken for fine-tuning.
+    # A step far under this share of the weights' size is taken for fine-tuning.
     fine_step: float = 0.01
     # How near 1/2 the ratio is when oscillation begins.
     band: float = 0.1
@@ -273,12 +273,14 @@ class SureStepRule(NamedTuple):
     ) -> Statistics:
         """Warm up: the full step grows exponentially under descent, and otherwise linearly.
 
-        For pretrained weights descent ends at a tiny step, and there the warm-up stops. Drift keeps
-        the average young, and then the longest step gains DoG's, the weights' size over sqrt(t). It
-        does so by a share of at most degree / t, so no gradient makes a weight grow exponentially.
+        For pretrained weights descent ends at a fine step, and there the warm-up all but stops.
+        Drift keeps the average young, and then the longest step gains DoG's, the weights' size over
+        sqrt(t). It does so by a share of at most degree / t, so no weight grows exponentially.
         """
-        linear = where(old.full_step > self.fine_step * size, 1 + 1 / t, 1.0)
-        step = old.full_step * where(ratio <= 0, self._growth(ratio), linear)
+        # Descent says little of the full step if only a part of it was taken.
+        exponential = self._growth(ratio) * _ratio(old.step_size, old.full_step) ** 2
+        linear = at_most(_ratio(old.step_size, self.fine_step * size), 1.0) ** 2 / t
+        step = old.full_step * (1 + where(ratio <= 0, exponential, linear))
         # What the model bore under a lower lr says nothing of a higher one.
         lr = at_least(old.highest_lr, lr)
         step = step * _ratio(old.highest_lr, lr)
@@ -294,11 +296,11 @@ class SureStepRule(NamedTuple):
         It scales both the step and 1 - momentum, so it damps steep directions more than flat ones.
         """
         oscillates = (ratio > 0.5 - self.band) & (old.step_size > _RESOLUTION * size)
-        change = where(oscillates, 1 - weight / 4, where(ratio <= 0, self._growth(ratio), 1.0))
-        return old._replace(gain=clamp(old.gain * change, _EPSILON, 1.0))
+        change = where(oscillates, -weight / 4, where(ratio <= 0, self._growth(ratio), 0.0))
+        return old._replace(gain=clamp(old.gain * (1 + change), _EPSILON, 1.0))
 
     def _growth(self, ratio: Value) -> Value:
-        return 1 + self.growth + _drift(ratio) ** 2
+        return self.growth + _drift(ratio) ** 2
 
     def z_share(self, statistics: Statistics) -> Value:
         """Return 1 - momentum. Noise holds it up, as x would resonate with noise at y = x."""
