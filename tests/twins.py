@@ -40,7 +40,7 @@ class SureStep:
             self._restart(self.step_size * before / self.count)
         self.t += 1
         weight, momentum = self.t ** (-2 / 3), 1 - self._z_share()
-        (skew, is_rare), unit = self._skew(), self.usual
+        (skew, is_rare, tail), unit = self._skew(), self.usual
         u, excess = self._clipped(g, skew, is_rare)
         self._adapt(weight, 6 - 4 * skew)
         both = norm(g) + self.norm
@@ -57,7 +57,8 @@ class SureStep:
             self.square = toward(self.square, u**2, toward(weight, 1 / self.t, skew))
             direction = u / (self.square**0.5 + 1e-8)
             cosine = direction @ self.signs / (abs(direction).sum() or 1)
-            self.signs = np.where(norm(g) * abs(direction) > 2 * self.rms, np.sign(u), self.signs)
+            is_outlier = norm(g) * abs(direction) > max(2, tail) * self.rms
+            self.signs = np.where(is_outlier, np.sign(u), self.signs)
         self.votes.append(excess * cosine)
         self.small = self.small if excess else toward(self.small, cosine, 2 / (self.t + 2))
         self.metric_norm, self.lead = self.lr * u @ direction, u @ (self.z - self.x)
@@ -71,11 +72,12 @@ class SureStep:
 
     def _skew(self):
         votes = np.array(self.votes) * (np.arange(self.t) + 1)
+        tail = votes @ votes / (self.t * abs(votes).sum() or 1)
         if votes.sum() <= 0:
-            return 0, False
+            return 0, False, tail
         majority = votes.sum() / (abs(votes).sum() + 0.2 * self.t)
-        skew = min(2 * majority, votes.sum() / norm(votes) / 3, 1) ** 4
-        return skew, skew == 1 and self.small < -0.2
+        skew = min(2.5 * majority, votes.sum() / norm(votes) / 3, 1) ** 4
+        return skew, skew == 1 and self.small < -0.2, tail
 
     def _clipped(self, g, skew, is_rare):
         t, length = self.t, norm(g)
@@ -86,7 +88,7 @@ class SureStep:
             self.rms = self.usual = min(self.rms or length, length)
         self.usual = max(self.usual, self.rms)
         limit = 0.3 * self.usual
-        if length <= 3 * t**0.5 * self.usual:
+        if credible := length <= 3 * t**0.5 * self.usual:
             limit *= (10 * t**0.5) ** skew
         most = 3 * t * self.usual if is_rare else max(limit, 3 * self.usual)
         counted = min(length, most) if self.robust else length
@@ -94,7 +96,8 @@ class SureStep:
         self.usual = self.usual if self.robust else max(self.usual, self.rms)
         self.outliers += self.robust and length > max(limit, 3 * self.usual)
         factor = min(1, limit / length) if self.robust else 1
-        return factor * g / (0.3 * self.usual), np.clip(length / self.rms - 1, 0, 3)
+        excess = np.clip(length / self.rms - 1, 0, np.inf if credible else 3)
+        return factor * g / (0.3 * self.usual), excess
 
     def _adapt(self, weight, recency):
         step = self.step_size

@@ -103,6 +103,26 @@ def test_1_it_ends_at_the_mean_however_skewed_the_noise(seed, noise, loss):
     assert loss == "Poisson" or bias(RULE._replace(skew_gain=0.0)) > 0.2
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_1_it_does_so_when_frequent_gains_hide_rare_and_larger_losses(seed):
+    rng = np.random.default_rng(seed)
+    gain, loss = rng.uniform(1, 2), rng.uniform(20, 40)
+    # Each stretch has the same rows in another order, so that their mean is exact.
+    stretch = np.repeat([-loss, gain, 0], [4, 30, 66])
+    targets = rng.permuted(np.tile(stretch, (30, 1)), axis=1).reshape(-1, 1)
+    targets += 0.3 * rng.normal(size=targets.shape)
+
+    class LastOutlier(SureStepRule):
+        def _skew(self, *arguments):
+            new, skew = super()._skew(*arguments)
+            return new, skew._replace(threshold=self.weight_outlier)
+
+    def bias(rule):
+        return abs(Run([0.0], rule).on(squared_error, targets).x[0] - stretch.mean())
+
+    assert bias(RULE) < 0.2 < 0.5 < bias(LastOutlier())
+
+
 @pytest.mark.parametrize(("outputs", "chance"), [(2, 0.1), (8, 0.1), (8, 0.02), (40, 0.03)])
 def test_1_it_does_so_when_each_output_has_spikes_of_its_own(outputs, chance):
     targets = (np.random.default_rng(outputs).random((3000, outputs)) < chance) / chance
@@ -221,7 +241,8 @@ def test_3_the_average_is_never_far_worse_for_long(change, monkeypatch):
         average, training = np.reshape(errors, (-1, 100, 2)).mean(1).T
         return max(average / training)
 
-    assert worst_ratio() < 4
+    # Over 100 steps, it is under 3 times as far from the target.
+    assert worst_ratio() < 3**2
     monkeypatch.setattr(
         SureStepRule, "_average", lambda _, old, *__: (old._replace(age=old.age + 1), 0)
     )

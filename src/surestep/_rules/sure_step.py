@@ -70,7 +70,7 @@ class Statistics(NamedTuple):
 
     mean_squared_norm: Value = 0.0
     usual_norm: Value = 0.0
-    # How far the last norm exceeded the root mean square, in units of that, up to `outlier`.
+    # How far the last norm exceeded the root mean square, in units of that; `outlier` if corrupt.
     excess_norm: Value = 0.0
     corrupt: Value = 0.0
 
@@ -100,6 +100,8 @@ class Skew(NamedTuple):
     strength: Value
     # Whether, besides, small ones only pull against those, as rows of zeros do against rare claims.
     is_all_there_is: Value
+    # A weight keeps the sign of a gradient beyond this many times its root mean square.
+    threshold: Value
 
 
 class Plan(NamedTuple):
@@ -113,8 +115,8 @@ class Plan(NamedTuple):
     z_share: Value
     # This takes g to u.
     scale: Value
-    # The gradient's norm over its root mean square.
-    relative_norm: Value
+    # This undoes the clipping of a direction, and takes an outlier's to over 1.
+    outlier_scale: Value
     # This takes the mean square of u to this step's unit.
     square_scale: Value
     square_weight: Value
@@ -130,8 +132,8 @@ class SureStepRule(NamedTuple):
     clip: float = 0.3
     outlier: float = 3.0
     # How readily the clip level gives way to large gradients that share a direction.
-    skew_gain: float = 2.0
-    # One weight's gradient is an outlier beyond this many times its root mean square.
+    skew_gain: float = 2.5
+    # One weight's gradient is no outlier within this many times its root mean square.
     weight_outlier: float = 2.0
     # Small gradients only pull against the outliers once their mean cosine is minus this.
     opposition: float = 0.2
@@ -179,7 +181,7 @@ class SureStepRule(NamedTuple):
             reach=(t > 1) / z_share,
             z_share=self.z_share(new),
             scale=1 / at_least(level * at_least(_ratio(norm, limit) * options.robust, 1.0), TINY),
-            relative_norm=_ratio(norm, root(new.mean_squared_norm)),
+            outlier_scale=_ratio(norm, skew.threshold * root(new.mean_squared_norm)),
             square_scale=at_most(_ratio(old.usual_norm, new.usual_norm), 1.0) ** 2,
             # In a short memory each rare gradient would shorten its own step, which is a bias too.
             square_weight=blend(weight, 1 / t, skew.strength),
@@ -207,7 +209,8 @@ class SureStepRule(NamedTuple):
     def _skew(self, old: Statistics, t: Value, sums: Sums) -> tuple[Statistics, Skew]:
         """Clipping biases the mean only if what it cuts off has a steady direction.
 
-        So each large gradient votes, by its cosine with the signs of the outliers before it.
+        So each large gradient votes, by its size and its cosine with the signs of the outliers
+        before it. Those are the longest tail's, which frequent smaller ones must not overwrite.
         """
         share, cosine = recent_weight(t - 1, 2), _ratio(sums.agreement, sums.direction_norm)
         vote, is_small = old.excess_norm * cosine, old.excess_norm == 0
@@ -221,7 +224,10 @@ class SureStepRule(NamedTuple):
         majority = new.mean_vote / (new.mean_absolute_vote + share * self.opposition)
         z_score = _ratio(new.mean_vote, root(new.vote_variance))
         strength = clamp(at_most(self.skew_gain * majority, z_score / self.outlier), 0.0, 1.0) ** 4
-        return new, Skew(strength, (strength == 1) & (new.small_cosine < -self.opposition))
+        is_all_there_is = (strength == 1) & (new.small_cosine < -self.opposition)
+        # It is near the mean size of the votes, weighted by their size.
+        tail = _ratio(new.vote_variance, share * new.mean_absolute_vote)
+        return new, Skew(strength, is_all_there_is, at_least(tail, self.weight_outlier))
 
     def _clip(
         self, old: Statistics, t: Value, norm: Value, skew: Skew, robust: bool
@@ -243,10 +249,11 @@ class SureStepRule(NamedTuple):
         square = blend(square, (at_most(norm, most) if robust else norm) ** 2, (norm > 0) / t)
         # Several in a row are a change of the gradient, and count once.
         lone = where(credible | (old.excess_norm == self.outlier), 0.0, 1.0)
+        excess = at_least(_ratio(norm, root(square)) - 1, 0.0)
         new = old._replace(
             mean_squared_norm=square,
             usual_norm=usual if robust else at_least(usual, root(square)),
-            excess_norm=clamp(_ratio(norm, root(square)) - 1, 0.0, self.outlier),
+            excess_norm=where(credible, excess, at_most(excess, self.outlier)),
             corrupt=old.corrupt + robust * lone,
         )
         return new, limit
@@ -319,15 +326,15 @@ class SureStepRule(NamedTuple):
 
     def move(self, plan: Plan, lr: Value, step: Value, decay: Value, moving: Value) -> "AdamMove":
         """Return a group's update. Unless it is `moving`, even its averages stand still."""
-        scale, relative, square_weight, average_weight = (
+        scale, outlier_scale, square_weight, average_weight = (
             moving * (1.0 * c)
-            for c in (plan.scale, plan.relative_norm, plan.square_weight, plan.average_weight)
+            for c in (plan.scale, plan.outlier_scale, plan.square_weight, plan.average_weight)
         )
         reach, z_share, square_scale = (
             moving * c + (1 - 1.0 * moving) for c in (plan.reach, plan.z_share, plan.square_scale)
         )
         move = Move(lr, step, decay, scale, average_weight, reach, z_share)
-        return AdamMove(move, square_scale, square_weight, relative / self.weight_outlier)
+        return AdamMove(move, square_scale, square_weight, outlier_scale)
 
 
 def _capped(
@@ -404,7 +411,6 @@ class AdamMove(NamedTuple):
     move: Move
     square_scale: Value
     square_weight: Value
-    # This undoes the clipping of a direction, and takes an outlier's to over 1.
     outlier_scale: Value
 
     def apply(self, g: Value, y: Value, lag: Value, square: Value, edited: Value) -> Outcome:

@@ -14,15 +14,14 @@ _STEPS_BETWEEN_COPIES = 20
 _ALARMS = {
     "skipped_in_a_row": (
         10,
-        "Many steps in a row were skipped for a NaN or infinite loss or gradient. The weights are "
-        "intact; check the data and the loss.",
+        "Many steps in a row were skipped for a NaN or infinite loss or gradient, or one whose "
+        "square overflows. They did not move the weights; check the data and the loss.",
     ),
     "corrupt": (
         10,
         "Many gradients were so much larger than the rest that they were taken for corrupt. Mend "
         "the data if they are, since those that keep pointing one way will come to count in full. "
-        "If they come from rare, large targets, divide the targets by their mean, or the model may "
-        "be slow to reach it.",
+        "If they come from rare, large targets, larger batches reach their mean sooner.",
     ),
     "below_bound": (1, BELOW_BOUND),
     "ceiling_hits": (
