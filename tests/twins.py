@@ -76,7 +76,8 @@ class SureStep:
         if votes.sum() <= 0:
             return 0, False, tail
         majority = votes.sum() / (abs(votes).sum() + 0.2 * self.t)
-        skew = min(2.5 * majority, votes.sum() / norm(votes) / 3, 1) ** 4
+        z_score = votes.sum() / norm(votes)
+        skew = min(max(2.5 * majority, z_score / 3 - 1), z_score / 3, 1) ** 4
         return skew, skew == 1 and self.small < -0.2, tail
 
     def _clipped(self, g, skew, is_rare):

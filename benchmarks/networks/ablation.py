@@ -11,7 +11,6 @@ import torch
 from optimizers import VARIANTS
 from tasks import TASKS
 from tasks.generated import claims, lognormal, skewed_task
-from tasks.task import Loop
 from training import Runs
 
 from surestep._rules.sure_step import SureStepRule
@@ -26,9 +25,9 @@ CHANGES = {
     "`weight_outlier`: no weight keeps a sign": ({"weight_outlier": 1e30}, "skewed_costs"),
     "`opposition`: huge gradients never prove real": ({"opposition": 1e30}, "rare_claims"),
     "`recency`: a plain average": ({"recency": 1.0}, "oscillator"),
-    "`momentum`: 0.01, until it is raised": ({"momentum": 0.01}, "diamond_prices"),
+    "`momentum`: 0.01, until it is raised": ({"momentum": 0.01}, "diamond_spread"),
     "`length`: a quarter": ({"length": 0.055}, "large_batch_images"),
-    "`extra_count`: none": ({"extra_count": 0.0}, "lone_weight"),
+    "`extra_count`: none": ({"extra_count": 0.0}, "sac_point_mass"),
     "`size_exponent`: every model has 1,000 weights": (
         {"size_exponent": 0.0, "length": 0.022},
         "grpo_choice",
@@ -39,7 +38,7 @@ CHANGES = {
     ),
     "`degree`: descent does not lengthen the step": ({"degree": 0.0}, "huge_weights"),
     "`first_warm_up`: no warm-up": ({"first_warm_up": 1.0}, "dino_full"),
-    "`growth`: only strong descent ends the warm-up": ({"growth": 0.0}, "lecture_ratings"),
+    "`growth`: only strong descent ends the warm-up": ({"growth": 0.0}, "film_ratings"),
     "`fine_step`: the warm-up always stops with descent": (
         {"fine_step": 1e30},
         "contrastive_fashion",
@@ -73,21 +72,8 @@ def rare_claims(sources):
     return replace(task, train=train, held_out=held_out, steps=6000)
 
 
-def lone_weight(sources):
-    """A multiplier's gradient keeps its sign for a while, and then it must come back to 0."""
-
-    def run(start, steps):
-        optimizer = start(model := torch.nn.ParameterList([torch.zeros(1)]))
-        for k in range(steps):
-            optimizer.descend(-model[0].sum() if k < steps / 2 else model[0].abs().sum())
-        optimizer.eval()
-        return 1 + model[0].abs().item()
-
-    return Loop(run, 400, 1e-2)
-
-
 def main():
-    TASKS.update(huge_weights=scaled_target(1e3), rare_claims=rare_claims, lone_weight=lone_weight)
+    TASKS.update(huge_weights=scaled_target(1e3), rare_claims=rare_claims)
     runs = Runs(__doc__)
     print("| change | task | score |\n|---|---|--:|")
     for title, (constants, task) in CHANGES.items():

@@ -16,7 +16,7 @@ from surestep.torch import SureStep
 
 # Widths and depths.
 LADDER = ((32, 2), (128, 3), (384, 4))
-RATES = (1, 3, 10)
+RATES = (0.3, 1, 3, 10)
 
 
 def rung(width, depth, sources):

@@ -100,7 +100,7 @@ def test_1_it_ends_at_the_mean_however_skewed_the_noise(seed, noise, loss):
         return abs(link(end).sum() / means.sum() - 1)
 
     assert bias(RULE) < 0.05
-    assert loss == "Poisson" or bias(RULE._replace(skew_gain=0.0)) > 0.2
+    assert loss == "Poisson" or bias(RULE._replace(weight_outlier=np.inf)) > 0.2
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -121,6 +121,13 @@ def test_1_it_does_so_when_frequent_gains_hide_rare_and_larger_losses(seed):
         return abs(Run([0.0], rule).on(squared_error, targets).x[0] - stretch.mean())
 
     assert bias(RULE) < 0.2 < 0.5 < bias(LastOutlier())
+
+
+def test_1_it_does_so_in_the_end_when_outliers_fall_both_ways_but_more_often_one():
+    rng = np.random.default_rng(0)
+    targets = rng.choice([-10, 0, 10], (25_000, 1), p=[0.05, 0.84, 0.11])
+    run = Run([0.0]).on(squared_error, targets + rng.normal(size=targets.shape))
+    assert run.x == pytest.approx(0.6, abs=0.1)
 
 
 @pytest.mark.parametrize(("outputs", "chance"), [(2, 0.1), (8, 0.1), (8, 0.02), (40, 0.03)])

@@ -222,8 +222,10 @@ class SureStepRule(NamedTuple):
         )
         # One vote's worth of doubt keeps a few early ones from standing for ever.
         majority = new.mean_vote / (new.mean_absolute_vote + share * self.opposition)
-        z_score = _ratio(new.mean_vote, root(new.vote_variance))
-        strength = clamp(at_most(self.skew_gain * majority, z_score / self.outlier), 0.0, 1.0) ** 4
+        significance = _ratio(new.mean_vote, root(new.vote_variance)) / self.outlier
+        # A narrow majority needs twice the z-score, which any steady one comes to have.
+        strength = clamp(self.skew_gain * majority, significance - 1, significance)
+        strength = clamp(strength, 0.0, 1.0) ** 4
         is_all_there_is = (strength == 1) & (new.small_cosine < -self.opposition)
         # It is near the mean size of the votes, weighted by their size.
         tail = _ratio(new.vote_variance, share * new.mean_absolute_vote)
