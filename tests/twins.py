@@ -32,6 +32,7 @@ class SureStep:
         self.norm = self.rms = self.usual = self.variation = self.loss = 0.0
         self.step_size = self.metric_norm = self.lead = self.squared_weights = 0.0
         self.votes, self.small, self.means, self.mean_metric_norm = [0], 0.0, 0.0, 0.0
+        self.excesses = [0]
 
     def step(self, loss, g):
         before = self.count
@@ -57,9 +58,10 @@ class SureStep:
             self.square = toward(self.square, u**2, toward(weight, 1 / self.t, skew))
             direction = u / (self.square**0.5 + 1e-8)
             cosine = direction @ self.signs / (abs(direction).sum() or 1)
-            is_outlier = norm(g) * abs(direction) > max(2, tail) * self.rms
+            is_outlier = norm(g) * abs(direction) > max(2, tail / 2) * self.rms
             self.signs = np.where(is_outlier, np.sign(u), self.signs)
         self.votes.append(excess * cosine)
+        self.excesses.append(excess)
         self.small = self.small if excess else toward(self.small, cosine, 2 / (self.t + 2))
         self.metric_norm, self.lead = self.lr * u @ direction, u @ (self.z - self.x)
         self.squared_weights, step = sum(self.y[u != 0] ** 2), self.lr * self.step_size
@@ -72,7 +74,8 @@ class SureStep:
 
     def _skew(self):
         votes = np.array(self.votes) * (np.arange(self.t) + 1)
-        tail = votes @ votes / (self.t * abs(votes).sum() or 1)
+        sizes = np.array(self.excesses) * (np.arange(self.t) + 1)
+        tail = sizes @ self.excesses / (sizes.sum() or 1)
         if votes.sum() <= 0:
             return 0, False, tail
         majority = votes.sum() / (abs(votes).sum() + 0.2 * self.t)

@@ -151,6 +151,21 @@ def test_it_learns_from_the_gradients_alone():
     assert x.tolist() == pytest.approx([2] * 5, abs=0.01)
 
 
+def test_a_network_finds_the_mean_of_frequent_gains_and_rare_larger_losses():
+    torch.manual_seed(0)
+    model = torch.nn.Sequential(torch.nn.Linear(8, 32), torch.nn.ReLU(), torch.nn.Linear(32, 1))
+    optimizer = SureStep(model.parameters())
+    for _ in range(4000):
+        x, noise = torch.randn(8, 8), torch.randn(8, 1)
+        noise += 10 * (torch.rand(8, 1) < 0.05) - 200 * (torch.rand(8, 1) < 0.005)
+        optimizer.zero_grad()
+        (model(x) - x[:, :1].tanh() - noise).square().mean().backward()
+        optimizer.step()
+    optimizer.eval()
+    # Clipping both tails gives 0.25.
+    assert model(torch.randn(5000, 8)).mean().item() == pytest.approx(-0.5, abs=0.25)
+
+
 @pytest.mark.parametrize("held_by", ["no gradient", "zero gradient", "lr of 0", "a later group"])
 def test_a_layer_that_joins_late_warms_up_to_a_step_that_suits_its_size(held_by):
     torch.manual_seed(0)

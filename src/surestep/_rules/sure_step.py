@@ -67,6 +67,8 @@ class Statistics(NamedTuple):
     mean_absolute_vote: Value = 0.0
     vote_variance: Value = 0.0
     small_cosine: Value = 0.0
+    mean_excess: Value = 0.0
+    mean_squared_excess: Value = 0.0
 
     mean_squared_norm: Value = 0.0
     usual_norm: Value = 0.0
@@ -219,6 +221,8 @@ class SureStepRule(NamedTuple):
             mean_absolute_vote=blend(old.mean_absolute_vote, abs(vote), share),
             vote_variance=(1 - share) ** 2 * old.vote_variance + (share * vote) ** 2,
             small_cosine=blend(old.small_cosine, cosine, share * is_small),
+            mean_excess=blend(old.mean_excess, old.excess_norm, share),
+            mean_squared_excess=blend(old.mean_squared_excess, old.excess_norm**2, share),
         )
         # One vote's worth of doubt keeps a few early ones from standing for ever.
         majority = new.mean_vote / (new.mean_absolute_vote + share * self.opposition)
@@ -227,9 +231,9 @@ class SureStepRule(NamedTuple):
         strength = clamp(self.skew_gain * majority, significance - 1, significance)
         strength = clamp(strength, 0.0, 1.0) ** 4
         is_all_there_is = (strength == 1) & (new.small_cosine < -self.opposition)
-        # It is near the mean size of the votes, weighted by their size.
-        tail = _ratio(new.vote_variance, share * new.mean_absolute_vote)
-        return new, Skew(strength, is_all_there_is, at_least(tail, self.weight_outlier))
+        # The mean excess, weighted by itself, is about where the longest tail lies.
+        tail = _ratio(new.mean_squared_excess, new.mean_excess)
+        return new, Skew(strength, is_all_there_is, at_least(tail / 2, self.weight_outlier))
 
     def _clip(
         self, old: Statistics, t: Value, norm: Value, skew: Skew, robust: bool
