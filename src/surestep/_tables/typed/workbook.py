@@ -70,12 +70,13 @@ class Workbook(Part):
         for each in sheets:
             if self._archive:
                 self._archive.check_sheet(each.name)
-            sheet = book.get_sheet_by_name(each.name)
+            sheet, merges = _open_sheet(book, each.name)
             if top := [row.spelled() for row in islice(_rows(sheet), TOP_ROWS)]:
                 is_visible = each.visible == calamine.SheetVisibleEnum.Visible
                 merit = best_header(top, sought).found, is_visible
                 if not best or merit > best[0]:
                     best, tied = (merit, sheet, top), []
+                    self._merges = merges
                 tied += [each.name] * (merit == best[0])
         if not best:
             raise InputError(f"{self._name} is empty")
@@ -97,7 +98,7 @@ class Workbook(Part):
         # A remark beside the table is in no column of it.
         inside = {k: cells[:width] for k, cells in _rows(self._sheet) if k > start}
         left = self._sheet.start[1]
-        for (top, column), (bottom, _) in self._sheet.merged_cell_ranges or ():
+        for (top, column), (bottom, _) in self._merges:
             if column in positions and (merged := inside.get(top + 1)):
                 for k in range(top + 2, min(bottom + 1, self._sheet.end[0] + 1) + 1):
                     if k in inside:  # A cell that spans rows holds for each of them.
@@ -124,6 +125,15 @@ def _cells(cells: Sequence[Any], want: Want) -> Cells:
 def _rows(sheet: Any) -> Iterator[Row]:
     rows = enumerate(sheet.iter_rows() if sheet.start else (), 1)
     return (Row(k, cells) for k, cells in rows if cells.count("") < len(cells) and filled(cells))
+
+
+def _open_sheet(book: Any, name: str) -> tuple[Any, list[Any]]:
+    """Return a sheet and its merged ranges, which calamine cannot read from OpenDocument."""
+    try:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+    except calamine.MergedCellsNotSupported:
+        return book.get_sheet_by_name(name, load_merged_cells=False), []
+    return sheet, sheet.merged_cell_ranges
 
 
 class _Archive:
