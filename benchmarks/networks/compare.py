@@ -63,7 +63,8 @@ def draw(results, path, limits=(0.75, 1.5)):
     for k, name in enumerate(UNTUNED):
         ratios = np.clip([each.get(name, np.nan) for *_, each in results.values()], *limits)
         style = {"markersize": 4, "alpha": 0.6} if k else {"markersize": 7, "zorder": 3}
-        axes.plot(ratios, range(len(results)), "os^v"[k], color=f"C{k}", label=name, **style)
+        if not np.isnan(ratios).all():
+            axes.plot(ratios, range(len(results)), "os^v"[k], color=f"C{k}", label=name, **style)
     axes.axvline(1, color="black", linewidth=0.8)
     axes.grid(axis="y", color="0.92")
     axes.set_yticks(range(len(results)), map(label, results), fontsize=8)

@@ -72,7 +72,7 @@ class Statistics(NamedTuple):
 
     mean_squared_norm: Value = 0.0
     usual_norm: Value = 0.0
-    # How far the last norm exceeded the root mean square, in units of that; `outlier` if corrupt.
+    # The last norm over the root mean square, less 1. It is at most `outlier` if corrupt.
     excess_norm: Value = 0.0
     corrupt: Value = 0.0
 

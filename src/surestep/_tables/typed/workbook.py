@@ -44,7 +44,7 @@ class Workbook(Part):
         try:
             self._archive = _Archive(name, content) if content.startswith(b"PK") else None
             book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
-            self._sheet, top = self._choose_sheet(book)
+            self._sheet, self._merges, top = self._choose_sheet(book)
         except (calamine.CalamineError, *_DAMAGE) as error:
             reason = str(error).partition("\n")[0]
             message = f"{name} is damaged, or is a workbook with a password: {reason}"
@@ -56,8 +56,8 @@ class Workbook(Part):
         if len(book.sheet_names) > 1:
             self._layout.notes.insert(0, f"Read the sheet {quoted(self._sheet.name)}.")
 
-    def _choose_sheet(self, book: Any) -> tuple[Any, list[Row]]:
-        """The stated sheet, or else the one that has the sought columns."""
+    def _choose_sheet(self, book: Any) -> tuple[Any, list[Any], list[Row]]:
+        """The stated sheet, or else the one that has the sought columns, its merges and its top."""
         sheets = [s for s in book.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet]
         if stated := self._context.reading.sheet:
             known = {str(k): sheet for k, sheet in enumerate(sheets, 1)}
@@ -75,8 +75,7 @@ class Workbook(Part):
                 is_visible = each.visible == calamine.SheetVisibleEnum.Visible
                 merit = best_header(top, sought).found, is_visible
                 if not best or merit > best[0]:
-                    best, tied = (merit, sheet, top), []
-                    self._merges = merges
+                    best, tied = (merit, sheet, merges, top), []
                 tied += [each.name] * (merit == best[0])
         if not best:
             raise InputError(f"{self._name} is empty")
