@@ -60,7 +60,7 @@ class SureStep:
             cosine = direction @ self.signs / (abs(direction).sum() or 1)
             is_outlier = norm(g) * abs(direction) > max(2, tail / 2) * self.rms
             self.signs = np.where(is_outlier, np.sign(u), self.signs)
-        self.votes.append(excess * cosine)
+        self.votes.append(excess * (cosine - max(self.small, 0)))
         self.excesses.append(excess)
         self.small = self.small if excess else toward(self.small, cosine, 2 / (self.t + 2))
         self.metric_norm, self.lead = self.lr * u @ direction, u @ (self.z - self.x)
@@ -80,7 +80,8 @@ class SureStep:
             return 0, False, tail
         majority = votes.sum() / (abs(votes).sum() + 0.2 * self.t)
         z_score = votes.sum() / norm(votes)
-        skew = min(max(2.5 * majority, z_score / 3 - 1), z_score / 3, 1) ** 4
+        evidence = min(max(2.5 * majority, z_score / 3 - 1), z_score / 3)
+        skew = np.interp(evidence, [0.75, 1], [0, 1])
         return skew, skew == 1 and self.small < -0.2, tail
 
     def _clipped(self, g, skew, is_rare):
@@ -94,7 +95,7 @@ class SureStep:
         limit = 0.3 * self.usual
         if credible := length <= 3 * t**0.5 * self.usual:
             limit *= (10 * t**0.5) ** skew
-        most = 3 * t * self.usual if is_rare else max(limit, 3 * self.usual)
+        most = 3 * t * self.usual if is_rare else max(limit, 2 * self.usual)
         counted = min(length, most) if self.robust else length
         self.rms = toward(self.rms**2, counted**2, 1 / t) ** 0.5
         self.usual = self.usual if self.robust else max(self.usual, self.rms)

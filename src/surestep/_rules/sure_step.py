@@ -215,12 +215,13 @@ class SureStepRule(NamedTuple):
         before it. Those are the longest tail's, which frequent smaller ones must not overwrite.
         """
         share, cosine = recent_weight(t - 1, 2), _ratio(sums.agreement, sums.direction_norm)
-        vote, is_small = old.excess_norm * cosine, old.excess_norm == 0
+        # Under descent all gradients agree, which is no skew.
+        vote = old.excess_norm * (cosine - at_least(old.small_cosine, 0.0))
         new = old._replace(
             mean_vote=blend(old.mean_vote, vote, share),
             mean_absolute_vote=blend(old.mean_absolute_vote, abs(vote), share),
             vote_variance=(1 - share) ** 2 * old.vote_variance + (share * vote) ** 2,
-            small_cosine=blend(old.small_cosine, cosine, share * is_small),
+            small_cosine=blend(old.small_cosine, cosine, share * (old.excess_norm == 0)),
             mean_excess=blend(old.mean_excess, old.excess_norm, share),
             mean_squared_excess=blend(old.mean_squared_excess, old.excess_norm**2, share),
         )
@@ -229,7 +230,7 @@ class SureStepRule(NamedTuple):
         significance = _ratio(new.mean_vote, root(new.vote_variance)) / self.outlier
         # A narrow majority needs twice the z-score, which any steady one comes to have.
         strength = clamp(self.skew_gain * majority, significance - 1, significance)
-        strength = clamp(strength, 0.0, 1.0) ** 4
+        strength = clamp(4 * strength - 3, 0.0, 1.0)
         is_all_there_is = (strength == 1) & (new.small_cosine < -self.opposition)
         # The mean excess, weighted by itself, is about where the longest tail lies.
         tail = _ratio(new.mean_squared_excess, new.mean_excess)
@@ -251,7 +252,8 @@ class SureStepRule(NamedTuple):
         highest = self.outlier * root(t)
         credible = norm <= highest * usual
         limit = self.clip * usual * (highest / self.clip) ** (skew.strength * credible)
-        most = at_least(limit, self.outlier * usual * where(skew.is_all_there_is, t, 1.0))
+        # Outliers that count as 2 usual norms cannot inflate it, even in one batch of four.
+        most = at_least(limit, usual * where(skew.is_all_there_is, self.outlier * t, 2.0))
         square = blend(square, (at_most(norm, most) if robust else norm) ** 2, (norm > 0) / t)
         # Several in a row are a change of the gradient, and count once.
         lone = where(credible | (old.excess_norm == self.outlier), 0.0, 1.0)
