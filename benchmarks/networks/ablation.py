@@ -20,8 +20,8 @@ from surestep.torch import SureStep
 CHANGES = {
     "`forgetting`: means over the whole run": ({"forgetting": 1.0}, "oscillator"),
     "`clip`: no clipping": ({"clip": 1e3}, "noisy_labels"),
-    "`outlier`: no gradient is taken for corrupt": ({"outlier": 1e6}, "corrupted_batches"),
-    "`skew_gain`: every majority counts as narrow": ({"skew_gain": 0.0}, "rare_losses"),
+    "`outlier`: no vote is ever significant": ({"outlier": 1e6}, "skewed_counts"),
+    "`skew_gain`: every majority counts as narrow": ({"skew_gain": 0.0}, "skewed_costs"),
     "`weight_outlier`: no weight keeps a sign": ({"weight_outlier": 1e30}, "skewed_costs"),
     "`opposition`: huge gradients never prove real": ({"opposition": 1e30}, "rare_claims"),
     "`recency`: a plain average": ({"recency": 1.0}, "oscillator"),
@@ -72,17 +72,8 @@ def rare_claims(sources):
     return replace(task, train=train, held_out=held_out, steps=6000)
 
 
-def rare_losses(sources):
-    """One row in 20 has a gain, and one in 200 a far larger loss."""
-
-    def noise(shape):
-        return 1.5 + 10 * (torch.rand(shape) < 0.05) - 200 * (torch.rand(shape) < 0.005)
-
-    return replace(skewed_task(5, noise, torch.nn.functional.mse_loss), batch_size=8, steps=6000)
-
-
 def main():
-    TASKS.update(huge_weights=scaled_target(1e3), rare_claims=rare_claims, rare_losses=rare_losses)
+    TASKS.update(huge_weights=scaled_target(1e3), rare_claims=rare_claims)
     runs = Runs(__doc__)
     print("| change | task | score |\n|---|---|--:|")
     for title, (constants, task) in CHANGES.items():
