@@ -185,7 +185,8 @@ def test_1_gradients_that_dwarf_the_rest_are_ignored_amid_noise_or_if_they_disag
         squared_error, mean + noise * rng.normal(size=(2000, 5)) + 1e6 * corrupt
     )
     assert run.x == pytest.approx(mean, abs=0.15)
-    assert run.statistics.corrupt == np.sum(np.diff(abs(corrupt[:, 0]), prepend=0) == 1)
+    repeats = np.count_nonzero(corrupt[1:] * corrupt[:-1])
+    assert run.statistics.corrupt == np.count_nonzero(corrupt) - 2 * repeats
 
 
 @pytest.mark.parametrize("seed", range(2))

@@ -255,14 +255,14 @@ class SureStepRule(NamedTuple):
         # Outliers that count as 2 usual norms cannot inflate it, even in one batch of four.
         most = at_least(limit, usual * where(skew.is_all_there_is, self.outlier * t, 2.0))
         square = blend(square, (at_most(norm, most) if robust else norm) ** 2, (norm > 0) / t)
-        # Several in a row are a change of the gradient, and count once.
-        lone = where(credible | (old.excess_norm == self.outlier), 0.0, 1.0)
+        # Several in a row are a change of the gradient, and count against corruption.
+        lone = where(credible, 0.0, 1 - 2.0 * (old.excess_norm == self.outlier))
         excess = at_least(_ratio(norm, root(square)) - 1, 0.0)
         new = old._replace(
             mean_squared_norm=square,
             usual_norm=usual if robust else at_least(usual, root(square)),
             excess_norm=where(credible, excess, at_most(excess, self.outlier)),
-            corrupt=old.corrupt + robust * lone,
+            corrupt=at_least(old.corrupt + robust * lone, 0.0),
         )
         return new, limit
 
