@@ -252,7 +252,7 @@ class SureStepRule(NamedTuple):
         highest = self.outlier * root(t)
         credible = norm <= highest * usual
         limit = self.clip * usual * (highest / self.clip) ** (skew.strength * credible)
-        # Outliers that count as 2 usual norms cannot inflate it, even in one batch of four.
+        # An outlier counts as 2 usual norms, so it takes one batch in four to inflate that.
         most = at_least(limit, usual * where(skew.is_all_there_is, self.outlier * t, 2.0))
         square = blend(square, (at_most(norm, most) if robust else norm) ** 2, (norm > 0) / t)
         # Several in a row are a change of the gradient, and count against corruption.
