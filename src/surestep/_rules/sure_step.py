@@ -228,9 +228,10 @@ class SureStepRule(NamedTuple):
         # One vote's worth of doubt keeps a few early ones from standing for ever.
         majority = new.mean_vote / (new.mean_absolute_vote + share * self.opposition)
         significance = _ratio(new.mean_vote, root(new.vote_variance)) / self.outlier
-        # A narrow majority needs twice the z-score, which any steady one comes to have.
-        strength = clamp(self.skew_gain * majority, significance - 1, significance)
-        strength = clamp(4 * strength - 3, 0.0, 1.0)
+        # A narrow majority needs twice the z-score.
+        evidence = clamp(self.skew_gain * majority, significance - 1, significance)
+        # Weak evidence counts for nothing, as even a slightly higher level lets outliers in.
+        strength = clamp(4 * evidence - 3, 0.0, 1.0)
         is_all_there_is = (strength == 1) & (new.small_cosine < -self.opposition)
         # The mean excess, weighted by itself, is about where the longest tail lies.
         tail = _ratio(new.mean_squared_excess, new.mean_excess)
