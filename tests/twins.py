@@ -32,7 +32,7 @@ class SureStep:
         self.norm = self.rms = self.usual = self.variation = self.loss = 0.0
         self.step_size = self.metric_norm = self.lead = self.squared_weights = 0.0
         self.votes, self.small, self.means, self.mean_metric_norm = [0], 0.0, 0.0, 0.0
-        self.excesses = [0]
+        self.excesses, self.cosines = [0], [0]
 
     def step(self, loss, g):
         before = self.count
@@ -58,10 +58,11 @@ class SureStep:
             self.square = toward(self.square, u**2, toward(weight, 1 / self.t, skew))
             direction = u / (self.square**0.5 + 1e-8)
             cosine = direction @ self.signs / (abs(direction).sum() or 1)
-            is_outlier = norm(g) * abs(direction) > max(2, tail / 2) * self.rms
+            is_outlier = (norm(g) * abs(direction) > 3 * self.rms) & (excess >= tail / 3)
             self.signs = np.where(is_outlier, np.sign(u), self.signs)
         self.votes.append(excess * (cosine - max(self.small, 0)))
         self.excesses.append(excess)
+        self.cosines.append(cosine)
         self.small = self.small if excess else toward(self.small, cosine, 2 / (self.t + 2))
         self.metric_norm, self.lead = self.lr * u @ direction, u @ (self.z - self.x)
         self.squared_weights, step = sum(self.y[u != 0] ** 2), self.lr * self.step_size
@@ -78,9 +79,10 @@ class SureStep:
         tail = sizes @ self.excesses / (sizes.sum() or 1)
         if votes.sum() <= 0:
             return 0, False, tail
-        majority = votes.sum() / (abs(votes).sum() + 0.2 * self.t)
-        z_score = votes.sum() / norm(votes)
-        evidence = min(max(2.5 * majority, z_score / 3 - 1), z_score / 3)
+        repeats = sizes @ np.greater(self.cosines, 0.75 + 1 / self.count)
+        dissent = sizes @ (np.less(self.cosines, 0) & np.greater(self.excesses, 2)) / sizes.sum()
+        margin = votes.sum() - 27 * max(dissent - 0.05, 0) * repeats
+        evidence = min(2.5 * margin / (abs(votes).sum() + 0.2 * self.t), margin / norm(votes) / 3)
         skew = np.interp(evidence, [0.75, 1], [0, 1])
         return skew, skew == 1 and self.small < -0.2, tail
 
@@ -95,8 +97,11 @@ class SureStep:
         limit = 0.3 * self.usual
         if credible := length <= 3 * t**0.5 * self.usual:
             limit *= (10 * t**0.5) ** skew
-        most = 3 * t * self.usual if is_rare else max(limit, 2 * self.usual)
+        norms = 2 if credible else 3 if self.excesses[-1] == 3 else 1
+        most = 3 * t * self.usual if is_rare else max(limit, norms * self.usual)
         counted = min(length, most) if self.robust else length
+        if length <= t**0.5 * self.usual * 9000 / (90_000 + self.count**2):
+            limit = max(limit, length)
         self.rms = toward(self.rms**2, counted**2, 1 / t) ** 0.5
         self.usual = self.usual if self.robust else max(self.usual, self.rms)
         self.outliers += self.robust and length > max(limit, 3 * self.usual)

@@ -11,6 +11,7 @@ import torch
 from optimizers import VARIANTS
 from tasks import TASKS
 from tasks.generated import claims, lognormal, skewed_task
+from tasks.supervised import table_task, with_noise
 from training import Runs
 
 from surestep._rules.sure_step import SureStepRule
@@ -21,13 +22,13 @@ CHANGES = {
     "`forgetting`: means over the whole run": ({"forgetting": 1.0}, "oscillator"),
     "`clip`: no clipping": ({"clip": 1e3}, "noisy_labels"),
     "`outlier`: no vote is ever significant": ({"outlier": 1e6}, "skewed_counts"),
-    "`skew_gain`: every majority counts as narrow": ({"skew_gain": 0.0}, "skewed_costs"),
-    "`weight_outlier`: no weight keeps a sign": ({"weight_outlier": 1e30}, "skewed_costs"),
+    "`skew_gain`: only a unanimous vote wins": ({"skew_gain": 1.0}, "skewed_costs"),
+    "`repeat`: a row that comes again is new evidence": ({"repeat": 2.0}, "cauchy_labels"),
     "`opposition`: huge gradients never prove real": ({"opposition": 1e30}, "rare_claims"),
     "`recency`: a plain average": ({"recency": 1.0}, "oscillator"),
     "`momentum`: 0.01, until it is raised": ({"momentum": 0.01}, "diamond_spread"),
     "`length`: a quarter": ({"length": 0.055}, "large_batch_images"),
-    "`extra_count`: none": ({"extra_count": 0.0}, "sac_point_mass"),
+    "`extra_count`: none": ({"extra_count": 1e-9}, "sac_point_mass"),
     "`size_exponent`: every model has 1,000 weights": (
         {"size_exponent": 0.0, "length": 0.022},
         "grpo_choice",
@@ -72,8 +73,17 @@ def rare_claims(sources):
     return replace(task, train=train, held_out=held_out, steps=6000)
 
 
+def cauchy_labels(sources):
+    """Many epochs on a small table, so that its few huge errors come again and again."""
+    task = table_task(sources, "diamonds", torch.nn.functional.mse_loss)
+    task = replace(task, train=tuple(each[:5000] for each in task.train), batch_size=64)
+    return with_noise(task, lambda rng, shape: rng.standard_cauchy(shape))
+
+
 def main():
-    TASKS.update(huge_weights=scaled_target(1e3), rare_claims=rare_claims)
+    TASKS.update(
+        huge_weights=scaled_target(1e3), rare_claims=rare_claims, cauchy_labels=cauchy_labels
+    )
     runs = Runs(__doc__)
     print("| change | task | score |\n|---|---|--:|")
     for title, (constants, task) in CHANGES.items():

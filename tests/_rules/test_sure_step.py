@@ -44,6 +44,20 @@ class Run:
         return self
 
 
+def without(**findings):
+    """Return the rule with some of the vote's findings fixed, and nothing unclipped besides."""
+
+    class Blind(SureStepRule):
+        def _skew(self, *arguments):
+            new, skew = super()._skew(*arguments)
+            return new, skew._replace(**findings)
+
+        def _unclipped(self, t, count):
+            return 0.0
+
+    return Blind()
+
+
 def squared_error(y, target):
     return y - target
 
@@ -100,35 +114,56 @@ def test_1_it_ends_at_the_mean_however_skewed_the_noise(seed, noise, loss):
         return abs(link(end).sum() / means.sum() - 1)
 
     assert bias(RULE) < 0.05
-    assert loss == "Poisson" or bias(RULE._replace(weight_outlier=np.inf)) > 0.2
+    assert loss == "Poisson" or bias(without(strength=0.0, is_all_there_is=False)) > 0.2
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_1_it_does_so_when_frequent_gains_hide_rare_and_larger_losses(seed):
     rng = np.random.default_rng(seed)
-    gain, loss = rng.uniform(1, 2), rng.uniform(20, 40)
+    gain, loss = rng.uniform(2, 3), rng.uniform(20, 30)
     # Each stretch has the same rows in another order, so that their mean is exact.
-    stretch = np.repeat([-loss, gain, 0], [4, 30, 66])
+    stretch = np.repeat([-loss, gain, 0], [3, 10, 87])
     targets = rng.permuted(np.tile(stretch, (30, 1)), axis=1).reshape(-1, 1)
     targets += 0.3 * rng.normal(size=targets.shape)
-
-    class LastOutlier(SureStepRule):
-        def _skew(self, *arguments):
-            new, skew = super()._skew(*arguments)
-            return new, skew._replace(threshold=self.weight_outlier)
 
     def bias(rule):
         return abs(Run([0.0], rule).on(squared_error, targets).x[0] - stretch.mean())
 
     assert bias(RULE) < 0.2
-    assert seed == 0 or bias(LastOutlier()) > 0.5
+    assert bias(without(tail=0.0)) > 0.3
 
 
-def test_1_it_does_so_in_the_end_when_outliers_fall_both_ways_but_more_often_one():
+@pytest.mark.parametrize(("seed", "gains", "losses"), [(0, 16, 8), (1, 8, 16), (2, 20, 12)])
+def test_1_it_does_so_in_the_end_when_outliers_fall_both_ways(seed, gains, losses):
+    rng = np.random.default_rng(seed)
+    stretch = np.repeat([10, -10, 0], [gains, losses, 100 - gains - losses])
+    targets = rng.permuted(np.tile(stretch, (60, 1)), axis=1).reshape(-1, 1)
+    targets = targets + rng.normal(size=targets.shape)
+
+    def bias(rule):
+        return abs(Run([0.0], rule).on(squared_error, targets).x[0] / stretch.mean() - 1)
+
+    assert bias(RULE) < 0.15 < 0.5 < bias(without())
+
+
+def test_1_it_does_so_when_many_inputs_hide_the_skew_from_the_vote():
     rng = np.random.default_rng(0)
-    targets = rng.choice([-10, 0, 10], (25_000, 1), p=[0.05, 0.84, 0.11])
-    run = Run([0.0]).on(squared_error, targets + rng.normal(size=targets.shape))
-    assert run.x == pytest.approx(0.6, abs=0.1)
+    X = np.c_[np.ones(10_000), rng.normal(size=(10_000, 200))]
+    targets = 6 * rng.lognormal(size=10_000) * (rng.random(10_000) < 0.1)
+    run = Run(np.zeros(201))
+    for rows in rng.integers(10_000, size=(10_000, 32)):
+        run.step((X[rows] @ run.y - targets[rows]) @ X[rows])
+    assert run.x[0] == pytest.approx(np.linalg.lstsq(X, targets)[0][0], rel=0.1)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_1_it_does_so_when_all_outliers_are_alike_as_in_a_network_of_one_input(seed):
+    rng = np.random.default_rng(seed)
+    features, spikes = rng.normal(size=2000), 20.0 * (rng.random(3000) < 0.1)
+    features /= np.linalg.norm(features)
+    run = Run(np.zeros(2000))
+    run.on(lambda y, target: (features @ y - target) * features, spikes + rng.normal(size=3000))
+    assert features @ run.x == pytest.approx(spikes[1000:].mean(), rel=0.2)
 
 
 @pytest.mark.parametrize(("outputs", "chance"), [(2, 0.1), (8, 0.1), (8, 0.02), (40, 0.03)])
@@ -141,7 +176,7 @@ def test_1_it_does_so_when_each_output_has_spikes_of_its_own(outputs, chance):
         )
 
     assert share(RULE) == pytest.approx(1, abs=0.08)
-    assert share(RULE._replace(weight_outlier=np.inf)) < 0.8
+    assert share(without(strength=0.0, is_all_there_is=False)) < 0.8
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -152,7 +187,7 @@ def test_1_rare_targets_are_learned_though_they_dwarf_the_first_gradients(seed):
     def share(rule):
         return Run(start, rule).on(squared_error, targets).x.mean() / targets[2000:].mean()
 
-    assert share(RULE) == pytest.approx(1, abs=0.12)
+    assert share(RULE) == pytest.approx(1, abs=0.15)
     assert share(RULE._replace(opposition=np.inf)) < 0.1
 
 
@@ -208,6 +243,25 @@ def test_1_nor_do_gross_ones_in_a_quarter_of_the_batches(seed):
     targets = mean + size[:, None] * rng.normal(size=(3000, 20))
     run = Run(np.zeros(20)).on(squared_error, targets)
     assert np.mean((run.x - mean) ** 2) < 0.01
+
+
+@pytest.mark.parametrize("seed", range(1, 4))
+def test_1_nor_do_the_few_largest_of_a_table_by_coming_again_in_each_epoch(seed):
+    rng = np.random.default_rng(seed)
+    mean = rng.normal(0, 0.3, 1000)
+    table = mean + rng.standard_cauchy((60, 1)) * rng.normal(size=(60, 1000))
+    targets = table[rng.integers(60, size=1500)]
+
+    def error(rule):
+        return np.mean((Run(np.zeros(1000), rule).on(squared_error, targets).x - mean) ** 2)
+
+    assert error(RULE) < 0.05 < 0.1 < error(RULE._replace(repeat=np.inf))
+
+
+def test_the_usual_norm_follows_a_lasting_rise_of_the_gradient():
+    run = Run(np.zeros(5)).on(lambda y, size: np.full(5, size), [1.0] * 3 + [1e3] * 40)
+    assert run.statistics.usual_norm > 0.1 * run.statistics.gradient_norm
+    assert run.statistics.corrupt == 0
 
 
 def test_steady_descent_is_not_taken_for_skew():

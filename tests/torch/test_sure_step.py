@@ -154,16 +154,18 @@ def test_it_learns_from_the_gradients_alone():
 def test_a_network_finds_the_mean_of_frequent_gains_and_rare_larger_losses():
     torch.manual_seed(0)
     model = torch.nn.Sequential(torch.nn.Linear(8, 32), torch.nn.ReLU(), torch.nn.Linear(32, 1))
-    optimizer = SureStep(model.parameters())
+    optimizer, means = SureStep(model.parameters()), []
     for _ in range(4000):
         x, noise = torch.randn(8, 8), torch.randn(8, 1)
         noise += 10 * (torch.rand(8, 1) < 0.05) - 200 * (torch.rand(8, 1) < 0.005)
+        means.append(noise.mean().item())
         optimizer.zero_grad()
         (model(x) - x[:, :1].tanh() - noise).square().mean().backward()
         optimizer.step()
     optimizer.eval()
-    # Clipping both tails gives 0.25.
-    assert model(torch.randn(5000, 8)).mean().item() == pytest.approx(-0.5, abs=0.25)
+    # The mean of what was drawn is near -0.4, and clipping both tails gives 0.25.
+    drawn = sum(means[2000:]) / 2000
+    assert model(torch.randn(5000, 8)).mean().item() == pytest.approx(drawn, abs=0.25)
 
 
 @pytest.mark.parametrize("held_by", ["no gradient", "zero gradient", "lr of 0", "a later group"])

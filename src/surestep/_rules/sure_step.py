@@ -66,6 +66,8 @@ class Statistics(NamedTuple):
     mean_vote: Value = 0.0
     mean_absolute_vote: Value = 0.0
     vote_variance: Value = 0.0
+    mean_repeat: Value = 0.0
+    mean_dissent: Value = 0.0
     small_cosine: Value = 0.0
     mean_excess: Value = 0.0
     mean_squared_excess: Value = 0.0
@@ -102,8 +104,8 @@ class Skew(NamedTuple):
     strength: Value
     # Whether, besides, small ones only pull against those, as rows of zeros do against rare claims.
     is_all_there_is: Value
-    # A weight keeps the sign of a gradient beyond this many times its root mean square.
-    threshold: Value
+    # The mean excess norm, weighted by itself, which is about where the longest tail lies.
+    tail: Value
 
 
 class Plan(NamedTuple):
@@ -117,7 +119,7 @@ class Plan(NamedTuple):
     z_share: Value
     # This takes g to u.
     scale: Value
-    # This undoes the clipping of a direction, and takes an outlier's to over 1.
+    # This undoes a direction's clipping, and takes it over 1 where a weight is to keep its sign.
     outlier_scale: Value
     # This takes the mean square of u to this step's unit.
     square_scale: Value
@@ -135,8 +137,8 @@ class SureStepRule(NamedTuple):
     outlier: float = 3.0
     # How readily the clip level gives way to large gradients that share a direction.
     skew_gain: float = 2.5
-    # One weight's gradient is no outlier within this many times its root mean square.
-    weight_outlier: float = 2.0
+    # Beyond this cosine, an outlier may be the last one's row again.
+    repeat: float = 0.75
     # Small gradients only pull against the outliers once their mean cosine is minus this.
     opposition: float = 0.2
     # The average weights step t like t^(recency - 1).
@@ -176,6 +178,7 @@ class SureStepRule(NamedTuple):
         if options.lower_bound is not None:
             from_y = sums._replace(lead=(1 - z_share) * sums.lead)
             new = _capped(new, weight, batch, from_y, level, options.lower_bound)
+        in_tail = self.outlier * new.excess_norm >= skew.tail
         return Plan(
             new._replace(step_size=bounded(new.step_size, options.max_step)),
             clipped=options.robust & (norm > at_least(limit, self.outlier * new.usual_norm)),
@@ -183,7 +186,7 @@ class SureStepRule(NamedTuple):
             reach=(t > 1) / z_share,
             z_share=self.z_share(new),
             scale=1 / at_least(level * at_least(_ratio(norm, limit) * options.robust, 1.0), TINY),
-            outlier_scale=_ratio(norm, skew.threshold * root(new.mean_squared_norm)),
+            outlier_scale=in_tail * _ratio(norm, self.outlier * root(new.mean_squared_norm)),
             square_scale=at_most(_ratio(old.usual_norm, new.usual_norm), 1.0) ** 2,
             # In a short memory each rare gradient would shorten its own step, which is a bias too.
             square_weight=blend(weight, 1 / t, skew.strength),
@@ -215,32 +218,40 @@ class SureStepRule(NamedTuple):
         before it. Those are the longest tail's, which frequent smaller ones must not overwrite.
         """
         share, cosine = recent_weight(t - 1, 2), _ratio(sums.agreement, sums.direction_norm)
+        excess = old.excess_norm
         # Under descent all gradients agree, which is no skew.
-        vote = old.excess_norm * (cosine - at_least(old.small_cosine, 0.0))
+        vote = excess * (cosine - at_least(old.small_cosine, 0.0))
+        # A few signs match by chance.
+        repeats = cosine > self.repeat + 1 / old.count
+        dissents = (cosine < 0) & (excess > self.outlier - 1)
         new = old._replace(
             mean_vote=blend(old.mean_vote, vote, share),
             mean_absolute_vote=blend(old.mean_absolute_vote, abs(vote), share),
             vote_variance=(1 - share) ** 2 * old.vote_variance + (share * vote) ** 2,
-            small_cosine=blend(old.small_cosine, cosine, share * (old.excess_norm == 0)),
-            mean_excess=blend(old.mean_excess, old.excess_norm, share),
-            mean_squared_excess=blend(old.mean_squared_excess, old.excess_norm**2, share),
+            mean_repeat=blend(old.mean_repeat, excess * repeats, share),
+            mean_dissent=blend(old.mean_dissent, excess * dissents, share),
+            small_cosine=blend(old.small_cosine, cosine, share * (excess == 0)),
+            mean_excess=blend(old.mean_excess, excess, share),
+            mean_squared_excess=blend(old.mean_squared_excess, excess**2, share),
         )
+        # In each epoch a table's few largest rows agree with themselves, which is no evidence. But
+        # so do all rows in a model of few inputs, so repeats only count if other outliers dissent.
+        dissent = at_least(_ratio(new.mean_dissent, new.mean_excess) - 0.05, 0.0)
+        margin = new.mean_vote - self.outlier**3 * dissent * new.mean_repeat
         # One vote's worth of doubt keeps a few early ones from standing for ever.
-        majority = new.mean_vote / (new.mean_absolute_vote + share * self.opposition)
-        significance = _ratio(new.mean_vote, root(new.vote_variance)) / self.outlier
-        # A narrow majority needs twice the z-score.
-        evidence = clamp(self.skew_gain * majority, significance - 1, significance)
+        majority = margin / (new.mean_absolute_vote + share * self.opposition)
+        z_score = _ratio(margin, root(new.vote_variance))
+        evidence = at_most(self.skew_gain * majority, z_score / self.outlier)
         # Weak evidence counts for nothing, as even a slightly higher level lets outliers in.
         strength = clamp(4 * evidence - 3, 0.0, 1.0)
         is_all_there_is = (strength == 1) & (new.small_cosine < -self.opposition)
-        # The mean excess, weighted by itself, is about where the longest tail lies.
         tail = _ratio(new.mean_squared_excess, new.mean_excess)
-        return new, Skew(strength, is_all_there_is, at_least(tail / 2, self.weight_outlier))
+        return new, Skew(strength, is_all_there_is, tail)
 
     def _clip(
         self, old: Statistics, t: Value, norm: Value, skew: Skew, robust: bool
     ) -> tuple[Statistics, Value]:
-        """Return also the norm to clip to, which any steady skew takes to infinity with t.
+        """Return also the norm to clip to, which grows with t, and fastest under skew.
 
         A gradient that outweighs the whole run so far is taken for corrupt. But where such
         gradients are all there is to learn, they raise the usual norm until they pass.
@@ -253,12 +264,15 @@ class SureStepRule(NamedTuple):
         highest = self.outlier * root(t)
         credible = norm <= highest * usual
         limit = self.clip * usual * (highest / self.clip) ** (skew.strength * credible)
-        # An outlier counts as 2 usual norms, so it takes one batch in four to inflate that.
-        most = at_least(limit, usual * where(skew.is_all_there_is, self.outlier * t, 2.0))
+        # An outlier counts as 2 usual norms, so it takes one batch in four to inflate that. A
+        # corrupt one counts as 1, but several in a row are a lasting rise of the gradient.
+        again = old.excess_norm == self.outlier
+        norms = where(credible, 2.0, where(again, self.outlier, 1.0))
+        most = at_least(limit, usual * where(skew.is_all_there_is, self.outlier * t, norms))
         square = blend(square, (at_most(norm, most) if robust else norm) ** 2, (norm > 0) / t)
-        # Several in a row are a change of the gradient, and count against corruption.
-        lone = where(credible, 0.0, 1 - 2.0 * (old.excess_norm == self.outlier))
+        lone = where(credible, 0.0, 1 - 2.0 * again)
         excess = at_least(_ratio(norm, root(square)) - 1, 0.0)
+        limit = where(norm <= self._unclipped(t, old.count) * usual, at_least(limit, norm), limit)
         new = old._replace(
             mean_squared_norm=square,
             usual_norm=usual if robust else at_least(usual, root(square)),
@@ -266,6 +280,13 @@ class SureStepRule(NamedTuple):
             corrupt=at_least(old.corrupt + robust * lone, 0.0),
         )
         return new, limit
+
+    def _unclipped(self, t: Value, count: Value) -> Value:
+        """Gradients within this many usual norms pass whatever the vote, so no bias lasts for ever.
+
+        Larger ones gain nothing by it. A large model would fit outliers one by one, so it waits.
+        """
+        return 0.1 * root(t) / (1 + (count / self.extra_count) ** 2)
 
     def _average(
         self, old: Statistics, weight: Value, sums: Sums, skew: Skew
