@@ -31,8 +31,8 @@ class SureStep:
         self.z, self.t, self.age, self.full_step, self.gain = self.x, 0, 0, full_step, 1.0
         self.norm = self.rms = self.usual = self.variation = self.loss = 0.0
         self.step_size = self.metric_norm = self.lead = self.squared_weights = 0.0
-        self.votes, self.small, self.means, self.mean_metric_norm = [0], 0.0, 0.0, 0.0
-        self.excesses, self.cosines = [0], [0]
+        self.cosine = self.means = self.mean_metric_norm = self.tail_norm = 0.0
+        self.votes, self.repeats, self.excesses = [], [], []
 
     def step(self, loss, g):
         before = self.count
@@ -41,8 +41,9 @@ class SureStep:
             self._restart(self.step_size * before / self.count)
         self.t += 1
         weight, momentum = self.t ** (-2 / 3), 1 - self._z_share()
-        (skew, is_rare, tail), unit = self._skew(), self.usual
+        (skew, is_rare), unit = self._skew(), self.usual
         u, excess = self._clipped(g, skew, is_rare)
+        in_tail = 3 * excess > norm(self.excesses) ** 2 / (sum(self.excesses) or 1)
         self._adapt(weight, 6 - 4 * skew)
         both = norm(g) + self.norm
         self.variation = toward(self.variation, both and abs(norm(g) - self.norm) / both, weight)
@@ -58,12 +59,17 @@ class SureStep:
             self.square = toward(self.square, u**2, toward(weight, 1 / self.t, skew))
             direction = u / (self.square**0.5 + 1e-8)
             cosine = direction @ self.signs / (abs(direction).sum() or 1)
-            is_outlier = (norm(g) * abs(direction) > 3 * self.rms) & (excess >= tail / 3)
+            is_outlier = (norm(g) * abs(direction) > 3 * self.rms) & in_tail
             self.signs = np.where(is_outlier, np.sign(u), self.signs)
-        self.votes.append(excess * (cosine - max(self.small, 0)))
+        is_like = cosine > 0.9 + 1 / self.count and 0.9 * norm(g) < self.tail_norm < 1.1 * norm(g)
+        if is_like and 2 * sum(self.votes + self.repeats) < sum(self.excesses):
+            self.repeats.append(excess)
+        else:
+            margin = max(cosine**2 - 1 / self.count, 0) / 4
+            self.votes.append(excess * (cosine - margin - max(self.cosine, 0)))
         self.excesses.append(excess)
-        self.cosines.append(cosine)
-        self.small = self.small if excess else toward(self.small, cosine, 2 / (self.t + 2))
+        self.tail_norm = norm(g) if in_tail else self.tail_norm
+        self.cosine = toward(self.cosine, cosine, (self.t + 1) ** (-2 / 3))
         self.metric_norm, self.lead = self.lr * u @ direction, u @ (self.z - self.x)
         self.squared_weights, step = sum(self.y[u != 0] ** 2), self.lr * self.step_size
         self.z = self.z - step * direction - min(step * self.weight_decay, 1) * self.y
@@ -74,17 +80,9 @@ class SureStep:
         return 0.2 * max(self.gain, self.variation)
 
     def _skew(self):
-        votes = np.array(self.votes) * (np.arange(self.t) + 1)
-        sizes = np.array(self.excesses) * (np.arange(self.t) + 1)
-        tail = sizes @ self.excesses / (sizes.sum() or 1)
-        if votes.sum() <= 0:
-            return 0, False, tail
-        repeats = sizes @ np.greater(self.cosines, 0.75 + 1 / self.count)
-        dissent = sizes @ (np.less(self.cosines, 0) & np.greater(self.excesses, 2)) / sizes.sum()
-        margin = votes.sum() - 27 * max(dissent - 0.05, 0) * repeats
-        evidence = min(2.5 * margin / (abs(votes).sum() + 0.2 * self.t), margin / norm(votes) / 3)
-        skew = np.interp(evidence, [0.75, 1], [0, 1])
-        return skew, skew == 1 and self.small < -0.2, tail
+        error = norm(self.votes) + sum(self.repeats)
+        skew = np.interp(sum(self.votes) / (error or 1), [2.5, 3.5], [0, 1])
+        return skew, skew == 1 and self.cosine < -0.2
 
     def _clipped(self, g, skew, is_rare):
         t, length = self.t, norm(g)
@@ -97,7 +95,7 @@ class SureStep:
         limit = 0.3 * self.usual
         if credible := length <= 3 * t**0.5 * self.usual:
             limit *= (10 * t**0.5) ** skew
-        norms = 2 if credible else 3 if self.excesses[-1] == 3 else 1
+        norms = 2 if credible else 3 if self.norm > 3 * t**0.5 * self.usual else 1
         most = 3 * t * self.usual if is_rare else max(limit, norms * self.usual)
         counted = min(length, most) if self.robust else length
         if length <= t**0.5 * self.usual * 9000 / (90_000 + self.count**2):

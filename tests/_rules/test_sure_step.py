@@ -58,6 +58,11 @@ def without(**findings):
     return Blind()
 
 
+class EveryTail(type(without())):
+    def _is_in_tail(self, statistics):
+        return True
+
+
 def squared_error(y, target):
     return y - target
 
@@ -130,7 +135,7 @@ def test_1_it_does_so_when_frequent_gains_hide_rare_and_larger_losses(seed):
         return abs(Run([0.0], rule).on(squared_error, targets).x[0] - stretch.mean())
 
     assert bias(RULE) < 0.2
-    assert bias(without(tail=0.0)) > 0.3
+    assert bias(EveryTail()) > 0.3
 
 
 @pytest.mark.parametrize(("seed", "gains", "losses"), [(0, 16, 8), (1, 8, 16), (2, 20, 12)])
@@ -245,7 +250,7 @@ def test_1_nor_do_gross_ones_in_a_quarter_of_the_batches(seed):
     assert np.mean((run.x - mean) ** 2) < 0.01
 
 
-@pytest.mark.parametrize("seed", range(1, 4))
+@pytest.mark.parametrize("seed", range(4))
 def test_1_nor_do_the_few_largest_of_a_table_by_coming_again_in_each_epoch(seed):
     rng = np.random.default_rng(seed)
     mean = rng.normal(0, 0.3, 1000)
@@ -255,7 +260,7 @@ def test_1_nor_do_the_few_largest_of_a_table_by_coming_again_in_each_epoch(seed)
     def error(rule):
         return np.mean((Run(np.zeros(1000), rule).on(squared_error, targets).x - mean) ** 2)
 
-    assert error(RULE) < 0.05 < 0.1 < error(RULE._replace(repeat=np.inf))
+    assert error(RULE) < 0.05 < 0.1 < error(RULE._replace(repeat=0.0))
 
 
 def test_the_usual_norm_follows_a_lasting_rise_of_the_gradient():
@@ -268,7 +273,7 @@ def test_steady_descent_is_not_taken_for_skew():
     rng, run, strengths = np.random.default_rng(0), Run(np.zeros(200)), []
     for g in rng.uniform(0.5, 1.5, (2000, 1)) * rng.normal(0.3, 1, (2000, 200)):
         run.step(g)
-        strengths.append(RULE._skew(run.statistics, run.steps + 1, run.sums)[1].strength)
+        strengths.append(RULE._skew(run.statistics, 0.0, run.sums)[1].strength)
     assert max(strengths[500:]) == 0
 
 

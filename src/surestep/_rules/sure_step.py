@@ -63,14 +63,14 @@ class Statistics(NamedTuple):
     start: Value = 0.0
     count: Value = 0.0
 
-    mean_vote: Value = 0.0
-    mean_absolute_vote: Value = 0.0
-    vote_variance: Value = 0.0
-    mean_repeat: Value = 0.0
-    mean_dissent: Value = 0.0
-    small_cosine: Value = 0.0
-    mean_excess: Value = 0.0
-    mean_squared_excess: Value = 0.0
+    votes: Value = 0.0
+    squared_votes: Value = 0.0
+    repeats: Value = 0.0
+    mean_cosine: Value = 0.0
+    excesses: Value = 0.0
+    squared_excesses: Value = 0.0
+    # The norm of the last gradient that was in the longest tail.
+    tail_norm: Value = 0.0
 
     mean_squared_norm: Value = 0.0
     usual_norm: Value = 0.0
@@ -104,8 +104,6 @@ class Skew(NamedTuple):
     strength: Value
     # Whether, besides, small ones only pull against those, as rows of zeros do against rare claims.
     is_all_there_is: Value
-    # The mean excess norm, weighted by itself, which is about where the longest tail lies.
-    tail: Value
 
 
 class Plan(NamedTuple):
@@ -135,11 +133,11 @@ class SureStepRule(NamedTuple):
     # Gradients are clipped to this many usual norms, and are outliers beyond that many.
     clip: float = 0.3
     outlier: float = 3.0
-    # How readily the clip level gives way to large gradients that share a direction.
-    skew_gain: float = 2.5
-    # Beyond this cosine, an outlier may be the last one's row again.
-    repeat: float = 0.75
-    # Small gradients only pull against the outliers once their mean cosine is minus this.
+    # The margin that wins the vote, as a share of a unanimous one.
+    majority: float = 0.25
+    # An outlier this near the last one, in both cosine and norm, is the same row again.
+    repeat: float = 0.1
+    # Small gradients only pull against the outliers once the mean cosine is minus this.
     opposition: float = 0.2
     # The average weights step t like t^(recency - 1).
     recency: float = 3.0
@@ -167,7 +165,7 @@ class SureStepRule(NamedTuple):
         old, sums = self._restarted(old, steps, batch, sums)
         t, norm = steps + 1 - old.start, root(batch.squared_norm)
         weight = t**-self.forgetting
-        new, skew = self._skew(old, t, sums)
+        new, skew = self._skew(old, weight, sums)
         new, limit = self._clip(new, t, norm, skew, options.robust)
         new, ratio = self._average(new, weight, sums, skew)
         size = root(sums.squared_weights / old.count)
@@ -178,7 +176,7 @@ class SureStepRule(NamedTuple):
         if options.lower_bound is not None:
             from_y = sums._replace(lead=(1 - z_share) * sums.lead)
             new = _capped(new, weight, batch, from_y, level, options.lower_bound)
-        in_tail = self.outlier * new.excess_norm >= skew.tail
+        size_in_tail = self._is_in_tail(new) * _ratio(norm, root(new.mean_squared_norm))
         return Plan(
             new._replace(step_size=bounded(new.step_size, options.max_step)),
             clipped=options.robust & (norm > at_least(limit, self.outlier * new.usual_norm)),
@@ -186,7 +184,7 @@ class SureStepRule(NamedTuple):
             reach=(t > 1) / z_share,
             z_share=self.z_share(new),
             scale=1 / at_least(level * at_least(_ratio(norm, limit) * options.robust, 1.0), TINY),
-            outlier_scale=in_tail * _ratio(norm, self.outlier * root(new.mean_squared_norm)),
+            outlier_scale=size_in_tail / self.outlier,
             square_scale=at_most(_ratio(old.usual_norm, new.usual_norm), 1.0) ** 2,
             # In a short memory each rare gradient would shorten its own step, which is a bias too.
             square_weight=blend(weight, 1 / t, skew.strength),
@@ -211,42 +209,47 @@ class SureStepRule(NamedTuple):
         new = Statistics(*(where(joined, *pair) for pair in zip(first, old, strict=True)))
         return new._replace(count=count), Sums(*(where(joined, 0.0, each) for each in sums))
 
-    def _skew(self, old: Statistics, t: Value, sums: Sums) -> tuple[Statistics, Skew]:
+    def _skew(self, old: Statistics, weight: Value, sums: Sums) -> tuple[Statistics, Skew]:
         """Clipping biases the mean only if what it cuts off has a steady direction.
 
         So each large gradient votes, by its size and its cosine with the signs of the outliers
-        before it. Those are the longest tail's, which frequent smaller ones must not overwrite.
+        before it, and a z-test counts the votes. A table has no more evidence in it for being read
+        twice, so a row that comes again has no vote, and adds to the standard error.
         """
-        share, cosine = recent_weight(t - 1, 2), _ratio(sums.agreement, sums.direction_norm)
-        excess = old.excess_norm
-        # Under descent all gradients agree, which is no skew.
-        vote = excess * (cosine - at_least(old.small_cosine, 0.0))
+        cosine, excess = _ratio(sums.agreement, sums.direction_norm), old.excess_norm
         # A few signs match by chance.
-        repeats = cosine > self.repeat + 1 / old.count
-        dissents = (cosine < 0) & (excess > self.outlier - 1)
-        new = old._replace(
-            mean_vote=blend(old.mean_vote, vote, share),
-            mean_absolute_vote=blend(old.mean_absolute_vote, abs(vote), share),
-            vote_variance=(1 - share) ** 2 * old.vote_variance + (share * vote) ** 2,
-            mean_repeat=blend(old.mean_repeat, excess * repeats, share),
-            mean_dissent=blend(old.mean_dissent, excess * dissents, share),
-            small_cosine=blend(old.small_cosine, cosine, share * (excess == 0)),
-            mean_excess=blend(old.mean_excess, excess, share),
-            mean_squared_excess=blend(old.mean_squared_excess, excess**2, share),
+        chance = 1 / old.count
+        is_repeat = (
+            (1 - cosine + chance < self.repeat)
+            & (abs(old.gradient_norm - old.tail_norm) < self.repeat * old.gradient_norm)
+            # With few inputs, the outliers of all rows look alike.
+            & (old.votes + old.repeats < old.excesses / 2)
         )
-        # In each epoch a table's few largest rows agree with themselves, which is no evidence. But
-        # so do all rows in a model of few inputs, so repeats only count if other outliers dissent.
-        dissent = at_least(_ratio(new.mean_dissent, new.mean_excess) - 0.05, 0.0)
-        margin = new.mean_vote - self.outlier**3 * dissent * new.mean_repeat
-        # One vote's worth of doubt keeps a few early ones from standing for ever.
-        majority = margin / (new.mean_absolute_vote + share * self.opposition)
-        z_score = _ratio(margin, root(new.vote_variance))
-        evidence = at_most(self.skew_gain * majority, z_score / self.outlier)
-        # Weak evidence counts for nothing, as even a slightly higher level lets outliers in.
-        strength = clamp(4 * evidence - 3, 0.0, 1.0)
-        is_all_there_is = (strength == 1) & (new.small_cosine < -self.opposition)
-        tail = _ratio(new.mean_squared_excess, new.mean_excess)
-        return new, Skew(strength, is_all_there_is, tail)
+        # If all outliers fall on one side, the mean cosine is about its mean square.
+        margin = self.majority * at_least(cosine**2 - chance, 0.0)
+        # Under descent all gradients agree, which is no skew.
+        usual = at_least(old.mean_cosine, 0.0)
+        vote = where(is_repeat, 0.0, excess * (cosine - margin - usual))
+        new = old._replace(
+            votes=old.votes + vote,
+            squared_votes=old.squared_votes + vote**2,
+            repeats=old.repeats + is_repeat * excess,
+            mean_cosine=blend(old.mean_cosine, cosine, weight),
+            excesses=old.excesses + excess,
+            squared_excesses=old.squared_excesses + excess**2,
+            tail_norm=where(self._is_in_tail(old), old.gradient_norm, old.tail_norm),
+        )
+        z_score = _ratio(new.votes, root(new.squared_votes) + new.repeats)
+        strength = clamp(z_score - self.outlier + 0.5, 0.0, 1.0)
+        return new, Skew(strength, (strength == 1) & (new.mean_cosine < -self.opposition))
+
+    def _is_in_tail(self, statistics: Statistics) -> Value:
+        """Only the longest tail sets the signs, or frequent smaller outliers would overwrite it.
+
+        It lies about at the mean excess norm, weighted by itself.
+        """
+        tail = _ratio(statistics.squared_excesses, statistics.excesses)
+        return self.outlier * statistics.excess_norm > tail
 
     def _clip(
         self, old: Statistics, t: Value, norm: Value, skew: Skew, robust: bool
@@ -266,10 +269,11 @@ class SureStepRule(NamedTuple):
         limit = self.clip * usual * (highest / self.clip) ** (skew.strength * credible)
         # An outlier counts as 2 usual norms, so it takes one batch in four to inflate that. A
         # corrupt one counts as 1, but several in a row are a lasting rise of the gradient.
-        again = old.excess_norm == self.outlier
+        again = old.gradient_norm > highest * usual
         norms = where(credible, 2.0, where(again, self.outlier, 1.0))
         most = at_least(limit, usual * where(skew.is_all_there_is, self.outlier * t, norms))
         square = blend(square, (at_most(norm, most) if robust else norm) ** 2, (norm > 0) / t)
+        # For the same reason, one that follows another takes back the count.
         lone = where(credible, 0.0, 1 - 2.0 * again)
         excess = at_least(_ratio(norm, root(square)) - 1, 0.0)
         limit = where(norm <= self._unclipped(t, old.count) * usual, at_least(limit, norm), limit)
