@@ -96,6 +96,17 @@ def test_the_first_step_by_hand():
     assert plan.statistics.step_size == pytest.approx(step)
 
 
+@pytest.mark.parametrize(
+    ("cosine", "norm", "vote", "repeat"),
+    [(0.95, 105, 0, 10), (0.95, 120, 7.26875, 0), (0.5, 105, 4.4, 0), (0, 105, 0, 0)],
+)
+def test_a_vote_by_hand(cosine, norm, vote, repeat):
+    """A row comes again only if both its direction and its norm do."""
+    old = Statistics(count=100, excess_norm=10, gradient_norm=norm, tail_norm=100, excesses=50)
+    new, _ = RULE._skew(old, 0.1, Sums(agreement=2 * cosine, direction_norm=2))
+    assert (new.votes, new.repeats) == pytest.approx((vote, repeat))
+
+
 # Noise of mean 1, whose median is far below that.
 SKEWED = {
     "lognormal": lambda rng, shape: rng.lognormal(-0.72, 1.2, shape),
@@ -151,6 +162,17 @@ def test_1_it_does_so_in_the_end_when_outliers_fall_both_ways(seed, gains, losse
     assert bias(RULE) < 0.15 < 0.5 < bias(without())
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_1_it_does_so_when_rare_spikes_of_one_sign_point_many_ways_with_their_inputs(seed):
+    rng = np.random.default_rng(seed)
+    X = np.c_[np.ones(50_000), rng.normal(size=(50_000, rng.integers(3, 9)))]
+    chance = rng.uniform(0.005, 0.015)
+    targets = rng.normal(size=50_000) + (rng.random(50_000) < chance) / chance
+    batches = rng.integers(50_000, size=(4000, 16))
+    run = Run(0 * X[0]).on(lambda y, rows: (X[rows] @ y - targets[rows]) @ X[rows], batches)
+    assert run.x[0] == pytest.approx(np.linalg.lstsq(X, targets)[0][0], rel=0.2)
+
+
 def test_1_it_does_so_when_many_inputs_hide_the_skew_from_the_vote():
     rng = np.random.default_rng(0)
     X = np.c_[np.ones(10_000), rng.normal(size=(10_000, 200))]
@@ -192,7 +214,7 @@ def test_1_rare_targets_are_learned_though_they_dwarf_the_first_gradients(seed):
     def share(rule):
         return Run(start, rule).on(squared_error, targets).x.mean() / targets[2000:].mean()
 
-    assert share(RULE) == pytest.approx(1, abs=0.15)
+    assert share(RULE) == pytest.approx(1, abs=0.12)
     assert share(RULE._replace(opposition=np.inf)) < 0.1
 
 

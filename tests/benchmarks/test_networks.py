@@ -122,6 +122,16 @@ def test_the_ablation_has_a_row_for_each_constant(run, folder):
     assert changed != whole
 
 
+def test_an_optimizer_that_stands_still_misses_the_mean_and_surestep_does_not():
+    optax = pytest.importorskip("optax")
+    import outliers
+
+    still = optax.set_to_zero(), lambda state, params: params
+    compared = {"SureStep": outliers.optimizers(3000)["SureStep"], "still": still}
+    problem = outliers.SKEWED["mostly 0"], True, outliers.MODELS[0], 2000
+    assert outliers.failures(*problem, np.random.default_rng(0), compared, 3000) == ["still"]
+
+
 def test_the_game_makes_progress(monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
     from oracles import min_max
