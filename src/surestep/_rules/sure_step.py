@@ -228,8 +228,8 @@ class SureStepRule(NamedTuple):
         # If all outliers fall on one side, the mean cosine is about its mean square.
         margin = self.majority * at_least(cosine**2 - chance, 0.0)
         # Under descent all gradients agree, which is no skew.
-        usual = at_least(old.mean_cosine, 0.0)
-        vote = where(is_repeat, 0.0, excess * (cosine - margin - usual))
+        baseline = at_least(old.mean_cosine, 0.0)
+        vote = where(is_repeat, 0.0, excess * (cosine - margin - baseline))
         new = old._replace(
             votes=old.votes + vote,
             squared_votes=old.squared_votes + vote**2,
@@ -273,7 +273,7 @@ class SureStepRule(NamedTuple):
         norms = where(credible, 2.0, where(again, self.outlier, 1.0))
         most = at_least(limit, usual * where(skew.is_all_there_is, self.outlier * t, norms))
         square = blend(square, (at_most(norm, most) if robust else norm) ** 2, (norm > 0) / t)
-        # For the same reason, one that follows another takes back the count.
+        # A rise is no reason to warn, so each that follows another takes one off the count.
         lone = where(credible, 0.0, 1 - 2.0 * again)
         excess = at_least(_ratio(norm, root(square)) - 1, 0.0)
         limit = where(norm <= self._unclipped(t, old.count) * usual, at_least(limit, norm), limit)
