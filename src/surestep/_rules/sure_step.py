@@ -130,7 +130,7 @@ class SureStepRule(NamedTuple):
 
     # Step t enters a moving mean, Adam's among them, with the weight t^-forgetting.
     forgetting: float = 2 / 3
-    # Gradients are clipped to this many usual norms, and are outliers beyond that many.
+    # Gradients are clipped to this many usual norms. They, and z-scores, are outliers beyond that.
     clip: float = 0.3
     outlier: float = 3.0
     # The margin that wins the vote, as a share of a unanimous one.
