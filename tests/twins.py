@@ -32,7 +32,7 @@ class SureStep:
         self.norm = self.rms = self.usual = self.variation = self.loss = 0.0
         self.step_size = self.metric_norm = self.lead = self.squared_weights = 0.0
         self.cosine = self.means = self.mean_metric_norm = self.tail_norm = 0.0
-        self.votes, self.repeats, self.excesses = [], [], []
+        self.votes, self.repeats, self.dissent, self.excesses = [], [], [], []
 
     def step(self, loss, g):
         before = self.count
@@ -61,12 +61,12 @@ class SureStep:
             cosine = direction @ self.signs / (abs(direction).sum() or 1)
             is_outlier = (norm(g) * abs(direction) > 3 * self.rms) & in_tail
             self.signs = np.where(is_outlier, np.sign(u), self.signs)
-        is_like = cosine > 0.9 + 1 / self.count and 0.9 * norm(g) < self.tail_norm < 1.1 * norm(g)
-        if is_like and 2 * sum(self.votes + self.repeats) < sum(self.excesses):
+        margin = max(cosine**2 - 1 / self.count, 0) / 4
+        self.votes.append(excess * (cosine - margin - max(self.cosine, 0)))
+        if cosine > 0.9 + 1 / self.count and 0.9 * norm(g) < self.tail_norm < 1.1 * norm(g):
             self.repeats.append(excess)
-        else:
-            margin = max(cosine**2 - 1 / self.count, 0) / 4
-            self.votes.append(excess * (cosine - margin - max(self.cosine, 0)))
+        if cosine < 0.5 and excess > 2:
+            self.dissent.append(excess)
         self.excesses.append(excess)
         self.tail_norm = norm(g) if in_tail else self.tail_norm
         self.cosine = toward(self.cosine, cosine, (self.t + 1) ** (-2 / 3))
@@ -80,8 +80,9 @@ class SureStep:
         return 0.2 * max(self.gain, self.variation)
 
     def _skew(self):
-        error = norm(self.votes) + sum(self.repeats)
-        skew = np.interp(sum(self.votes) / (error or 1), [2.5, 3.5], [0, 1])
+        repeats = sum(self.repeats) if 20 * sum(self.dissent) > sum(self.excesses) else 0
+        z_score = (sum(self.votes) - repeats) / (norm(self.votes) + repeats or 1)
+        skew = np.interp(z_score, [2.5, 3.5], [0, 1])
         return skew, skew == 1 and self.cosine < -0.2
 
     def _clipped(self, g, skew, is_rare):

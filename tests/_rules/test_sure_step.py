@@ -98,7 +98,7 @@ def test_the_first_step_by_hand():
 
 @pytest.mark.parametrize(
     ("cosine", "norm", "vote", "repeat"),
-    [(0.95, 105, 0, 10), (0.95, 120, 7.26875, 0), (0.5, 105, 4.4, 0), (0, 105, 0, 0)],
+    [(0.95, 105, 7.26875, 10), (0.95, 120, 7.26875, 0), (0.5, 105, 4.4, 0), (0, 105, 0, 0)],
 )
 def test_a_vote_by_hand(cosine, norm, vote, repeat):
     """A row comes again only if both its direction and its norm do."""
@@ -162,6 +162,13 @@ def test_1_it_does_so_in_the_end_when_outliers_fall_both_ways(seed, gains, losse
     assert bias(RULE) < 0.15 < 0.5 < bias(without())
 
 
+def test_1_it_does_so_in_the_end_when_such_outliers_are_rarer():
+    rng = np.random.default_rng(0)
+    targets = rng.choice([-10, 0, 10], (25_000, 1), p=[0.05, 0.84, 0.11])
+    run = Run([0.0]).on(squared_error, targets + rng.normal(size=targets.shape))
+    assert run.x == pytest.approx(0.6, abs=0.1)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_1_it_does_so_when_rare_spikes_of_one_sign_point_many_ways_with_their_inputs(seed):
     rng = np.random.default_rng(seed)
@@ -181,6 +188,17 @@ def test_1_it_does_so_when_many_inputs_hide_the_skew_from_the_vote():
     for rows in rng.integers(10_000, size=(10_000, 32)):
         run.step((X[rows] @ run.y - targets[rows]) @ X[rows])
     assert run.x[0] == pytest.approx(np.linalg.lstsq(X, targets)[0][0], rel=0.1)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_1_rare_outliers_that_are_all_alike_are_not_taken_for_one_row(seed):
+    rng = np.random.default_rng(seed)
+    features, spikes = rng.normal(size=2000), 20.0 * (rng.random(3000) < 0.05)
+    features /= np.linalg.norm(features)
+    run = Run(np.zeros(2000))
+    run.on(lambda y, target: (features @ y - target) * features, spikes + rng.normal(size=3000))
+    # The median is 0, and about 100 spikes are averaged.
+    assert features @ run.x > spikes[1000:].mean() / 2
 
 
 @pytest.mark.parametrize("seed", range(2))

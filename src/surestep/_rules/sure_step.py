@@ -66,6 +66,7 @@ class Statistics(NamedTuple):
     votes: Value = 0.0
     squared_votes: Value = 0.0
     repeats: Value = 0.0
+    dissent: Value = 0.0
     mean_cosine: Value = 0.0
     excesses: Value = 0.0
     squared_excesses: Value = 0.0
@@ -214,32 +215,32 @@ class SureStepRule(NamedTuple):
 
         So each large gradient votes, by its size and its cosine with the signs of the outliers
         before it, and a z-test counts the votes. A table has no more evidence in it for being read
-        twice, so a row that comes again has no vote, and adds to the standard error.
+        twice, so a row that comes again is taken off the sum, and adds to its standard error.
         """
         cosine, excess = _ratio(sums.agreement, sums.direction_norm), old.excess_norm
         # A few signs match by chance.
         chance = 1 / old.count
-        is_repeat = (
-            (1 - cosine + chance < self.repeat)
-            & (abs(old.gradient_norm - old.tail_norm) < self.repeat * old.gradient_norm)
-            # With few inputs, the outliers of all rows look alike.
-            & (old.votes + old.repeats < old.excesses / 2)
+        is_repeat = (1 - cosine + chance < self.repeat) & (
+            abs(old.gradient_norm - old.tail_norm) < self.repeat * old.gradient_norm
         )
         # If all outliers fall on one side, the mean cosine is about its mean square.
         margin = self.majority * at_least(cosine**2 - chance, 0.0)
         # Under descent all gradients agree, which is no skew.
         baseline = at_least(old.mean_cosine, 0.0)
-        vote = where(is_repeat, 0.0, excess * (cosine - margin - baseline))
+        vote = excess * (cosine - margin - baseline)
         new = old._replace(
             votes=old.votes + vote,
             squared_votes=old.squared_votes + vote**2,
             repeats=old.repeats + is_repeat * excess,
+            dissent=old.dissent + ((cosine < 0.5) & (excess > self.outlier - 1)) * excess,
             mean_cosine=blend(old.mean_cosine, cosine, weight),
             excesses=old.excesses + excess,
             squared_excesses=old.squared_excesses + excess**2,
             tail_norm=where(self._is_in_tail(old), old.gradient_norm, old.tail_norm),
         )
-        z_score = _ratio(new.votes, root(new.squared_votes) + new.repeats)
+        # With few inputs all rows look alike, so repeats are in doubt only if outliers dissent.
+        doubtful = (new.dissent > 0.05 * new.excesses) * new.repeats
+        z_score = _ratio(new.votes - doubtful, root(new.squared_votes) + doubtful)
         strength = clamp(z_score - self.outlier + 0.5, 0.0, 1.0)
         return new, Skew(strength, (strength == 1) & (new.mean_cosine < -self.opposition))
 
