@@ -32,7 +32,7 @@ class SureStep:
         self.norm = self.rms = self.usual = self.variation = self.loss = 0.0
         self.step_size = self.metric_norm = self.lead = self.squared_weights = 0.0
         self.cosine = self.means = self.mean_metric_norm = self.tail_norm = 0.0
-        self.votes, self.repeats, self.dissent, self.excesses = [], [], [], []
+        self.votes, self.repeats, self.dissent, self.excesses, self.evidence = [], [], [], [], []
 
     def step(self, loss, g):
         before = self.count
@@ -43,7 +43,7 @@ class SureStep:
         weight, momentum = self.t ** (-2 / 3), 1 - self._z_share()
         (skew, is_rare), unit = self._skew(), self.usual
         u, excess = self._clipped(g, skew, is_rare)
-        in_tail = 3 * excess > norm(self.excesses) ** 2 / (sum(self.excesses) or 1)
+        in_tail = 3 * excess > np.dot(self.excesses, self.evidence) / (sum(self.evidence) or 1)
         self._adapt(weight, 6 - 4 * skew)
         both = norm(g) + self.norm
         self.variation = toward(self.variation, both and abs(norm(g) - self.norm) / both, weight)
@@ -62,12 +62,14 @@ class SureStep:
             is_outlier = (norm(g) * abs(direction) > 3 * self.rms) & in_tail
             self.signs = np.where(is_outlier, np.sign(u), self.signs)
         margin = max(cosine**2 - 1 / self.count, 0) / 4
-        self.votes.append(excess * (cosine - margin - max(self.cosine, 0)))
+        evidence = excess * (self.t + 1) ** 0.5
+        self.votes.append(evidence * (cosine - margin - max(self.cosine, 0)))
         if cosine > 0.9 + 1 / self.count and 0.9 * norm(g) < self.tail_norm < 1.1 * norm(g):
-            self.repeats.append(excess)
-        if cosine < 0.5 and excess > 2:
-            self.dissent.append(excess)
+            self.repeats.append(evidence)
+        if cosine < self.count**-0.5 and excess > 2:
+            self.dissent.append(evidence)
         self.excesses.append(excess)
+        self.evidence.append(evidence)
         self.tail_norm = norm(g) if in_tail else self.tail_norm
         self.cosine = toward(self.cosine, cosine, (self.t + 1) ** (-2 / 3))
         self.metric_norm, self.lead = self.lr * u @ direction, u @ (self.z - self.x)
@@ -80,7 +82,7 @@ class SureStep:
         return 0.2 * max(self.gain, self.variation)
 
     def _skew(self):
-        repeats = sum(self.repeats) if 20 * sum(self.dissent) > sum(self.excesses) else 0
+        repeats = sum(self.repeats) if 20 * sum(self.dissent) > sum(self.evidence) else 0
         z_score = (sum(self.votes) - repeats) / (norm(self.votes) + repeats or 1)
         skew = np.interp(z_score, [2.5, 3.5], [0, 1])
         return skew, skew == 1 and self.cosine < -0.2

@@ -98,13 +98,20 @@ def test_the_first_step_by_hand():
 
 @pytest.mark.parametrize(
     ("cosine", "norm", "vote", "repeat"),
-    [(0.95, 105, 7.26875, 10), (0.95, 120, 7.26875, 0), (0.5, 105, 4.4, 0), (0, 105, 0, 0)],
+    [(0.95, 105, 14.5375, 20), (0.95, 120, 14.5375, 0), (0.5, 105, 8.8, 0), (0, 105, 0, 0)],
 )
 def test_a_vote_by_hand(cosine, norm, vote, repeat):
     """A row comes again only if both its direction and its norm do."""
-    old = Statistics(count=100, excess_norm=10, gradient_norm=norm, tail_norm=100, excesses=50)
-    new, _ = RULE._skew(old, 0.1, Sums(agreement=2 * cosine, direction_norm=2))
+    old = Statistics(count=100, excess_norm=10, gradient_norm=norm, tail_norm=100, evidence=50)
+    new, _ = RULE._skew(old, 4, 0.1, Sums(agreement=2 * cosine, direction_norm=2))
     assert (new.votes, new.repeats) == pytest.approx((vote, repeat))
+
+
+@pytest.mark.parametrize(("count", "excess", "dissent"), [(16, 10, 20), (100, 10, 0), (16, 1.5, 0)])
+def test_an_outlier_dissents_if_it_agrees_no_more_than_by_chance(count, excess, dissent):
+    old = Statistics(count=count, excess_norm=excess)
+    new, _ = RULE._skew(old, 4, 0.1, Sums(agreement=0.2, direction_norm=1))
+    assert new.dissent == dissent
 
 
 # Noise of mean 1, whose median is far below that.
@@ -199,6 +206,16 @@ def test_1_rare_outliers_that_are_all_alike_are_not_taken_for_one_row(seed):
     run.on(lambda y, target: (features @ y - target) * features, spikes + rng.normal(size=3000))
     # The median is 0, and about 100 spikes are averaged.
     assert features @ run.x > spikes[1000:].mean() / 2
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_1_nor_do_they_lose_the_vote_to_ordinary_gradients_that_follow_a_small_first_one(seed):
+    rng = np.random.default_rng(seed)
+    features, spikes = rng.normal(size=2000), 20.0 * (np.arange(3000) % 50 == 49)
+    features /= np.linalg.norm(features)
+    targets = np.r_[0.01, spikes + rng.normal(size=3000)]
+    run = Run(np.zeros(2000)).on(lambda y, target: (features @ y - target) * features, targets)
+    assert features @ run.x == pytest.approx(spikes.mean(), rel=0.3)
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -313,7 +330,7 @@ def test_steady_descent_is_not_taken_for_skew():
     rng, run, strengths = np.random.default_rng(0), Run(np.zeros(200)), []
     for g in rng.uniform(0.5, 1.5, (2000, 1)) * rng.normal(0.3, 1, (2000, 200)):
         run.step(g)
-        strengths.append(RULE._skew(run.statistics, 0.0, run.sums)[1].strength)
+        strengths.append(RULE._skew(run.statistics, run.steps + 1, 0.0, run.sums)[1].strength)
     assert max(strengths[500:]) == 0
 
 

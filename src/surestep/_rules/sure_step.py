@@ -68,8 +68,8 @@ class Statistics(NamedTuple):
     repeats: Value = 0.0
     dissent: Value = 0.0
     mean_cosine: Value = 0.0
-    excesses: Value = 0.0
-    squared_excesses: Value = 0.0
+    evidence: Value = 0.0
+    weighted_excess: Value = 0.0
     # The norm of the last gradient that was in the longest tail.
     tail_norm: Value = 0.0
 
@@ -118,7 +118,7 @@ class Plan(NamedTuple):
     z_share: Value
     # This takes g to u.
     scale: Value
-    # This undoes a direction's clipping, and takes it over 1 where a weight is to keep its sign.
+    # This takes a direction over 1 where a weight is to keep its sign.
     outlier_scale: Value
     # This takes the mean square of u to this step's unit.
     square_scale: Value
@@ -166,7 +166,7 @@ class SureStepRule(NamedTuple):
         old, sums = self._restarted(old, steps, batch, sums)
         t, norm = steps + 1 - old.start, root(batch.squared_norm)
         weight = t**-self.forgetting
-        new, skew = self._skew(old, weight, sums)
+        new, skew = self._skew(old, t, weight, sums)
         new, limit = self._clip(new, t, norm, skew, options.robust)
         new, ratio = self._average(new, weight, sums, skew)
         size = root(sums.squared_weights / old.count)
@@ -210,7 +210,9 @@ class SureStepRule(NamedTuple):
         new = Statistics(*(where(joined, *pair) for pair in zip(first, old, strict=True)))
         return new._replace(count=count), Sums(*(where(joined, 0.0, each) for each in sums))
 
-    def _skew(self, old: Statistics, weight: Value, sums: Sums) -> tuple[Statistics, Skew]:
+    def _skew(
+        self, old: Statistics, t: Value, weight: Value, sums: Sums
+    ) -> tuple[Statistics, Skew]:
         """Clipping biases the mean only if what it cuts off has a steady direction.
 
         So each large gradient votes, by its size and its cosine with the signs of the outliers
@@ -218,7 +220,9 @@ class SureStepRule(NamedTuple):
         twice, so a row that comes again is taken off the sum, and adds to its standard error.
         """
         cosine, excess = _ratio(sums.agreement, sums.direction_norm), old.excess_norm
-        # A few signs match by chance.
+        # The root mean square is known to within 1 / sqrt(t), so an early excess shows little.
+        evidence = root(t) * excess
+        # A few signs match by chance, and give about this squared cosine.
         chance = 1 / old.count
         is_repeat = (1 - cosine + chance < self.repeat) & (
             abs(old.gradient_norm - old.tail_norm) < self.repeat * old.gradient_norm
@@ -227,19 +231,20 @@ class SureStepRule(NamedTuple):
         margin = self.majority * at_least(cosine**2 - chance, 0.0)
         # Under descent all gradients agree, which is no skew.
         baseline = at_least(old.mean_cosine, 0.0)
-        vote = excess * (cosine - margin - baseline)
+        vote = evidence * (cosine - margin - baseline)
+        dissents = (cosine < root(chance)) & (excess > self.outlier - 1)
         new = old._replace(
             votes=old.votes + vote,
             squared_votes=old.squared_votes + vote**2,
-            repeats=old.repeats + is_repeat * excess,
-            dissent=old.dissent + ((cosine < 0.5) & (excess > self.outlier - 1)) * excess,
+            repeats=old.repeats + is_repeat * evidence,
+            dissent=old.dissent + dissents * evidence,
             mean_cosine=blend(old.mean_cosine, cosine, weight),
-            excesses=old.excesses + excess,
-            squared_excesses=old.squared_excesses + excess**2,
+            evidence=old.evidence + evidence,
+            weighted_excess=old.weighted_excess + evidence * excess,
             tail_norm=where(self._is_in_tail(old), old.gradient_norm, old.tail_norm),
         )
         # With few inputs all rows look alike, so repeats are in doubt only if outliers dissent.
-        doubtful = (new.dissent > 0.05 * new.excesses) * new.repeats
+        doubtful = (new.dissent > 0.05 * new.evidence) * new.repeats
         z_score = _ratio(new.votes - doubtful, root(new.squared_votes) + doubtful)
         strength = clamp(z_score - self.outlier + 0.5, 0.0, 1.0)
         return new, Skew(strength, (strength == 1) & (new.mean_cosine < -self.opposition))
@@ -247,9 +252,9 @@ class SureStepRule(NamedTuple):
     def _is_in_tail(self, statistics: Statistics) -> Value:
         """Only the longest tail sets the signs, or frequent smaller outliers would overwrite it.
 
-        It lies about at the mean excess norm, weighted by itself.
+        It lies about at the mean excess norm, weighted by its evidence.
         """
-        tail = _ratio(statistics.squared_excesses, statistics.excesses)
+        tail = _ratio(statistics.weighted_excess, statistics.evidence)
         return self.outlier * statistics.excess_norm > tail
 
     def _clip(
