@@ -197,35 +197,35 @@ def test_1_it_does_so_when_many_inputs_hide_the_skew_from_the_vote():
     assert run.x[0] == pytest.approx(np.linalg.lstsq(X, targets)[0][0], rel=0.1)
 
 
+def fit_of_one_input(features, targets):
+    """Every row has the same features, so all gradients lie on one line."""
+    unit = features / np.linalg.norm(features)
+    return unit @ Run(0 * unit).on(lambda y, target: (unit @ y - target) * unit, targets).x
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_1_rare_outliers_that_are_all_alike_are_not_taken_for_one_row(seed):
     rng = np.random.default_rng(seed)
     features, spikes = rng.normal(size=2000), 20.0 * (rng.random(3000) < 0.05)
-    features /= np.linalg.norm(features)
-    run = Run(np.zeros(2000))
-    run.on(lambda y, target: (features @ y - target) * features, spikes + rng.normal(size=3000))
+    fit = fit_of_one_input(features, spikes + rng.normal(size=3000))
     # The median is 0, and about 100 spikes are averaged.
-    assert features @ run.x > spikes[1000:].mean() / 2
+    assert fit > spikes[1000:].mean() / 2
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_1_nor_do_they_lose_the_vote_to_ordinary_gradients_that_follow_a_small_first_one(seed):
     rng = np.random.default_rng(seed)
     features, spikes = rng.normal(size=2000), 20.0 * (np.arange(3000) % 50 == 49)
-    features /= np.linalg.norm(features)
-    targets = np.r_[0.01, spikes + rng.normal(size=3000)]
-    run = Run(np.zeros(2000)).on(lambda y, target: (features @ y - target) * features, targets)
-    assert features @ run.x == pytest.approx(spikes.mean(), rel=0.3)
+    fit = fit_of_one_input(features, np.r_[0.01, spikes + rng.normal(size=3000)])
+    assert fit == pytest.approx(spikes.mean(), rel=0.3)
 
 
 @pytest.mark.parametrize("seed", range(2))
 def test_1_it_does_so_when_all_outliers_are_alike_as_in_a_network_of_one_input(seed):
     rng = np.random.default_rng(seed)
     features, spikes = rng.normal(size=2000), 20.0 * (rng.random(3000) < 0.1)
-    features /= np.linalg.norm(features)
-    run = Run(np.zeros(2000))
-    run.on(lambda y, target: (features @ y - target) * features, spikes + rng.normal(size=3000))
-    assert features @ run.x == pytest.approx(spikes[1000:].mean(), rel=0.2)
+    fit = fit_of_one_input(features, spikes + rng.normal(size=3000))
+    assert fit == pytest.approx(spikes[1000:].mean(), rel=0.2)
 
 
 @pytest.mark.parametrize(("outputs", "chance"), [(2, 0.1), (8, 0.1), (8, 0.02), (40, 0.03)])
