@@ -31,8 +31,9 @@ class SureStep:
         self.z, self.t, self.age, self.full_step, self.gain = self.x, 0, 0, full_step, 1.0
         self.norm = self.rms = self.usual = self.variation = self.loss = 0.0
         self.step_size = self.metric_norm = self.lead = self.squared_weights = 0.0
-        self.cosine = self.means = self.mean_metric_norm = self.tail_norm = 0.0
-        self.votes, self.repeats, self.dissent, self.excesses, self.evidence = [], [], [], [], []
+        self.cosine = self.means = self.mean_metric_norm = 0.0
+        # A row for each step: its vote, whether it repeats, whether it dissents, and its excess.
+        self.ballots, self.evidence = np.zeros((0, 4)), np.zeros(0)
 
     def step(self, loss, g):
         before = self.count
@@ -42,8 +43,10 @@ class SureStep:
         self.t += 1
         weight, momentum = self.t ** (-2 / 3), 1 - self._z_share()
         (skew, is_rare), unit = self._skew(), self.usual
-        u, excess = self._clipped(g, skew, is_rare)
-        in_tail = 3 * excess > np.dot(self.excesses, self.evidence) / (sum(self.evidence) or 1)
+        u, excess, kept = self._clipped(g, skew, is_rare)
+        in_tail = 3 * excess > self._shares() @ self.ballots[:, 3]
+        if self.cosine >= -0.2:
+            self.evidence = self.evidence * min(unit / (self.usual or 1), 1)
         self._adapt(weight, 6 - 4 * skew)
         both = norm(g) + self.norm
         self.variation = toward(self.variation, both and abs(norm(g) - self.norm) / both, weight)
@@ -59,18 +62,14 @@ class SureStep:
             self.square = toward(self.square, u**2, toward(weight, 1 / self.t, skew))
             direction = u / (self.square**0.5 + 1e-8)
             cosine = direction @ self.signs / (abs(direction).sum() or 1)
-            is_outlier = (norm(g) * abs(direction) > 3 * self.rms) & in_tail
+            size = abs(direction) * min(norm(g) / (self.rms or 1), 1 / kept)
+            is_outlier = (size > 2) & in_tail
             self.signs = np.where(is_outlier, np.sign(u), self.signs)
         margin = max(cosine**2 - 1 / self.count, 0) / 4
-        evidence = excess * (self.t + 1) ** 0.5
-        self.votes.append(evidence * (cosine - margin - max(self.cosine, 0)))
-        if cosine > 0.9 + 1 / self.count and 0.9 * norm(g) < self.tail_norm < 1.1 * norm(g):
-            self.repeats.append(evidence)
-        if cosine < self.count**-0.5 and excess > 2:
-            self.dissent.append(evidence)
-        self.excesses.append(excess)
-        self.evidence.append(evidence)
-        self.tail_norm = norm(g) if in_tail else self.tail_norm
+        vote, parallel = cosine - margin - max(self.cosine, 0), abs(cosine) > 0.9 + 1 / self.count
+        ballot = vote, parallel and cosine > 0, not parallel and cosine < self.count**-0.5, excess
+        self.ballots = np.vstack([self.ballots, ballot])
+        self.evidence = np.append(self.evidence, excess * (self.t + 1) ** 0.5)
         self.cosine = toward(self.cosine, cosine, (self.t + 1) ** (-2 / 3))
         self.metric_norm, self.lead = self.lr * u @ direction, u @ (self.z - self.x)
         self.squared_weights, step = sum(self.y[u != 0] ** 2), self.lr * self.step_size
@@ -81,9 +80,13 @@ class SureStep:
     def _z_share(self):
         return 0.2 * max(self.gain, self.variation)
 
+    def _shares(self):
+        return self.evidence / (self.evidence.sum() or 1)
+
     def _skew(self):
-        repeats = sum(self.repeats) if 20 * sum(self.dissent) > sum(self.evidence) else 0
-        z_score = (sum(self.votes) - repeats) / (norm(self.votes) + repeats or 1)
+        vote, repeats, dissent, _ = self._shares() @ self.ballots
+        doubt = repeats * min(25 * dissent**2, 1)
+        z_score = (vote - doubt) / (norm(self._shares() * self.ballots[:, 0]) + doubt or 1)
         skew = np.interp(z_score, [2.5, 3.5], [0, 1])
         return skew, skew == 1 and self.cosine < -0.2
 
@@ -91,7 +94,7 @@ class SureStep:
         t, length = self.t, norm(g)
         if not length:
             self.usual = max(self.usual, self.rms)
-            return g, 0.0
+            return g, 0.0, 1.0
         if not self.rms or t == 2:
             self.rms = self.usual = min(self.rms or length, length)
         self.usual = max(self.usual, self.rms)
@@ -108,7 +111,7 @@ class SureStep:
         self.outliers += self.robust and length > max(limit, 3 * self.usual)
         factor = min(1, limit / length) if self.robust else 1
         excess = np.clip(length / self.rms - 1, 0, np.inf if credible else 3)
-        return factor * g / (0.3 * self.usual), excess
+        return factor * g / (0.3 * self.usual), excess, factor
 
     def _adapt(self, weight, recency):
         step = self.step_size

@@ -97,21 +97,36 @@ def test_the_first_step_by_hand():
 
 
 @pytest.mark.parametrize(
-    ("cosine", "norm", "vote", "repeat"),
-    [(0.95, 105, 14.5375, 20), (0.95, 120, 14.5375, 0), (0.5, 105, 8.8, 0), (0, 105, 0, 0)],
+    ("cosine", "vote", "repeats"), [(0.95, 0.18171875, 0.25), (0.9, 0.175, 0), (0.5, 0.11, 0)]
 )
-def test_a_vote_by_hand(cosine, norm, vote, repeat):
-    """A row comes again only if both its direction and its norm do."""
-    old = Statistics(count=100, excess_norm=10, gradient_norm=norm, tail_norm=100, evidence=50)
+def test_a_vote_by_hand(cosine, vote, repeats):
+    """This gradient has a quarter of all the evidence."""
+    old = Statistics(count=100, excess_norm=10, evidence=60, tail=2, vote_variance=0.16)
     new, _ = RULE._skew(old, 4, 0.1, Sums(agreement=2 * cosine, direction_norm=2))
-    assert (new.votes, new.repeats) == pytest.approx((vote, repeat))
+    found = new.mean_vote, new.vote_variance, new.repeats, new.tail
+    assert found == pytest.approx((vote, 0.09 + vote**2, repeats, 4))
 
 
-@pytest.mark.parametrize(("count", "excess", "dissent"), [(16, 10, 20), (100, 10, 0), (16, 1.5, 0)])
-def test_an_outlier_dissents_if_it_agrees_no_more_than_by_chance(count, excess, dissent):
-    old = Statistics(count=count, excess_norm=excess)
-    new, _ = RULE._skew(old, 4, 0.1, Sums(agreement=0.2, direction_norm=1))
+@pytest.mark.parametrize(
+    ("count", "cosine", "dissent"), [(16, 0.2, 1), (100, 0.2, 0), (100, -0.9, 1), (100, -0.95, 0)]
+)
+def test_a_gradient_dissents_if_it_agrees_no_more_than_by_chance_and_is_not_opposite(
+    count, cosine, dissent
+):
+    old = Statistics(count=count, excess_norm=10)
+    new, _ = RULE._skew(old, 4, 0.1, Sums(agreement=cosine, direction_norm=1))
     assert new.dissent == dissent
+
+
+@pytest.mark.parametrize(("mean_cosine", "evidence"), [(0.0, 5), (-0.5, 20)])
+def test_evidence_shrinks_as_the_usual_norm_grows_unless_small_gradients_oppose(
+    mean_cosine, evidence
+):
+    old = Statistics(
+        count=100, evidence=20, mean_cosine=mean_cosine, usual_norm=1, mean_squared_norm=16
+    )
+    plan = RULE.plan(old, 1000, Batch(0.0, 16.0, count=100, lr=1.0), Sums(), Options())
+    assert plan.statistics.evidence == pytest.approx(evidence)
 
 
 # Noise of mean 1, whose median is far below that.
@@ -195,6 +210,17 @@ def test_1_it_does_so_when_many_inputs_hide_the_skew_from_the_vote():
     for rows in rng.integers(10_000, size=(10_000, 32)):
         run.step((X[rows] @ run.y - targets[rows]) @ X[rows])
     assert run.x[0] == pytest.approx(np.linalg.lstsq(X, targets)[0][0], rel=0.1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_1_it_does_so_when_some_categories_have_rare_gains_and_others_rare_losses(seed):
+    rng = np.random.default_rng(seed)
+    categories = rng.integers(20, size=50_000)
+    X, signs = np.c_[np.eye(20)[categories], np.ones(50_000)], (-1) ** categories
+    targets = 0.1 * rng.normal(size=50_000) + 50 * signs * (rng.random(50_000) < 0.005)
+    batches = rng.integers(50_000, size=(5000, 32))
+    run = Run(np.zeros(21)).on(lambda y, rows: (X[rows] @ y - targets[rows]) @ X[rows], batches)
+    assert signs @ X @ run.x == pytest.approx(signs @ targets, rel=0.2)
 
 
 def fit_of_one_input(features, targets):
@@ -312,7 +338,7 @@ def test_1_nor_do_the_few_largest_of_a_table_by_coming_again_in_each_epoch(seed)
     rng = np.random.default_rng(seed)
     mean = rng.normal(0, 0.3, 1000)
     table = mean + rng.standard_cauchy((60, 1)) * rng.normal(size=(60, 1000))
-    targets = table[rng.integers(60, size=1500)]
+    targets = table[rng.integers(60, size=2000)]
 
     def error(rule):
         return np.mean((Run(np.zeros(1000), rule).on(squared_error, targets).x - mean) ** 2)

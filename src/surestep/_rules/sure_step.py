@@ -63,15 +63,15 @@ class Statistics(NamedTuple):
     start: Value = 0.0
     count: Value = 0.0
 
-    votes: Value = 0.0
-    squared_votes: Value = 0.0
-    repeats: Value = 0.0
-    dissent: Value = 0.0
     mean_cosine: Value = 0.0
     evidence: Value = 0.0
-    weighted_excess: Value = 0.0
-    # The norm of the last gradient that was in the longest tail.
-    tail_norm: Value = 0.0
+    # These are means over the run, weighted by the evidence.
+    mean_vote: Value = 0.0
+    repeats: Value = 0.0
+    dissent: Value = 0.0
+    tail: Value = 0.0
+    # The squared standard error of the mean vote.
+    vote_variance: Value = 0.0
 
     mean_squared_norm: Value = 0.0
     usual_norm: Value = 0.0
@@ -136,7 +136,7 @@ class SureStepRule(NamedTuple):
     outlier: float = 3.0
     # The margin that wins the vote, as a share of a unanimous one.
     majority: float = 0.25
-    # An outlier this near the last one, in both cosine and norm, is the same row again.
+    # A gradient whose cosine with the outliers before it is this near 1 may be the same row again.
     repeat: float = 0.1
     # Small gradients only pull against the outliers once the mean cosine is minus this.
     opposition: float = 0.2
@@ -168,6 +168,8 @@ class SureStepRule(NamedTuple):
         weight = t**-self.forgetting
         new, skew = self._skew(old, t, weight, sums)
         new, limit = self._clip(new, t, norm, skew, options.robust)
+        old_unit = at_most(_ratio(old.usual_norm, new.usual_norm), 1.0)
+        new = self._discount(new, old_unit)
         new, ratio = self._average(new, weight, sums, skew)
         size = root(sums.squared_weights / old.count)
         new = self._lengthen(new, t, ratio, size, batch.lr)
@@ -177,16 +179,18 @@ class SureStepRule(NamedTuple):
         if options.lower_bound is not None:
             from_y = sums._replace(lead=(1 - z_share) * sums.lead)
             new = _capped(new, weight, batch, from_y, level, options.lower_bound)
-        size_in_tail = self._is_in_tail(new) * _ratio(norm, root(new.mean_squared_norm))
+        shrinkage = at_least(_ratio(norm, limit) * options.robust, 1.0)
+        # The direction shows an outlier's size, except for what clipping took from it.
+        hidden_size = at_most(_ratio(norm, root(new.mean_squared_norm)), shrinkage)
         return Plan(
             new._replace(step_size=bounded(new.step_size, options.max_step)),
             clipped=options.robust & (norm > at_least(limit, self.outlier * new.usual_norm)),
             # A run restarts from its average.
             reach=(t > 1) / z_share,
             z_share=self.z_share(new),
-            scale=1 / at_least(level * at_least(_ratio(norm, limit) * options.robust, 1.0), TINY),
-            outlier_scale=size_in_tail / self.outlier,
-            square_scale=at_most(_ratio(old.usual_norm, new.usual_norm), 1.0) ** 2,
+            scale=1 / at_least(level * shrinkage, TINY),
+            outlier_scale=self._is_in_tail(new) * hidden_size / (self.outlier - 1),
+            square_scale=old_unit**2,
             # In a short memory each rare gradient would shorten its own step, which is a bias too.
             square_weight=blend(weight, 1 / t, skew.strength),
             average_weight=recent_weight(new.age - 1, self.recency),
@@ -217,45 +221,47 @@ class SureStepRule(NamedTuple):
 
         So each large gradient votes, by its size and its cosine with the signs of the outliers
         before it, and a z-test counts the votes. A table has no more evidence in it for being read
-        twice, so a row that comes again is taken off the sum, and adds to its standard error.
+        twice, so a row that comes again is taken off the mean, and adds to its standard error.
         """
         cosine, excess = _ratio(sums.agreement, sums.direction_norm), old.excess_norm
         # The root mean square is known to within 1 / sqrt(t), so an early excess shows little.
         evidence = root(t) * excess
+        share = _ratio(evidence, old.evidence + evidence)
         # A few signs match by chance, and give about this squared cosine.
         chance = 1 / old.count
-        is_repeat = (1 - cosine + chance < self.repeat) & (
-            abs(old.gradient_norm - old.tail_norm) < self.repeat * old.gradient_norm
-        )
+        parallel = 1 + chance - self.repeat
         # If all outliers fall on one side, the mean cosine is about its mean square.
         margin = self.majority * at_least(cosine**2 - chance, 0.0)
         # Under descent all gradients agree, which is no skew.
-        baseline = at_least(old.mean_cosine, 0.0)
-        vote = evidence * (cosine - margin - baseline)
-        dissents = (cosine < root(chance)) & (excess > self.outlier - 1)
+        vote = cosine - margin - at_least(old.mean_cosine, 0.0)
+        dissents = (-parallel < cosine) & (cosine < root(chance))
         new = old._replace(
-            votes=old.votes + vote,
-            squared_votes=old.squared_votes + vote**2,
-            repeats=old.repeats + is_repeat * evidence,
-            dissent=old.dissent + dissents * evidence,
             mean_cosine=blend(old.mean_cosine, cosine, weight),
             evidence=old.evidence + evidence,
-            weighted_excess=old.weighted_excess + evidence * excess,
-            tail_norm=where(self._is_in_tail(old), old.gradient_norm, old.tail_norm),
+            mean_vote=blend(old.mean_vote, vote, share),
+            repeats=blend(old.repeats, 1.0 * (cosine > parallel), share),
+            dissent=blend(old.dissent, 1.0 * dissents, share),
+            tail=blend(old.tail, excess, share),
+            vote_variance=(1 - share) ** 2 * old.vote_variance + (share * vote) ** 2,
         )
-        # With few inputs all rows look alike, so repeats are in doubt only if outliers dissent.
-        doubtful = (new.dissent > 0.05 * new.evidence) * new.repeats
-        z_score = _ratio(new.votes - doubtful, root(new.squared_votes) + doubtful)
+        # With one input all rows are parallel, so repeats are in doubt only as others dissent.
+        doubtful = new.repeats * at_most(5 * new.dissent, 1.0) ** 2
+        z_score = _ratio(new.mean_vote - doubtful, root(new.vote_variance) + doubtful)
         strength = clamp(z_score - self.outlier + 0.5, 0.0, 1.0)
-        return new, Skew(strength, (strength == 1) & (new.mean_cosine < -self.opposition))
+        return new, Skew(strength, (strength == 1) & self._is_opposed(new))
+
+    def _is_opposed(self, statistics: Statistics) -> Value:
+        return statistics.mean_cosine < -self.opposition
+
+    def _discount(self, old: Statistics, old_unit: Value) -> Statistics:
+        """Keep the evidence in usual norms, so that the outliers which a vote lets in, and which
+        inflate that norm, can still overturn it. Where small gradients oppose them, it stands.
+        """
+        return old._replace(evidence=where(self._is_opposed(old), 1.0, old_unit) * old.evidence)
 
     def _is_in_tail(self, statistics: Statistics) -> Value:
-        """Only the longest tail sets the signs, or frequent smaller outliers would overwrite it.
-
-        It lies about at the mean excess norm, weighted by its evidence.
-        """
-        tail = _ratio(statistics.weighted_excess, statistics.evidence)
-        return self.outlier * statistics.excess_norm > tail
+        """Only the longest tail sets the signs, or frequent smaller outliers would overwrite it."""
+        return self.outlier * statistics.excess_norm > statistics.tail
 
     def _clip(
         self, old: Statistics, t: Value, norm: Value, skew: Skew, robust: bool
