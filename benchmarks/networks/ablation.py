@@ -28,7 +28,7 @@ CHANGES = {
     "`recency`: a plain average": ({"recency": 1.0}, "oscillator"),
     "`momentum`: 0.01, until it is raised": ({"momentum": 0.01}, "diamond_spread"),
     "`length`: a quarter": ({"length": 0.055}, "large_batch_images"),
-    "`extra_count`: none": ({"extra_count": 1e-9}, "sac_pendulum"),
+    "`extra_count`: none": ({"extra_count": 1e-9}, "rare_counts"),
     "`size_exponent`: every model has 1,000 weights": (
         {"size_exponent": 0.0, "length": 0.022},
         "grpo_choice",
