@@ -16,6 +16,9 @@ def toward(mean, sample, weight):
 class SureStep:
     """docs/pytorch.md, "How SureStep works". With a `shape`, the weights are a hidden matrix."""
 
+    # The weights that are tensors of their own.
+    intercepts = slice(0)
+
     def __init__(
         self, y, lower_bound=None, robust=True, lr=1, weight_decay=0, max_step=1e30, shape=None
     ):
@@ -31,9 +34,9 @@ class SureStep:
         self.z, self.t, self.age, self.full_step, self.gain = self.x, 0, 0, full_step, 1.0
         self.norm = self.rms = self.usual = self.variation = self.loss = 0.0
         self.step_size = self.metric_norm = self.lead = self.squared_weights = 0.0
-        self.cosine = self.means = self.mean_metric_norm = 0.0
-        # A row for each step: its vote, whether it repeats, whether it dissents, and its excess.
-        self.ballots, self.evidence = np.zeros((0, 4)), np.zeros(0)
+        self.cosines, self.means, self.mean_metric_norm = np.zeros(2), 0.0, 0.0
+        # A row for each step: its two votes, whether it repeats or dissents, and its excess.
+        self.ballots, self.evidence = np.zeros((0, 5)), np.zeros(0)
 
     def step(self, loss, g):
         before = self.count
@@ -44,8 +47,8 @@ class SureStep:
         weight, momentum = self.t ** (-2 / 3), 1 - self._z_share()
         (skew, is_rare), unit = self._skew(), self.usual
         u, excess, kept = self._clipped(g, skew, is_rare)
-        in_tail = 3 * excess > self._shares() @ self.ballots[:, 3]
-        if self.cosine >= -0.2:
+        in_tail = 3 * excess > self._shares() @ self.ballots[:, 4]
+        if self.cosines[0] >= -0.2:
             self.evidence = self.evidence * min(unit / (self.usual or 1), 1)
         self._adapt(weight, 6 - 4 * skew)
         both = norm(g) + self.norm
@@ -56,21 +59,26 @@ class SureStep:
         self.step_size, self.norm = min(size, cap, self.max_step), norm(g)
 
         if self.shape:
-            direction, cosine = self._orthogonalized(u), 0
+            direction, cosines, voters = self._orthogonalized(u), np.zeros(2), 0
         else:
             self.square *= min(unit / (self.usual or 1), 1) ** 2
             self.square = toward(self.square, u**2, toward(weight, 1 / self.t, skew))
             direction = u / (self.square**0.5 + 1e-8)
-            cosine = direction @ self.signs / (abs(direction).sum() or 1)
+            trained, voters = map(np.count_nonzero, (self.square, self.square[self.intercepts]))
+            parts = direction * self.signs, (direction * self.signs)[self.intercepts]
+            cosines = np.array([part.sum() / (abs(part).sum() or 1) for part in parts])
+            if abs(parts[1]).sum() > 6 * voters * abs(direction).sum() / (trained or 1):
+                cosines[1] = -1
             size = abs(direction) * min(norm(g) / (self.rms or 1), 1 / kept)
             is_outlier = (size > 2) & in_tail
             self.signs = np.where(is_outlier, np.sign(u), self.signs)
-        margin = max(cosine**2 - 1 / self.count, 0) / 4
-        vote, parallel = cosine - margin - max(self.cosine, 0), abs(cosine) > 0.9 + 1 / self.count
-        ballot = vote, parallel and cosine > 0, not parallel and cosine < self.count**-0.5, excess
+        margins = np.maximum(cosines**2 - 1 / np.array([self.count, voters or 1]), 0) / 4
+        votes, cosine = cosines - margins - np.maximum(self.cosines, 0), cosines[0]
+        parallel = abs(cosine) > 0.9 + 1 / self.count
+        ballot = *votes, parallel and cosine > 0, not parallel and cosine < self.count**-0.5, excess
         self.ballots = np.vstack([self.ballots, ballot])
         self.evidence = np.append(self.evidence, excess * (self.t + 1) ** 0.5)
-        self.cosine = toward(self.cosine, cosine, (self.t + 1) ** (-2 / 3))
+        self.cosines = toward(self.cosines, cosines, (self.t + 1) ** (-2 / 3))
         self.metric_norm, self.lead = self.lr * u @ direction, u @ (self.z - self.x)
         self.squared_weights, step = sum(self.y[u != 0] ** 2), self.lr * self.step_size
         self.z = self.z - step * direction - min(step * self.weight_decay, 1) * self.y
@@ -84,11 +92,12 @@ class SureStep:
         return self.evidence / (self.evidence.sum() or 1)
 
     def _skew(self):
-        vote, repeats, dissent, _ = self._shares() @ self.ballots
+        *votes, repeats, dissent, _ = self._shares() @ self.ballots
         doubt = repeats * min(25 * dissent**2, 1)
-        z_score = (vote - doubt) / (norm(self._shares() * self.ballots[:, 0]) + doubt or 1)
+        errors = norm(self._shares()[:, None] * self.ballots[:, :2], axis=0)
+        z_score = max((v - doubt) / (e + doubt or 1) for v, e in zip(votes, errors, strict=True))
         skew = np.interp(z_score, [2.5, 3.5], [0, 1])
-        return skew, skew == 1 and self.cosine < -0.2
+        return skew, skew == 1 and self.cosines[0] < -0.2
 
     def _clipped(self, g, skew, is_rare):
         t, length = self.t, norm(g)

@@ -8,13 +8,22 @@ import pytest
 import twins
 
 from surestep._rules import muon, stamps
-from surestep._rules.sure_step import Batch, Measure, Options, Statistics, Sums, SureStepRule
+from surestep._rules.sure_step import (
+    Batch,
+    InterceptMove,
+    Measure,
+    Options,
+    Statistics,
+    Sums,
+    SureStepRule,
+)
 
 RULE = SureStepRule()
 
 
 class Run:
-    def __init__(self, start, rule=RULE, **options):
+    def __init__(self, start, rule=RULE, intercepts=slice(0), **options):
+        self.intercepts = intercepts
         self.y, self.rule, self.options = np.array(start, float), rule, Options(**options)
         self.lag, self.square = 0 * self.y, 0 * self.y
         self.statistics, self.sums, self.steps = Statistics(), Sums(), 0
@@ -32,8 +41,10 @@ class Run:
         sizes = (float(term.sum()) for term in Measure(1.0).apply(g, self.y)[1])
         batch = Batch(float(loss), *sizes, lr)
         plan = self.rule.plan(self.statistics, self.steps, batch, self.sums, self.options)
-        move = stamps.Stamped(self.rule.move(plan, lr, lr * plan.statistics.step_size, 0.0, 1.0))
+        move = self.rule.move(plan, lr, lr * plan.statistics.step_size, 0.0, 1.0)
+        move = stamps.Stamped(InterceptMove(*move))
         (self.y, self.lag, self.square), terms = move.apply(g, self.y, self.lag, self.square)
+        terms = *terms[:-3], *(term[self.intercepts] for term in terms[-3:])
         self.statistics, self.steps = plan.statistics, self.steps + 1
         self.sums = Sums(*(float(term.sum()) for term in terms))
         return plan
@@ -76,9 +87,12 @@ def squared_error(y, target):
         ("near its bound", True, 1e-5),
     ],
 )
-def test_the_rule_follows_its_twin(stress, robust, bound):
+@pytest.mark.parametrize("intercepts", [[], [0]])
+def test_the_rule_follows_its_twin(stress, robust, bound, intercepts):
     start, outliers = np.ones(3) * (stress != "tiny weights"), 0
-    run, twin = Run(start, lower_bound=bound, robust=robust), twins.SureStep(start, bound, robust)
+    run = Run(start, RULE, intercepts, lower_bound=bound, robust=robust)
+    twin = twins.SureStep(start, bound, robust)
+    twin.intercepts = intercepts
     for batch in twins.batches(stress):
         loss, g = batch(twin.y)
         twin.step(loss, g)
@@ -213,13 +227,31 @@ def test_1_it_does_so_when_many_inputs_hide_the_skew_from_the_vote():
 
 
 @pytest.mark.parametrize("seed", range(3))
+def test_1_it_does_so_when_they_hide_rare_claims_from_all_but_the_intercepts_vote(seed):
+    rng = np.random.default_rng(seed)
+    X = np.c_[np.ones(20_000), rng.normal(size=(20_000, rng.integers(150, 300)))]
+    targets = rng.exponential(50, 20_000) * (rng.random(20_000) < 0.01)
+    batches = rng.integers(20_000, size=(4000, 32))
+
+    def share(intercepts):
+        run = Run(0 * X[0], RULE, intercepts)
+        run.on(lambda y, rows: (X[rows] @ y - targets[rows]) @ X[rows], batches)
+        return np.mean(X @ run.x) / targets.mean()
+
+    assert share([0]) == pytest.approx(1, abs=0.2)
+    assert share([]) < 0.8
+
+
+@pytest.mark.parametrize("seed", range(3))
 def test_1_it_does_so_when_some_categories_have_rare_gains_and_others_rare_losses(seed):
     rng = np.random.default_rng(seed)
     categories = rng.integers(20, size=50_000)
     X, signs = np.c_[np.eye(20)[categories], np.ones(50_000)], (-1) ** categories
     targets = 0.1 * rng.normal(size=50_000) + 50 * signs * (rng.random(50_000) < 0.005)
     batches = rng.integers(50_000, size=(5000, 32))
-    run = Run(np.zeros(21)).on(lambda y, rows: (X[rows] @ y - targets[rows]) @ X[rows], batches)
+    # The intercept sees gains and losses cancel, so all the weights' vote must decide.
+    run = Run(np.zeros(21), RULE, [20])
+    run.on(lambda y, rows: (X[rows] @ y - targets[rows]) @ X[rows], batches)
     assert signs @ X @ run.x == pytest.approx(signs @ targets, rel=0.2)
 
 
@@ -331,6 +363,21 @@ def test_1_nor_do_gross_ones_in_a_quarter_of_the_batches(seed):
     targets = mean + size[:, None] * rng.normal(size=(3000, 20))
     run = Run(np.zeros(20)).on(squared_error, targets)
     assert np.mean((run.x - mean) ** 2) < 0.01
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_1_nor_do_gross_errors_of_both_signs_win_the_intercepts_vote(seed):
+    rng = np.random.default_rng(seed)
+    X = np.c_[np.ones(20_000), rng.normal(size=(20_000, 50))]
+    targets = X[:, 1] + rng.choice([-500, 0, 500], 20_000, p=[0.002, 0.996, 0.002])
+    batches = rng.integers(20_000, size=(2000, 32))
+
+    def error(**options):
+        run = Run(0 * X[0], RULE, [0], **options)
+        run.on(lambda y, rows: (X[rows] @ y - targets[rows]) @ X[rows], batches)
+        return np.mean((X @ run.x - X[:, 1]) ** 2)
+
+    assert error() < 0.01 < 0.5 < error(robust=False)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -140,6 +140,23 @@ def test_accumulation_equals_one_large_batch_and_outlives_a_bad_one(make):
     assert optax.tree.get(state, "skipped_steps") == 1
 
 
+def test_sure_step_finds_the_mean_of_rare_claims_with_a_wide_linear_model():
+    rng, tx = np.random.default_rng(0), so.sure_step()
+    X = jnp.array(rng.normal(size=(20_000, 300)))
+    y = jnp.array(rng.exponential(50, 20_000) * (rng.random(20_000) < 0.01))
+
+    def fit(carry, rows):
+        params, state = carry
+        grads = jax.grad(lambda p: jnp.square(X[rows] @ p[0] + p[1] - y[rows]).mean())(params)
+        updates, state = tx.update(grads, state, params)
+        return (optax.apply_updates(params, updates), state), None
+
+    start, batches = (jnp.zeros(300), jnp.zeros(())), rng.integers(20_000, size=(3000, 32))
+    params, state = jax.lax.scan(fit, (start, tx.init(start)), batches)[0]
+    slopes, intercept = so.eval_params(state, params)
+    assert float((X @ slopes + intercept).mean() / y.mean()) == pytest.approx(1, abs=0.2)
+
+
 def test_sure_step_works_under_optaxs_wrappers():
     def result(tx, batches=BATCHES[:8]):
         return so.eval_params(*train(tx, batches)[::-1])

@@ -61,6 +61,7 @@ def numpy_run(method, penalty=None):
 )
 def test_sure_step(stress, options):
     twin = twins.SureStep(np.ones(3), **options)
+    twin.intercepts = [2]
     batches = list(itertools.islice(twins.batches(stress), 100))
     for batch in batches:
         twin.step(*batch(twin.y))

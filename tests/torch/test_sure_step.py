@@ -101,6 +101,37 @@ def fit_a_constant(criterion, draw, **options):
     return b.detach()
 
 
+def test_a_wide_linear_model_finds_the_mean_of_rare_claims():
+    torch.manual_seed(0)
+    X = torch.randn(20_000, 300)
+    y = 50 * torch.empty(20_000, 1).exponential_() * (torch.rand(20_000, 1) < 0.01)
+    model = torch.nn.Linear(300, 1)
+    optimizer = SureStep(model.parameters())
+    for rows in torch.randint(20_000, (3000, 32)):
+        optimizer.zero_grad()
+        F.mse_loss(model(X[rows]), y[rows]).backward()
+        optimizer.step()
+    optimizer.eval()
+    assert model(X).mean().item() == pytest.approx(y.mean().item(), rel=0.2)
+
+
+@pytest.mark.filterwarnings("ignore:Many gradients")
+def test_a_log_variance_that_all_gross_errors_raise_does_not_pass_for_an_intercept():
+    torch.manual_seed(0)
+    X, is_gross = torch.randn(20_000, 100), torch.rand(20_000, 1) < 0.005
+    truth = X.mean(1, keepdim=True) * 10
+    y = truth + torch.where(is_gross, 100, 0.3) * torch.randn(20_000, 1)
+    model = torch.nn.Sequential(torch.nn.Linear(100, 32), torch.nn.ReLU(), torch.nn.Linear(32, 1))
+    log_variance = torch.zeros((), requires_grad=True)
+    optimizer = SureStep([*model.parameters(), log_variance])
+    for rows in torch.randint(20_000, (2500, 32)):
+        optimizer.zero_grad()
+        (F.mse_loss(model(X[rows]), y[rows]) / log_variance.exp() + log_variance).backward()
+        optimizer.step()
+    optimizer.eval()
+    assert F.mse_loss(model(X), truth) < 0.05
+
+
 def test_a_rare_class_keeps_its_probability():
     logit = fit_a_constant(
         F.binary_cross_entropy_with_logits, lambda shape: (torch.rand(shape) < 0.005).float()

@@ -167,10 +167,13 @@ class Operations(TorchDispatchMode):
 
 
 @compiler_only
-@pytest.mark.parametrize("make", [st.SureStep, st.SPSSafe])
-def test_a_step_is_four_launches_and_a_schedule_builds_no_more(make, build_for):
+@pytest.mark.parametrize(
+    ("make", "smallest", "most"), [(st.SureStep, 2, 4), (st.SureStep, 1, 6), (st.SPSSafe, 1, 4)]
+)
+def test_a_step_is_four_launches_and_a_schedule_builds_no_more(make, smallest, most, build_for):
+    """But an intercept takes a launch of its own in each of SureStep's two passes."""
     launched = build_for("cuda", 90, 32)
-    params = [torch.ones(k, dtype=torch.bfloat16, requires_grad=True) for k in range(1, 200)]
+    params = [torch.ones(k, dtype=torch.bfloat16).requires_grad_() for k in range(smallest, 200)]
     optimizer, loss = make(params), torch.ones(())
     for lr, decay in [(1.0, 0.0), (0.5, 0.1), (0.3, 0.1)]:
         optimizer.param_groups[0].update(lr=lr, weight_decay=decay)
@@ -179,9 +182,9 @@ def test_a_step_is_four_launches_and_a_schedule_builds_no_more(make, build_for):
         before = len(launched)
         with Operations() as others:
             optimizer.step(loss=loss)
-    assert len(launched) - before <= 4
+    assert len(launched) - before <= most
     assert set(others.names) <= {"promote_types.default"}
-    assert len({kernel.hash for kernel in launched}) <= 4
+    assert len({kernel.hash for kernel in launched}) <= most
 
 
 @compiler_only

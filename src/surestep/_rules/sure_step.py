@@ -39,6 +39,10 @@ class Sums(NamedTuple):
     # The sum of d times the sign of each weight's last outlier, and the sum of |d|.
     agreement: Value = 0.0
     direction_norm: Value = 0.0
+    # The last three again, over the intercepts alone.
+    intercepts: Value = 0.0
+    intercept_agreement: Value = 0.0
+    intercept_norm: Value = 0.0
 
 
 class Batch(NamedTuple):
@@ -63,15 +67,19 @@ class Statistics(NamedTuple):
     start: Value = 0.0
     count: Value = 0.0
 
-    mean_cosine: Value = 0.0
     evidence: Value = 0.0
     # These are means over the run, weighted by the evidence.
-    mean_vote: Value = 0.0
     repeats: Value = 0.0
     dissent: Value = 0.0
     tail: Value = 0.0
-    # The squared standard error of the mean vote.
+
+    # The `Tally` of all the weights, and that of the intercepts.
+    mean_cosine: Value = 0.0
+    mean_vote: Value = 0.0
     vote_variance: Value = 0.0
+    intercept_cosine: Value = 0.0
+    intercept_vote: Value = 0.0
+    intercept_variance: Value = 0.0
 
     mean_squared_norm: Value = 0.0
     usual_norm: Value = 0.0
@@ -96,6 +104,18 @@ class Statistics(NamedTuple):
     mean_metric_norm: Value = 0.0
     mean_loss: Value = 0.0
     below_bound: Value = 0.0
+
+
+class Tally(NamedTuple):
+    """A moving mean of cosines, the run's mean vote, and the square of its standard error."""
+
+    cosine: Value
+    vote: Value
+    variance: Value
+
+    def z_score(self, doubtful: Value) -> Value:
+        """The doubtful share of the votes is taken off the mean, and adds to its standard error."""
+        return _ratio(self.vote - doubtful, root(self.variance) + doubtful)
 
 
 class Skew(NamedTuple):
@@ -220,35 +240,54 @@ class SureStepRule(NamedTuple):
         """Clipping biases the mean only if what it cuts off has a steady direction.
 
         So each large gradient votes, by its size and its cosine with the signs of the outliers
-        before it, and a z-test counts the votes. A table has no more evidence in it for being read
-        twice, so a row that comes again is taken off the mean, and adds to its standard error.
+        before it, and a z-test counts the votes. Many centred inputs would drown an intercept, so
+        intercepts also vote alone. A table has no more evidence in it for being read twice, so a
+        row that comes again is in doubt.
         """
         cosine, excess = _ratio(sums.agreement, sums.direction_norm), old.excess_norm
         # The root mean square is known to within 1 / sqrt(t), so an early excess shows little.
         evidence = root(t) * excess
         share = _ratio(evidence, old.evidence + evidence)
-        # A few signs match by chance, and give about this squared cosine.
-        chance = 1 / old.count
-        parallel = 1 + chance - self.repeat
-        # If all outliers fall on one side, the mean cosine is about its mean square.
-        margin = self.majority * at_least(cosine**2 - chance, 0.0)
-        # Under descent all gradients agree, which is no skew.
-        vote = cosine - margin - at_least(old.mean_cosine, 0.0)
-        dissents = (-parallel < cosine) & (cosine < root(chance))
+        whole = Tally(old.mean_cosine, old.mean_vote, old.vote_variance)
+        whole = self._vote(whole, cosine, old.count, weight, share)
+        own = Tally(old.intercept_cosine, old.intercept_vote, old.intercept_variance)
+        own = self._vote(own, self._intercept_cosine(sums), sums.intercepts, weight, share)
+        parallel = 1 + 1 / old.count - self.repeat
+        dissents = (-parallel < cosine) & (cosine < old.count**-0.5)
         new = old._replace(
-            mean_cosine=blend(old.mean_cosine, cosine, weight),
             evidence=old.evidence + evidence,
-            mean_vote=blend(old.mean_vote, vote, share),
             repeats=blend(old.repeats, 1.0 * (cosine > parallel), share),
             dissent=blend(old.dissent, 1.0 * dissents, share),
             tail=blend(old.tail, excess, share),
-            vote_variance=(1 - share) ** 2 * old.vote_variance + (share * vote) ** 2,
+            mean_cosine=whole.cosine,
+            mean_vote=whole.vote,
+            vote_variance=whole.variance,
+            intercept_cosine=own.cosine,
+            intercept_vote=own.vote,
+            intercept_variance=own.variance,
         )
         # With one input all rows are parallel, so repeats are in doubt only as others dissent.
         doubtful = new.repeats * at_most(5 * new.dissent, 1.0) ** 2
-        z_score = _ratio(new.mean_vote - doubtful, root(new.vote_variance) + doubtful)
+        z_score = at_least(whole.z_score(doubtful), own.z_score(doubtful))
         strength = clamp(z_score - self.outlier + 0.5, 0.0, 1.0)
         return new, Skew(strength, (strength == 1) & self._is_opposed(new))
+
+    def _intercept_cosine(self, sums: Sums) -> Value:
+        """An outlier is about as large in an intercept as in other weights. One that is far larger
+        votes against: that is a scale, such as a log-variance, which errors of either sign raise.
+        """
+        expected = sums.intercepts * _ratio(sums.direction_norm, sums.trained)
+        is_scale = sums.intercept_norm > 2 * self.outlier * expected
+        return where(is_scale, -1.0, _ratio(sums.intercept_agreement, sums.intercept_norm))
+
+    def _vote(self, old: Tally, cosine: Value, count: Value, weight: Value, share: Value) -> Tally:
+        # If all outliers fall on one side, the mean cosine is about its mean square, of which
+        # chance gives 1 / count.
+        margin = self.majority * at_least(cosine**2 - _ratio(1.0, count), 0.0)
+        # Under descent all gradients agree, which is no skew.
+        vote = cosine - margin - at_least(old.cosine, 0.0)
+        variance = (1 - share) ** 2 * old.variance + (share * vote) ** 2
+        return Tally(blend(old.cosine, cosine, weight), blend(old.vote, vote, share), variance)
 
     def _is_opposed(self, statistics: Statistics) -> Value:
         return statistics.mean_cosine < -self.opposition
@@ -467,3 +506,14 @@ class AdamMove(NamedTuple):
         signed = where(where(is_outlier, u, square) < 0, -size, size)
         new, terms = self.move.apply(g, y, lag, signed, edited, direction)
         return new, (*terms, where(square < 0, -direction, direction), abs(direction))
+
+
+class InterceptMove(AdamMove):
+    """That move for a tensor of one value, which is taken for an intercept.
+
+    A longer bias is not: it may hold a mean and a log-variance, which no sum tells apart.
+    """
+
+    def apply(self, g: Value, y: Value, lag: Value, square: Value, edited: Value) -> Outcome:
+        new, terms = super().apply(g, y, lag, square, edited)
+        return new, (*terms, *terms[-3:])

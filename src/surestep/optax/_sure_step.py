@@ -8,7 +8,15 @@ import optax
 from jax import Array
 
 from surestep._rules import muon
-from surestep._rules.sure_step import Batch, Measure, Options, Plan, Sums, SureStepRule
+from surestep._rules.sure_step import (
+    Batch,
+    InterceptMove,
+    Measure,
+    Options,
+    Plan,
+    Sums,
+    SureStepRule,
+)
 from surestep._rules.sure_step import Statistics as Remembered
 from surestep.optax._frame import Method, Transformation, transformation
 from surestep.optax._leaves import Leaf, run
@@ -102,6 +110,8 @@ def _move(leaf: Leaf, plan: Plan, matrix: tuple[int, int] | None) -> Sums:
     if matrix is not None:
         leaf.run(muon.Gather(adam.move.scale))
         values["direction"] = orthogonalized(values["square"], matrix)
+    elif values["x"].size == 1:
+        adam = InterceptMove(*adam)
     sums = leaf.run(adam if matrix is None else adam.move)
     values["left"] = values["x"]
     return Sums(*sums)

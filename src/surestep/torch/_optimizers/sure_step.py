@@ -13,6 +13,7 @@ from surestep._rules.stamps import Stamped, StampedAlong, is_edited, stamped
 from surestep._rules.sure_step import (
     AdamMove,
     Batch,
+    InterceptMove,
     Measure,
     Options,
     Statistics,
@@ -136,7 +137,9 @@ class SureStep(AveragingOptimizer, PolyakOptimizer):
         return hidden_matrices(self.param_groups)
 
     def _label(self, group: Group, param: torch.Tensor) -> Hashable:
-        return bool(self._matrices) and param in self._matrices
+        if self._matrices and param in self._matrices:
+            return "matrix"
+        return "intercept" if param.numel() == 1 else None
 
     def _advance(self, passes: Passes, loss: Value) -> None:
         old, bound = self._statistics, self._option("lower_bound") if self._needs_loss else None
@@ -157,14 +160,18 @@ class SureStep(AveragingOptimizer, PolyakOptimizer):
             return self._rule.move(own, bucket.lr, step, decay, bucket.moving)
 
         def gather(bucket: Bucket) -> Stamped | None:
-            return Stamped(muon.Gather(adam(bucket).move.scale)) if bucket.label else None
+            is_matrix = bucket.label == "matrix"
+            return Stamped(muon.Gather(adam(bucket).move.scale)) if is_matrix else None
 
         def move(bucket: Bucket) -> Stamped:
-            return StampedAlong(adam(bucket).move) if bucket.label else Stamped(adam(bucket))
+            own = adam(bucket)
+            if bucket.label == "matrix":
+                return StampedAlong(own.move)
+            return Stamped(InterceptMove(*own) if bucket.label == "intercept" else own)
 
         if self._matrices:
             passes.run(gather, ok)
-            passes.supply("direction", True, self._orthogonalized)
+            passes.supply("direction", "matrix", self._orthogonalized)
         sums = passes.run(move, ok, len(Sums._fields))
         for name, value in zip(Sums._fields, sums, strict=True):
             old[name] = where(ok, value, old[name])
