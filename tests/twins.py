@@ -18,6 +18,7 @@ class SureStep:
 
     # The weights that are tensors of their own.
     intercepts = slice(0)
+    pretrained = False
 
     def __init__(
         self, y, lower_bound=None, robust=True, lr=1, weight_decay=0, max_step=1e30, shape=None
@@ -133,7 +134,8 @@ class SureStep:
             self.full_step += (0.1 + drift**2) * step**2 / (last or 1)
             self.gain = min((1.1 + drift**2) * self.gain, 1)
         else:
-            self.full_step += last / t * (1 if 100 * step >= size else (100 * step / size) ** 2)
+            is_fine = self.pretrained and 100 * step < size
+            self.full_step += last / t * ((100 * step / size) ** 2 if is_fine else 1)
         if lead > 0.4 * diffusion and step > 1e-5 * size:
             self.gain = max((1 - weight / 4) * self.gain, 1e-8)
         longest = 0.22 / (self.count + 300) ** (1 / 3)

@@ -26,7 +26,7 @@ class Run:
         self.intercepts = intercepts
         self.y, self.rule, self.options = np.array(start, float), rule, Options(**options)
         self.lag, self.square = 0 * self.y, 0 * self.y
-        self.statistics, self.sums, self.steps = Statistics(), Sums(), 0
+        self.statistics, self.sums, self.steps = Statistics(fresh=self.y.size), Sums(), 0
 
     @property
     def x(self):
@@ -87,12 +87,13 @@ def squared_error(y, target):
         ("near its bound", True, 1e-5),
     ],
 )
-@pytest.mark.parametrize("intercepts", [[], [0]])
-def test_the_rule_follows_its_twin(stress, robust, bound, intercepts):
+@pytest.mark.parametrize(("intercepts", "pretrained"), [([], False), ([], True), ([0], False)])
+def test_the_rule_follows_its_twin(stress, robust, bound, intercepts, pretrained):
     start, outliers = np.ones(3) * (stress != "tiny weights"), 0
     run = Run(start, RULE, intercepts, lower_bound=bound, robust=robust)
     twin = twins.SureStep(start, bound, robust)
-    twin.intercepts = intercepts
+    twin.intercepts, twin.pretrained = intercepts, pretrained
+    run.statistics = Statistics(pretrained=3.0) if pretrained else run.statistics
     for batch in twins.batches(stress):
         loss, g = batch(twin.y)
         twin.step(loss, g)
@@ -516,6 +517,7 @@ def test_weights_that_join_start_a_new_run_from_the_average(thaws):
             new, share = Run(run.x), 1 - 1 / (2 + thaws.index(k))
             new.lag, new.square = stamps.stamped(new.y, new.lag, run.square)
             new.statistics = Statistics(
+                fresh=40,
                 count=10.0 * (2 + thaws.index(k)),
                 highest_lr=1.0,
                 full_step=share * run.statistics.step_size,
@@ -528,13 +530,32 @@ def test_weights_that_join_start_a_new_run_from_the_average(thaws):
     assert run.x[:20] == pytest.approx(1, abs=0.9)
 
 
-@pytest.mark.parametrize(("size", "goes_on"), [(0.01, True), (1.0, False)])
-def test_the_warm_up_outlasts_descent_unless_the_step_is_tiny_beside_the_weights(size, goes_on):
+@pytest.mark.parametrize(
+    ("size", "census", "goes_on"),
+    [
+        (0.01, {"pretrained": 2000}, True),
+        (1.0, {"pretrained": 2000}, False),
+        *((size, {"fresh": 2000}, True) for size in (0.01, 1.0, 100.0)),
+        # Layers have thawed, or most rows of a fresh table have had no gradient.
+        (1.0, {"fresh": 100}, False),
+        (1.0, {"pretrained": 1900, "fresh": 10**6}, False),
+    ],
+)
+def test_the_warm_up_outlasts_descent_unless_the_step_is_tiny_beside_pretrained_weights(
+    size, census, goes_on
+):
     rng, run, steps = np.random.default_rng(0), Run(np.full(2000, size)), []
+    run.statistics = Statistics(**census)
     for _ in range(150):
         run.step(run.y - size + 1e-3 * rng.normal(size=2000))
         steps.append(run.statistics.full_step)
     assert steps[149] / steps[99] == pytest.approx(151 / 101 if goes_on else 1, rel=0.01)
+
+
+def test_a_census_by_hand():
+    """With 2,400 values, a normal sample's kurtosis has a standard error of 0.1."""
+    tensors = [(2400, 240, 24 * kurtosis) for kurtosis in (1.8, 3.59, 3.61)]
+    assert RULE.census([*tensors, (7, 0, 0), (0, 0, 0)]) == {"pretrained": 2400, "fresh": 4807}
 
 
 def test_a_rising_lr_does_not_raise_a_step_that_has_stopped_descending():

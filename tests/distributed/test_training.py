@@ -13,6 +13,7 @@ DATA_PARALLEL = [
     *("hook_checkpoint", "hook_removes_an_outlier", "hook_averages_sparse_gradients"),
     *("tensor_parallel", "two_dimensional_mesh", "gathered_root_sees_the_average"),
     *("refused_shardings", "another_world_size", "muon", "muon_shares_its_matrices"),
+    "pretrained_shards",
 ]
 ORACLES = ["worked_example", "worked_example_by_hook", "same_as_in_process", "ranks_that_disagree"]
 

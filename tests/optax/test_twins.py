@@ -71,6 +71,22 @@ def test_sure_step(stress, options):
     assert statistics["clipped_steps"] == twin.outliers
 
 
+@pytest.mark.parametrize("pretrained", [False, True])
+def test_sure_step_judges_the_weights_of_its_first_update(pretrained):
+    """Pooled, the fresh leaves' two scales would make a heavy tail."""
+    rng, tx = np.random.default_rng(0), so.sure_step()
+    draws = rng.laplace(size=(2, 2000)) if pretrained else rng.normal(size=(2, 2000))
+    params = [0.01 * draws[0], draws[1]]
+    twin = twins.SureStep(start := np.concatenate(params))
+    twin.pretrained = pretrained
+    noise = 1e-3 * rng.normal(size=(60, 4000))
+    batches = [lambda y, each=each: (0.0, y - start + each) for each in noise]
+    for batch in batches:
+        twin.step(*batch(twin.y))
+    loaded_late = tx._replace(init=lambda params: tx.init(optax.tree.zeros_like(params)))
+    assert_close(follow(loaded_late, params, batches)[1]["step_size"], twin.step_size)
+
+
 @pytest.mark.parametrize(
     ("name", "shape", "matrix"), [("conv", (2, 3, 4), (6, 4)), ("query", (2, 3, 4), (2, 12))]
 )

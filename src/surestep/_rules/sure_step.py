@@ -12,6 +12,7 @@ while z descends, 0 while it diffuses, and 1/2 once it only oscillates about a m
 docs/pytorch.md, "How SureStep works", states what the rule keeps true.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from surestep._core import Value
@@ -62,6 +63,10 @@ class Options(NamedTuple):
 
 class Statistics(NamedTuple):
     """What the rule remembers. Each paragraph belongs to one of its methods."""
+
+    # How many weights the run began with, of each kind.
+    pretrained: Value = 0.0
+    fresh: Value = 0.0
 
     # The number of steps before the last restart, and of weights that have had a gradient.
     start: Value = 0.0
@@ -175,10 +180,23 @@ class SureStepRule(NamedTuple):
     # The warm-up's first share of that length, and its least growth under descent.
     first_warm_up: float = 0.02
     growth: float = 0.1
-    # A step far under this share of the weights' size is taken for fine-tuning.
+    # A step far under this share of pretrained weights' size is taken for fine-tuning.
     fine_step: float = 0.01
     # How near 1/2 the ratio is when oscillation begins.
     band: float = 0.1
+
+    def census(self, tensors: Iterable[tuple[float, Value, Value]]) -> dict[str, Value]:
+        """Count the weights before the first step, from each tensor's size and sums of y^2 and y^4.
+
+        Initializers draw from tails no heavier than a normal's, and training makes them heavier.
+        """
+        pretrained = total = 0.0
+        for size, squares, fourth_powers in tensors:
+            # A normal sample's has a mean of 3 and a variance of 24 / size. Chance must not decide.
+            kurtosis = 3 + 2 * self.outlier * root(_ratio(24, size))
+            pretrained = pretrained + size * (size * fourth_powers > kurtosis * squares**2)
+            total += size
+        return {"pretrained": pretrained, "fresh": total - pretrained}
 
     def plan(
         self, old: Statistics, steps: Value, batch: Batch, sums: Sums, options: Options
@@ -226,6 +244,8 @@ class SureStepRule(NamedTuple):
         count = at_least(at_least(old.count, 1.0), at_least(batch.count, sums.trained))
         joined = count > (1 + self.growth) * old.count
         first = Statistics(
+            pretrained=old.pretrained,
+            fresh=old.fresh,
             start=steps,
             highest_lr=old.highest_lr,
             full_step=old.step_size * old.count / count,
@@ -371,7 +391,9 @@ class SureStepRule(NamedTuple):
         """
         # Descent says little of the full step if only a part of it was taken.
         exponential = self._growth(ratio) * _ratio(old.step_size, old.full_step) ** 2
-        linear = at_most(_ratio(old.step_size, self.fine_step * size), 1.0) ** 2 / t
+        # Layers that thaw later are taken for pretrained.
+        pretrained = clamp(old.count - old.fresh, old.pretrained, old.count) / old.count
+        linear = at_most(_ratio(old.step_size, self.fine_step * size * pretrained), 1.0) ** 2 / t
         step = old.full_step * (1 + where(ratio <= 0, exponential, linear))
         # What the model bore under a lower lr says nothing of a higher one.
         lr = at_least(old.highest_lr, lr)

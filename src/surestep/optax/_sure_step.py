@@ -3,6 +3,7 @@
 from functools import reduce
 from typing import Literal
 
+import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
@@ -84,6 +85,9 @@ def sure_step(
     def advance(leaves: list[Leaf], old: Statistics, loss: Array) -> tuple[Array, Statistics]:
         squared_norm, count = run(leaves, lambda leaf: Measure(leaf.lr != 0))
         highest_lr = reduce(jnp.maximum, {id(leaf.lr): leaf.lr for leaf in leaves}.values())
+        census = {name: old[name] for name in ("pretrained", "fresh")}
+        # Weights may be loaded after `init`.
+        old = old | jax.lax.cond(old["steps"] == 0, lambda: _census(leaves, loss), lambda: census)
         plan = RULE.plan(
             Remembered(*(old[name] for name in Remembered._fields)),
             old["steps"].astype(loss.dtype),
@@ -102,6 +106,12 @@ def sure_step(
     own = (*Remembered._fields, *Sums._fields)
     method = Method("sure_step", advance, ("lag", "square", "left"), own, bound is not None, True)
     return transformation(method, direction=direction, lr=lr, weight_decay=weight_decay)
+
+
+def _census(leaves: list[Leaf], like: Array) -> Statistics:
+    weights = (leaf.values["x"] for leaf in leaves)
+    counts = RULE.census((float(y.size), (y**2).sum(), (y**4).sum()) for y in weights)
+    return {name: count.astype(like.dtype) for name, count in counts.items()}
 
 
 def _move(leaf: Leaf, plan: Plan, matrix: tuple[int, int] | None) -> Sums:

@@ -93,6 +93,16 @@ def joined_batch():
             assert_matches(model, alone(make, range(20)))
 
 
+def pretrained_shards():
+    """Each rank's rows alone have light tails."""
+    model = network(400)
+    model[0].weight.data[:200] *= 30
+    model[0].weight.data[:100] = 0
+    optimizer = st.SureStep(sharded(model).parameters())
+    train(model, optimizer, [0])
+    assert (optimizer._statistics["pretrained"], optimizer._statistics["fresh"]) == (1600, 801)
+
+
 def muon():
     def trained(wrap, rows, **options):
         torch.manual_seed(0)

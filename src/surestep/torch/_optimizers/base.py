@@ -159,6 +159,9 @@ class Optimizer(torch.optim.Optimizer):
             if param.grad is not None:
                 state_of(self, param, self._buffers)
 
+    def _begin(self) -> None:
+        """Look at the model before its state is made. This runs whenever the buckets are sorted."""
+
     def _advance(self, passes: Passes, loss: Value) -> None:
         """Measure the gradient, `commit` the statistics, and move the weights.
 
@@ -212,6 +215,7 @@ class Optimizer(torch.optim.Optimizer):
             if self._buffers and passes and passes.buckets and not any(self.state.values()):
                 # Clearing the state is how PyTorch's optimizers are reset.
                 self._statistics.update(self._first_statistics())
+            self._begin()
             idle = getattr(self._statistics["steps"], "device", torch.device("cpu"))
             passes = Passes.of(self, Needs(self._buffers, self._label, self._moves_rows), idle)
         if self._buffers:

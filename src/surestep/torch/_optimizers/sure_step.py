@@ -28,6 +28,7 @@ from surestep.torch._optimizers.matrices import hidden_matrices, orthogonalized
 from surestep.torch._optimizers.polyak import PolyakOptimizer
 from surestep.torch._runtime.buckets import Bucket
 from surestep.torch._runtime.checkpoint import format_of
+from surestep.torch._runtime.moments import moments
 from surestep.torch._runtime.passes import Passes
 from surestep.torch._runtime.state import EXACT, Group, State, exact_value, local
 from surestep.torch._runtime.statistics import commit
@@ -140,6 +141,12 @@ class SureStep(AveragingOptimizer, PolyakOptimizer):
         if self._matrices and param in self._matrices:
             return "matrix"
         return "intercept" if param.numel() == 1 else None
+
+    def _begin(self) -> None:
+        old = self._statistics
+        # A statistic becomes a tensor at the first step on a device.
+        if not any(torch.is_tensor(old[k]) or old[k] for k in ("steps", "fresh", "pretrained")):
+            old.update(self._rule.census(moments(self.param_groups, Ranks.of(self._process_group))))
 
     def _advance(self, passes: Passes, loss: Value) -> None:
         old, bound = self._statistics, self._option("lower_bound") if self._needs_loss else None

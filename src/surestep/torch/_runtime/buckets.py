@@ -1,6 +1,5 @@
 """Sorting the parameters that have gradients into buckets, each of which one kernel can run."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -19,6 +18,7 @@ from surestep.torch._runtime.state import (
     buffers_for,
     is_distributed,
     local,
+    shard_count,
     state_of,
     working_dtype,
 )
@@ -88,7 +88,7 @@ def sort(optimizer: torch.optim.Optimizer, needs: Needs) -> Iterator[Bucket]:
     for group in optimizer.param_groups:
         kinds: dict[Any, list[Tensor]] = defaultdict(list)
         for param in (param for param in group["params"] if param.grad is not None):
-            label, shards, layout = needs.label(group, param), _shards(param), param.grad.layout
+            label, shards, layout = needs.label(group, param), shard_count(param), param.grad.layout
             state = state_of(optimizer, param, needs.buffers)
             if layout is torch.sparse_coo and not shards and needs.moves_rows(group, param):
                 bucket = Bucket(group, label, [param], shards)
@@ -117,13 +117,6 @@ def _with_backends(whole: Bucket, scratch: Scratch) -> Iterator[Bucket]:
         part.backend.accepts(part.columns)
         part.rows = whole.rows
         yield part
-
-
-def _shards(param: Any) -> int:
-    if not is_distributed(param):
-        return 0
-    sizes = zip(param.device_mesh.shape, param.placements, strict=True)
-    return math.prod(size for size, placement in sizes if not placement.is_replicate())
 
 
 def _own_part(tensor: Any, param: Any) -> Tensor:

@@ -1,5 +1,6 @@
 """A parameter's buffers: their precision, how they start, and how they start again."""
 
+import math
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -44,6 +45,14 @@ def is_distributed(tensor: torch.Tensor) -> bool:
 def local(tensor: Any) -> torch.Tensor:
     """Return this rank's part."""
     return tensor.to_local() if is_distributed(tensor) else tensor
+
+
+def shard_count(param: Any) -> int:
+    """Return into how many parts it is split over the ranks, or 0 if it is no DTensor."""
+    if not is_distributed(param):
+        return 0
+    sizes = zip(param.device_mesh.shape, param.placements, strict=True)
+    return math.prod(size for size, placement in sizes if not placement.is_replicate())
 
 
 def buffers_for(param: torch.Tensor, names: Sequence[str]) -> Sequence[str]:
