@@ -28,7 +28,7 @@ CHANGES = {
     "`recency`: a plain average": ({"recency": 1.0}, "oscillator"),
     "`momentum`: 0.01, until it is raised": ({"momentum": 0.01}, "diamond_spread"),
     "`length`: a quarter": ({"length": 0.055}, "large_batch_images"),
-    "`extra_count`: none": ({"extra_count": 1e-9}, "rare_counts"),
+    "`extra_count`: none": ({"extra_count": 1e-9}, "linear_counts"),
     "`size_exponent`: every model has 1,000 weights": (
         {"size_exponent": 0.0, "length": 0.022},
         "grpo_choice",
@@ -40,10 +40,7 @@ CHANGES = {
     "`degree`: descent does not lengthen the step": ({"degree": 0.0}, "huge_weights"),
     "`first_warm_up`: no warm-up": ({"first_warm_up": 1.0}, "dino_full"),
     "`growth`: only strong descent ends the warm-up": ({"growth": 0.0}, "film_ratings"),
-    "`fine_step`: the warm-up always stops with descent": (
-        {"fine_step": 1e30},
-        "contrastive_fashion",
-    ),
+    "`fine_step`: pretrained weights warm up in full": ({"fine_step": 1e-9}, "dino_full"),
     "`band`: oscillation changes nothing": ({"band": -1e30}, "oscillator"),
 }
 
@@ -80,10 +77,14 @@ def cauchy_labels(sources):
     return with_noise(task, lambda rng, shape: rng.standard_cauchy(shape))
 
 
+def linear_counts(sources):
+    task = TASKS["rare_counts"](sources)
+    return replace(task, model=lambda: torch.nn.Linear(task.train[0].shape[1], 1))
+
+
 def main():
-    TASKS.update(
-        huge_weights=scaled_target(1e3), rare_claims=rare_claims, cauchy_labels=cauchy_labels
-    )
+    own = rare_claims, cauchy_labels, linear_counts
+    TASKS.update({make.__name__: make for make in own}, huge_weights=scaled_target(1e3))
     runs = Runs(__doc__)
     print("| change | task | score |\n|---|---|--:|")
     for title, (constants, task) in CHANGES.items():

@@ -1,6 +1,8 @@
 """Whether SureStep's best `lr` drifts as one transformer grows wider and deeper.
 
 Usage: python benchmarks/networks/scale.py DATA_FOLDER
+
+It takes over an hour on one core. A run that is stopped resumes.
 """
 
 import functools
@@ -14,26 +16,27 @@ from training import Runs
 
 from surestep.torch import SureStep
 
-# Widths and depths.
-LADDER = ((32, 2), (128, 3), (384, 4))
+# A width, a depth, and the middle of AdamW's sweep.
+LADDER = ((32, 2, 1e-2), (128, 3, 1e-2), (384, 4, 1e-3), (768, 4, 1e-3), (1024, 8, 3e-4))
 RATES = (0.3, 1, 3, 10)
 
 
-def rung(width, depth, sources):
+def rung(width, depth, rate, sources):
     task = language_task(shakespeare(sources), 32, width, depth, 200, 6)
-    return replace(task, held_out=first(200, task.held_out))
+    return replace(task, held_out=first(200, task.held_out), rate=rate)
 
 
 def main():
     runs = Runs(__doc__)
-    print(f"| width | depth | weights | {' | '.join(f'`lr={lr}`' for lr in RATES)} |")
-    print("|" + "--:|" * (3 + len(RATES)))
+    titles = "width", "depth", "weights", "swept AdamW", *(f"`lr={lr}`" for lr in RATES)
+    print(f"| {' | '.join(titles)} |\n|{'--:|' * len(titles)}")
     for lr in RATES:
         VARIANTS[f"SureStep, lr={lr}"] = functools.partial(SureStep, lr=lr)
-    for width, depth in LADDER:
-        TASKS[task := f"ladder_{width}_{depth}"] = functools.partial(rung, width, depth)
+    for width, depth, rate in LADDER:
+        TASKS[task := f"ladder_{width}_{depth}"] = functools.partial(rung, width, depth, rate)
         size = sum(param.numel() for param in runs.task(task).model().parameters())
-        losses = (f"{runs.scores(task, f'SureStep, lr={lr}')[1]:.3f}" for lr in RATES)
+        entrants = ("AdamW", runs.best_rate(task)), *((f"SureStep, lr={lr}", None) for lr in RATES)
+        losses = (f"{runs.scores(task, *each)[1]:.3f}" for each in entrants)
         print(f"| {width} | {depth} | {size:,} | {' | '.join(losses)} |", flush=True)
 
 

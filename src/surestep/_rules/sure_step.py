@@ -188,7 +188,7 @@ class SureStepRule(NamedTuple):
     def census(self, tensors: Iterable[tuple[float, Value, Value]]) -> dict[str, Value]:
         """Count the weights before the first step, from each tensor's size and sums of y^2 and y^4.
 
-        Initializers draw from tails no heavier than a normal's, and training makes them heavier.
+        Random initializers have tails no heavier than a normal's, and training makes them heavier.
         """
         pretrained = total = 0.0
         for size, squares, fourth_powers in tensors:
