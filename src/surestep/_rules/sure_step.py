@@ -192,7 +192,7 @@ class SureStepRule(NamedTuple):
         """
         pretrained = total = 0.0
         for size, squares, fourth_powers in tensors:
-            # A normal sample's has a mean of 3 and a variance of 24 / size. Chance must not decide.
+            # A normal sample's kurtosis has a mean of 3 and a variance of 24 / size.
             kurtosis = 3 + 2 * self.outlier * root(_ratio(24, size))
             pretrained = pretrained + size * (size * fourth_powers > kurtosis * squares**2)
             total += size
