@@ -15,14 +15,15 @@ def moments(groups: list[Group], ranks: Ranks) -> list[tuple[float, Value, Value
     if not params:
         return []
     sums = [
-        max(shard_count(param), 1) * _power_sum(local(param), power).to(params[0].device)
+        max(shard_count(param), 1) * each.to(params[0].device)
         for param in params
-        for power in (2, 4)
+        for each in _power_sums(local(param))
     ]
     sums = ranks.mean_scalars(sums)
     return list(zip((float(param.numel()) for param in params), sums[::2], sums[1::2], strict=True))
 
 
-def _power_sum(y: torch.Tensor, power: int) -> torch.Tensor:
-    blocks = (block.to(working_dtype(y.dtype)) for block in y.flatten().split(_BLOCK))
-    return torch.stack([block.square().pow_(power // 2).sum() for block in blocks]).sum()
+def _power_sums(y: torch.Tensor) -> list[torch.Tensor]:
+    squares = (block.to(working_dtype(y.dtype)).square() for block in y.flatten().split(_BLOCK))
+    sums = [(each.sum(), each.square().sum()) for each in squares]
+    return [torch.stack(parts).sum() for parts in zip(*sums, strict=True)]
