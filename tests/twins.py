@@ -16,7 +16,7 @@ def toward(mean, sample, weight):
 class SureStep:
     """docs/pytorch.md, "How SureStep works". With a `shape`, the weights are a hidden matrix."""
 
-    # The weights that are tensors of their own.
+    # The weights in the smallest tensors.
     intercepts = slice(0)
     pretrained = False
 
@@ -35,7 +35,7 @@ class SureStep:
         self.z, self.t, self.age, self.full_step, self.gain = self.x, 0, 0, full_step, 1.0
         self.norm = self.rms = self.usual = self.variation = self.loss = 0.0
         self.step_size = self.metric_norm = self.lead = self.squared_weights = 0.0
-        self.cosines, self.means, self.mean_metric_norm = np.zeros(2), 0.0, 0.0
+        self.cosine = self.means = self.mean_metric_norm = 0.0
         # A row for each step: its two votes, whether it repeats or dissents, and its excess.
         self.ballots, self.evidence = np.zeros((0, 5)), np.zeros(0)
 
@@ -46,10 +46,9 @@ class SureStep:
             self._restart(self.step_size * before / self.count)
         self.t += 1
         weight, momentum = self.t ** (-2 / 3), 1 - self._z_share()
-        (skew, is_rare), unit = self._skew(), self.usual
-        u, excess, kept = self._clipped(g, skew, is_rare)
-        in_tail = 3 * excess > self._shares() @ self.ballots[:, 4]
-        if self.cosines[0] >= -0.2:
+        (skew, is_rare, tail), unit = self._skew(), self.usual
+        u, excess, kept = self._clipped(g, skew, is_rare, tail)
+        if self.cosine >= -0.2:
             self.evidence = self.evidence * min(unit / (self.usual or 1), 1)
         self._adapt(weight, 6 - 4 * skew)
         both = norm(g) + self.norm
@@ -60,31 +59,39 @@ class SureStep:
         self.step_size, self.norm = min(size, cap, self.max_step), norm(g)
 
         if self.shape:
-            direction, cosines, voters = self._orthogonalized(u), np.zeros(2), 0
+            direction, cosine = self._orthogonalized(u), 0.0
+            votes = -max(self.cosine, 0), 0.0
         else:
             self.square *= min(unit / (self.usual or 1), 1) ** 2
             self.square = toward(self.square, u**2, toward(weight, 1 / self.t, skew))
             direction = u / (self.square**0.5 + 1e-8)
-            trained, voters = map(np.count_nonzero, (self.square, self.square[self.intercepts]))
-            parts = direction * self.signs, (direction * self.signs)[self.intercepts]
-            cosines = np.array([part.sum() / (abs(part).sum() or 1) for part in parts])
-            if abs(parts[1]).sum() > 6 * voters * abs(direction).sum() / (trained or 1):
-                cosines[1] = -1
-            size = abs(direction) * min(norm(g) / (self.rms or 1), 1 / kept)
-            is_outlier = (size > 2) & in_tail
-            self.signs = np.where(is_outlier, np.sign(u), self.signs)
-        margins = np.maximum(cosines**2 - 1 / np.array([self.count, voters or 1]), 0) / 4
-        votes, cosine = cosines - margins - np.maximum(self.cosines, 0), cosines[0]
+            is_outlier = abs(direction) * min(norm(g) / (self.rms or 1), 1 / kept) > 2
+            cosine = direction @ self.signs / (abs(direction).sum() or 1)
+            votes = self._votes(cosine, direction * self.signs, is_outlier)
+            self.signs = np.where(is_outlier & (3 * excess > tail), np.sign(u), self.signs)
         parallel = abs(cosine) > 0.9 + 1 / self.count
         ballot = *votes, parallel and cosine > 0, not parallel and cosine < self.count**-0.5, excess
         self.ballots = np.vstack([self.ballots, ballot])
         self.evidence = np.append(self.evidence, excess * (self.t + 1) ** 0.5)
-        self.cosines = toward(self.cosines, cosines, (self.t + 1) ** (-2 / 3))
+        self.cosine = toward(self.cosine, cosine, (self.t + 1) ** (-2 / 3))
         self.metric_norm, self.lead = self.lr * u @ direction, u @ (self.z - self.x)
         self.squared_weights, step = sum(self.y[u != 0] ** 2), self.lr * self.step_size
         self.z = self.z - step * direction - min(step * self.weight_decay, 1) * self.y
         self.x = toward(self.x, self.z, 3 / (self.age + 2))
         self.y = self.x + self._z_share() * (self.z - self.x)
+
+    def _votes(self, cosine, agreement, is_outlier):
+        trained, voters = map(np.count_nonzero, (self.square, self.square[self.intercepts]))
+        outliers = (agreement * is_outlier)[self.intercepts]
+        kept, flipped = outliers[outliers > 0].sum(), -outliers[outliers < 0].sum()
+        own = outliers.sum() / (abs(outliers).sum() or 1)
+        if 0 < 3 * flipped < kept:
+            cosine, own = -abs(cosine) if voters < trained else cosine, -1
+        if kept * trained > 6 * voters * abs(agreement).sum():
+            own = -1
+        cosines = np.array([cosine, own])
+        margins = np.maximum(cosines**2 - 1 / np.array([self.count, voters or 1]), 0) / 4
+        return cosines - margins - [max(self.cosine, 0), 0]
 
     def _z_share(self):
         return 0.2 * max(self.gain, self.variation)
@@ -93,14 +100,14 @@ class SureStep:
         return self.evidence / (self.evidence.sum() or 1)
 
     def _skew(self):
-        *votes, repeats, dissent, _ = self._shares() @ self.ballots
+        *votes, repeats, dissent, tail = self._shares() @ self.ballots
         doubt = repeats * min(25 * dissent**2, 1)
         errors = norm(self._shares()[:, None] * self.ballots[:, :2], axis=0)
         z_score = max((v - doubt) / (e + doubt or 1) for v, e in zip(votes, errors, strict=True))
         skew = np.interp(z_score, [2.5, 3.5], [0, 1])
-        return skew, skew == 1 and self.cosines[0] < -0.2
+        return skew, skew == 1 and self.cosine < -0.2, tail
 
-    def _clipped(self, g, skew, is_rare):
+    def _clipped(self, g, skew, is_rare, tail):
         t, length = self.t, norm(g)
         if not length:
             self.usual = max(self.usual, self.rms)
@@ -120,7 +127,7 @@ class SureStep:
         self.usual = self.usual if self.robust else max(self.usual, self.rms)
         self.outliers += self.robust and length > max(limit, 3 * self.usual)
         factor = min(1, limit / length) if self.robust else 1
-        excess = np.clip(length / self.rms - 1, 0, np.inf if credible else 3)
+        excess = np.clip(length / self.rms - 1, 0, np.inf if credible else max(tail, 3))
         return factor * g / (0.3 * self.usual), excess, factor
 
     def _adapt(self, weight, recency):

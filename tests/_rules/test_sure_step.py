@@ -16,6 +16,7 @@ from surestep._rules.sure_step import (
     Statistics,
     Sums,
     SureStepRule,
+    intercept_size,
 )
 
 RULE = SureStepRule()
@@ -87,7 +88,7 @@ def squared_error(y, target):
         ("near its bound", True, 1e-5),
     ],
 )
-@pytest.mark.parametrize(("intercepts", "pretrained"), [([], False), ([], True), ([0], False)])
+@pytest.mark.parametrize(("intercepts", "pretrained"), [([], False), ([], True), ([0, 2], False)])
 def test_the_rule_follows_its_twin(stress, robust, bound, intercepts, pretrained):
     start, outliers = np.ones(3) * (stress != "tiny weights"), 0
     run = Run(start, RULE, intercepts, lower_bound=bound, robust=robust)
@@ -131,6 +132,39 @@ def test_a_gradient_dissents_if_it_agrees_no_more_than_by_chance_and_is_not_oppo
     old = Statistics(count=count, excess_norm=10)
     new, _ = RULE._skew(old, 4, 0.1, Sums(agreement=cosine, direction_norm=1))
     assert new.dissent == dissent
+
+
+@pytest.mark.parametrize(
+    ("trained", "kept", "flipped", "votes"),
+    [
+        (100, 0, 0, (0.44, 0)),
+        (100, 23, 0, (0.44, 0.875)),
+        (100, 2, 1, (0.44, 1 / 3)),
+        # They dwarf the other weights, whose mean |d| is 2, or else a flipped one.
+        (100, 25, 0, (0.44, -1.125)),
+        (100, 4, 1, (-0.56, -1.125)),
+        # There are no other weights.
+        (2, 4, 1, (0.44, -1.125)),
+    ],
+)
+def test_the_votes_of_two_intercepts_by_hand(trained, kept, flipped, votes):
+    sums = Sums(trained=trained, direction_norm=200, intercepts=2)
+    sums = sums._replace(kept_norm=kept, flipped_norm=flipped)
+    assert RULE._votes(Statistics(count=100), 0.5, sums) == pytest.approx(votes)
+
+
+@pytest.mark.parametrize(("tail", "excess"), [(1, 3), (40, 40)])
+def test_a_corrupt_gradient_has_the_say_of_a_usual_outlier(tail, excess):
+    old = Statistics(count=100, tail=tail, usual_norm=1, mean_squared_norm=1)
+    plan = RULE.plan(old, 1000, Batch(0.0, 1e12, count=100, lr=1.0), Sums(), Options())
+    assert plan.statistics.excess_norm == excess
+
+
+@pytest.mark.parametrize(
+    ("sizes", "size"), [([600, 8, 24, 3], 3), ([0, 32, 64], 32), ([33, 900], None), ([], None)]
+)
+def test_the_intercepts_are_the_smallest_tensors_if_those_are_small(sizes, size):
+    assert intercept_size(sizes) == size
 
 
 @pytest.mark.parametrize(("mean_cosine", "evidence"), [(0.0, 5), (-0.5, 20)])
@@ -379,6 +413,27 @@ def test_1_nor_do_gross_errors_of_both_signs_win_the_intercepts_vote(seed):
         return np.mean((X @ run.x - X[:, 1]) ** 2)
 
     assert error() < 0.01 < 0.5 < error(robust=False)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_1_nor_do_they_win_it_by_all_raising_a_log_variance(seed):
+    rng = np.random.default_rng(seed)
+    X = np.c_[np.ones(20_000), rng.normal(size=(20_000, 100))]
+    targets = X[:, 1] + np.where(rng.random(20_000) < 0.005, 100, 0.3) * rng.normal(size=20_000)
+    batches = rng.integers(20_000, size=(2000, 32))
+
+    def gradient(y, rows):
+        mean, log_variance = y.reshape(2, -1) @ X[rows].T
+        errors = mean - targets[rows]
+        weighted = errors / np.exp(log_variance)
+        return (np.array([2 * weighted, 1 - errors * weighted]) @ X[rows]).ravel()
+
+    def error(intercepts):
+        x = Run(np.zeros(202), RULE, intercepts).on(gradient, batches).x
+        return np.mean((X @ x[:101] - X[:, 1]) ** 2)
+
+    # Without the mean's intercept, nothing flips.
+    assert error([0, 101]) < 0.01 < error([101])
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -140,10 +140,11 @@ def test_accumulation_equals_one_large_batch_and_outlives_a_bad_one(make):
     assert optax.tree.get(state, "skipped_steps") == 1
 
 
-def test_sure_step_finds_the_mean_of_rare_claims_with_a_wide_linear_model():
+@pytest.mark.parametrize("outputs", [(), (3,)])
+def test_sure_step_finds_the_mean_of_rare_claims_with_a_wide_linear_model(outputs):
     rng, tx = np.random.default_rng(0), so.sure_step()
-    X = jnp.array(rng.normal(size=(20_000, 300)))
-    y = jnp.array(rng.exponential(50, 20_000) * (rng.random(20_000) < 0.01))
+    X, shape = jnp.array(rng.normal(size=(20_000, 300))), (20_000, *outputs)
+    y = jnp.array(rng.exponential(50, shape) * (rng.random(shape) < 0.01))
 
     def fit(carry, rows):
         params, state = carry
@@ -151,10 +152,26 @@ def test_sure_step_finds_the_mean_of_rare_claims_with_a_wide_linear_model():
         updates, state = tx.update(grads, state, params)
         return (optax.apply_updates(params, updates), state), None
 
-    start, batches = (jnp.zeros(300), jnp.zeros(())), rng.integers(20_000, size=(3000, 32))
+    start = jnp.zeros((300, *outputs)), jnp.zeros(outputs)
+    batches = rng.integers(20_000, size=(3000, 32))
     params, state = jax.lax.scan(fit, (start, tx.init(start)), batches)[0]
     slopes, intercept = so.eval_params(state, params)
     assert float((X @ slopes + intercept).mean() / y.mean()) == pytest.approx(1, abs=0.2)
+
+
+def test_a_first_gradient_of_zero_leaves_an_unused_weight_finite():
+    tx, params = so.sure_step(), {"used": jnp.zeros(3, "float32"), "unused": jnp.float32(0)}
+
+    @jax.jit
+    def step(params, state):
+        updates, state = tx.update(jax.grad(lambda p: p["used"] @ p["used"])(params), state, params)
+        return optax.apply_updates(params, updates), state
+
+    state = tx.init(params)
+    for _ in range(3):
+        params, state = step(params, state)
+    assert params["unused"] == 0
+    assert all(jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(state))
 
 
 def test_sure_step_works_under_optaxs_wrappers():

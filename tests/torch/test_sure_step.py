@@ -101,35 +101,60 @@ def fit_a_constant(criterion, draw, **options):
     return b.detach()
 
 
-def test_a_wide_linear_model_finds_the_mean_of_rare_claims():
-    torch.manual_seed(0)
-    X = torch.randn(20_000, 300)
-    y = 50 * torch.empty(20_000, 1).exponential_() * (torch.rand(20_000, 1) < 0.01)
-    model = torch.nn.Linear(300, 1)
-    optimizer = SureStep(model.parameters())
-    for rows in torch.randint(20_000, (3000, 32)):
+def fit_a_table(params, loss_of_rows, steps):
+    optimizer = SureStep(params)
+    for rows in torch.randint(20_000, (steps, 32)):
         optimizer.zero_grad()
-        F.mse_loss(model(X[rows]), y[rows]).backward()
+        loss_of_rows(rows).backward()
         optimizer.step()
     optimizer.eval()
+
+
+@pytest.mark.parametrize("outputs", [1, 3])
+def test_a_wide_linear_model_finds_the_mean_of_rare_claims(outputs):
+    torch.manual_seed(0)
+    X, shape = torch.randn(20_000, 300), (20_000, outputs)
+    y = 50 * torch.empty(shape).exponential_() * (torch.rand(shape) < 0.01)
+    model = torch.nn.Linear(300, outputs)
+    fit_a_table(model.parameters(), lambda rows: F.mse_loss(model(X[rows]), y[rows]), 3000)
     assert model(X).mean().item() == pytest.approx(y.mean().item(), rel=0.2)
 
 
 @pytest.mark.filterwarnings("ignore:Many gradients")
-def test_a_log_variance_that_all_gross_errors_raise_does_not_pass_for_an_intercept():
+@pytest.mark.parametrize(
+    ("inputs", "means", "is_output"),
+    [(100, 1, False), (100, 4, False), (100, 1, True), (10, 1, True)],
+)
+def test_a_log_variance_that_all_gross_errors_raise_does_not_pass_for_an_intercept(
+    inputs, means, is_output
+):
     torch.manual_seed(0)
-    X, is_gross = torch.randn(20_000, 100), torch.rand(20_000, 1) < 0.005
-    truth = X.mean(1, keepdim=True) * 10
-    y = truth + torch.where(is_gross, 100, 0.3) * torch.randn(20_000, 1)
-    model = torch.nn.Sequential(torch.nn.Linear(100, 32), torch.nn.ReLU(), torch.nn.Linear(32, 1))
-    log_variance = torch.zeros((), requires_grad=True)
-    optimizer = SureStep([*model.parameters(), log_variance])
-    for rows in torch.randint(20_000, (2500, 32)):
-        optimizer.zero_grad()
-        (F.mse_loss(model(X[rows]), y[rows]) / log_variance.exp() + log_variance).backward()
-        optimizer.step()
-    optimizer.eval()
-    assert F.mse_loss(model(X), truth) < 0.05
+    X, is_gross = torch.randn(20_000, inputs), torch.rand(20_000, 1) < 0.005
+    truth = (X.mean(1, keepdim=True) * inputs**0.5).expand(-1, means)
+    y = truth + torch.where(is_gross, 100, 0.3) * torch.randn(20_000, means)
+    head = torch.nn.Linear(32, means + is_output)
+    model = torch.nn.Sequential(torch.nn.Linear(inputs, 32), torch.nn.ReLU(), head)
+    shared = torch.zeros((), requires_grad=True)
+
+    def loss(rows):
+        outputs = model(X[rows])
+        log_variance = outputs[:, means:] if is_output else shared
+        return ((outputs[:, :means] - y[rows]) ** 2 / log_variance.exp() + log_variance).mean()
+
+    fit_a_table([*model.parameters(), *([] if is_output else [shared])], loss, 2500)
+    assert F.mse_loss(model(X)[:, :means], truth) < 0.05
+
+
+def test_a_smaller_tensor_that_joins_later_holds_the_intercepts():
+    bias, scalar = torch.zeros(3, requires_grad=True), torch.zeros(1, requires_grad=True)
+    optimizer = SureStep([bias])
+
+    def labels():
+        return [optimizer._label({}, param) for param in (bias, scalar)]
+
+    assert labels() == ["intercept", None]
+    optimizer.add_param_group({"params": [scalar]})
+    assert labels() == [None, "intercept"]
 
 
 def test_a_rare_class_keeps_its_probability():
@@ -159,7 +184,7 @@ def test_it_finds_the_mean_of_rare_large_claims(robust):
 )
 def test_it_follows_its_twin(stress, options):
     y, twin = torch.ones(3).double().requires_grad_(), twins.SureStep(np.ones(3), **options)
-    optimizer = SureStep([y], **options)
+    optimizer, twin.intercepts = SureStep([y], **options), slice(None)
     for batch in twins.batches(stress):
         loss, g = batch(twin.y)
         twin.step(loss, g)

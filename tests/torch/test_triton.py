@@ -168,10 +168,10 @@ class Operations(TorchDispatchMode):
 
 @compiler_only
 @pytest.mark.parametrize(
-    ("make", "smallest", "most"), [(st.SureStep, 2, 4), (st.SureStep, 1, 6), (st.SPSSafe, 1, 4)]
+    ("make", "smallest", "most"), [(st.SureStep, 33, 4), (st.SureStep, 1, 6), (st.SPSSafe, 1, 4)]
 )
 def test_a_step_is_four_launches_and_a_schedule_builds_no_more(make, smallest, most, build_for):
-    """But an intercept takes a launch of its own in each of SureStep's two passes."""
+    """But the intercepts take a launch of their own in each of SureStep's two passes."""
     launched = build_for("cuda", 90, 32)
     params = [torch.ones(k, dtype=torch.bfloat16).requires_grad_() for k in range(smallest, 200)]
     optimizer, loss = make(params), torch.ones(())

@@ -27,6 +27,8 @@ MISSING_LOSS = 0.0
 _EPSILON = 1e-8
 # A step under this share of the weights' size would be lost in single precision's rounding.
 _RESOLUTION = 1e-5
+# Among more intercepts than this, chance would flip one at most steps.
+_MOST_INTERCEPTS = 32
 
 
 class Sums(NamedTuple):
@@ -40,10 +42,10 @@ class Sums(NamedTuple):
     # The sum of d times the sign of each weight's last outlier, and the sum of |d|.
     agreement: Value = 0.0
     direction_norm: Value = 0.0
-    # The last three again, over the intercepts alone.
+    # The intercepts, and the sums of their |d| at outliers that kept their sign or flipped it.
     intercepts: Value = 0.0
-    intercept_agreement: Value = 0.0
-    intercept_norm: Value = 0.0
+    kept_norm: Value = 0.0
+    flipped_norm: Value = 0.0
 
 
 class Batch(NamedTuple):
@@ -78,17 +80,16 @@ class Statistics(NamedTuple):
     dissent: Value = 0.0
     tail: Value = 0.0
 
-    # The `Tally` of all the weights, and that of the intercepts.
     mean_cosine: Value = 0.0
+    # The `Tally` of all the weights, and that of the intercepts.
     mean_vote: Value = 0.0
     vote_variance: Value = 0.0
-    intercept_cosine: Value = 0.0
     intercept_vote: Value = 0.0
     intercept_variance: Value = 0.0
 
     mean_squared_norm: Value = 0.0
     usual_norm: Value = 0.0
-    # The last norm over the root mean square, less 1. It is at most `outlier` if corrupt.
+    # The last norm over the root mean square, less 1. If corrupt, it counts as a usual outlier's.
     excess_norm: Value = 0.0
     corrupt: Value = 0.0
 
@@ -112,11 +113,14 @@ class Statistics(NamedTuple):
 
 
 class Tally(NamedTuple):
-    """A moving mean of cosines, the run's mean vote, and the square of its standard error."""
+    """The run's mean vote, and the square of its standard error."""
 
-    cosine: Value
     vote: Value
     variance: Value
+
+    def with_vote(self, vote: Value, share: Value) -> "Tally":
+        variance = (1 - share) ** 2 * self.variance + (share * vote) ** 2
+        return Tally(blend(self.vote, vote, share), variance)
 
     def z_score(self, doubtful: Value) -> Value:
         """The doubtful share of the votes is taken off the mean, and adds to its standard error."""
@@ -143,8 +147,9 @@ class Plan(NamedTuple):
     z_share: Value
     # This takes g to u.
     scale: Value
-    # This takes a direction over 1 where a weight is to keep its sign.
+    # This takes an outlier's direction over 1. Its sign is stored if the gradient is in the tail.
     outlier_scale: Value
+    in_tail: Value
     # This takes the mean square of u to this step's unit.
     square_scale: Value
     square_weight: Value
@@ -226,8 +231,10 @@ class SureStepRule(NamedTuple):
             # A run restarts from its average.
             reach=(t > 1) / z_share,
             z_share=self.z_share(new),
-            scale=1 / at_least(level * shrinkage, TINY),
-            outlier_scale=self._is_in_tail(new) * hidden_size / (self.outlier - 1),
+            # XLA squares the scale apart from a gradient that it knows is 0, so 1 / TINY gives NaN.
+            scale=_ratio(1.0 * (norm > 0), level * shrinkage),
+            outlier_scale=hidden_size / (self.outlier - 1),
+            in_tail=self._is_in_tail(new),
             square_scale=old_unit**2,
             # In a short memory each rare gradient would shorten its own step, which is a bias too.
             square_weight=blend(weight, 1 / t, skew.strength),
@@ -268,10 +275,9 @@ class SureStepRule(NamedTuple):
         # The root mean square is known to within 1 / sqrt(t), so an early excess shows little.
         evidence = root(t) * excess
         share = _ratio(evidence, old.evidence + evidence)
-        whole = Tally(old.mean_cosine, old.mean_vote, old.vote_variance)
-        whole = self._vote(whole, cosine, old.count, weight, share)
-        own = Tally(old.intercept_cosine, old.intercept_vote, old.intercept_variance)
-        own = self._vote(own, self._intercept_cosine(sums), sums.intercepts, weight, share)
+        vote, own_vote = self._votes(old, cosine, sums)
+        whole = Tally(old.mean_vote, old.vote_variance).with_vote(vote, share)
+        own = Tally(old.intercept_vote, old.intercept_variance).with_vote(own_vote, share)
         parallel = 1 + 1 / old.count - self.repeat
         dissents = (-parallel < cosine) & (cosine < old.count**-0.5)
         new = old._replace(
@@ -279,10 +285,9 @@ class SureStepRule(NamedTuple):
             repeats=blend(old.repeats, 1.0 * (cosine > parallel), share),
             dissent=blend(old.dissent, 1.0 * dissents, share),
             tail=blend(old.tail, excess, share),
-            mean_cosine=whole.cosine,
+            mean_cosine=blend(old.mean_cosine, cosine, weight),
             mean_vote=whole.vote,
             vote_variance=whole.variance,
-            intercept_cosine=own.cosine,
             intercept_vote=own.vote,
             intercept_variance=own.variance,
         )
@@ -292,22 +297,28 @@ class SureStepRule(NamedTuple):
         strength = clamp(z_score - self.outlier + 0.5, 0.0, 1.0)
         return new, Skew(strength, (strength == 1) & self._is_opposed(new))
 
-    def _intercept_cosine(self, sums: Sums) -> Value:
-        """An outlier is about as large in an intercept as in other weights. One that is far larger
-        votes against: that is a scale, such as a log-variance, which errors of either sign raise.
-        """
-        expected = sums.intercepts * _ratio(sums.direction_norm, sums.trained)
-        is_scale = sums.intercept_norm > 2 * self.outlier * expected
-        return where(is_scale, -1.0, _ratio(sums.intercept_agreement, sums.intercept_norm))
+    def _votes(self, old: Statistics, cosine: Value, sums: Sums) -> tuple[Value, Value]:
+        """Return the vote of all the weights, and that of the intercepts.
 
-    def _vote(self, old: Tally, cosine: Value, count: Value, weight: Value, share: Value) -> Tally:
-        # If all outliers fall on one side, the mean cosine is about its mean square, of which
-        # chance gives 1 / count.
-        margin = self.majority * at_least(cosine**2 - _ratio(1.0, count), 0.0)
+        Errors of both signs all raise a log-variance, by their square. That is no skew, and it
+        shows as an intercept that dwarfs the other weights, or dwarfs a mean's that has flipped.
+        """
+        kept, flipped = sums.kept_norm, sums.flipped_norm
+        expected = sums.intercepts * _ratio(sums.direction_norm, sums.trained)
+        is_split = (flipped > 0) & (kept > self.outlier * flipped)
+        is_scale = is_split | (kept > 2 * self.outlier * expected)
+        own = where(is_scale, -1.0, _ratio(kept - flipped, kept + flipped))
+        # If all weights pass for intercepts, it may be a slope that has flipped.
+        whole = where(is_split & (sums.intercepts < sums.trained), -abs(cosine), cosine)
         # Under descent all gradients agree, which is no skew.
-        vote = cosine - margin - at_least(old.cosine, 0.0)
-        variance = (1 - share) ** 2 * old.variance + (share * vote) ** 2
-        return Tally(blend(old.cosine, cosine, weight), blend(old.vote, vote, share), variance)
+        vote = self._less_margin(whole, old.count) - at_least(old.mean_cosine, 0.0)
+        return vote, self._less_margin(own, sums.intercepts)
+
+    def _less_margin(self, cosine: Value, count: Value) -> Value:
+        """If all outliers fall on one side, the mean cosine is about its mean square, of which
+        chance gives 1 / count.
+        """
+        return cosine - self.majority * at_least(cosine**2 - _ratio(1.0, count), 0.0)
 
     def _is_opposed(self, statistics: Statistics) -> Value:
         return statistics.mean_cosine < -self.opposition
@@ -351,7 +362,7 @@ class SureStepRule(NamedTuple):
         new = old._replace(
             mean_squared_norm=square,
             usual_norm=usual if robust else at_least(usual, root(square)),
-            excess_norm=where(credible, excess, at_most(excess, self.outlier)),
+            excess_norm=where(credible, excess, at_most(excess, at_least(old.tail, self.outlier))),
             corrupt=at_least(old.corrupt + robust * lone, 0.0),
         )
         return new, limit
@@ -441,7 +452,7 @@ class SureStepRule(NamedTuple):
             moving * c + (1 - 1.0 * moving) for c in (plan.reach, plan.z_share, plan.square_scale)
         )
         move = Move(lr, step, decay, scale, average_weight, reach, z_share)
-        return AdamMove(move, square_scale, square_weight, outlier_scale)
+        return AdamMove(move, square_scale, square_weight, outlier_scale, 1.0 * plan.in_tail)
 
 
 def _capped(
@@ -462,6 +473,11 @@ def _capped(
     # A bound that has been broken tells nothing.
     step = where(broken > 0, old.step_size, at_most(old.step_size, cap))
     return old._replace(mean_metric_norm=mean, mean_loss=loss, below_bound=broken, step_size=step)
+
+
+def intercept_size(sizes: Iterable[int]) -> int | None:
+    """Return the size of the tensors that hold the intercepts, as an output layer's bias does."""
+    return min((size for size in sizes if 0 < size <= _MOST_INTERCEPTS), default=None)
 
 
 def _drift(ratio: Value) -> Value:
@@ -519,23 +535,23 @@ class AdamMove(NamedTuple):
     square_scale: Value
     square_weight: Value
     outlier_scale: Value
+    in_tail: Value
 
     def apply(self, g: Value, y: Value, lag: Value, square: Value, edited: Value) -> Outcome:
         u = self.move.scale * g
         size = blend(self.square_scale * abs(square), u * u, self.square_weight)
         direction = u / (root(size) + _EPSILON)
-        is_outlier = self.outlier_scale * abs(direction) > 1
+        is_outlier = self.in_tail * self.outlier_scale * abs(direction) > 1
         signed = where(where(is_outlier, u, square) < 0, -size, size)
         new, terms = self.move.apply(g, y, lag, signed, edited, direction)
         return new, (*terms, where(square < 0, -direction, direction), abs(direction))
 
 
 class InterceptMove(AdamMove):
-    """That move for a tensor of one value, which is taken for an intercept.
-
-    A longer bias is not: it may hold a mean and a log-variance, which no sum tells apart.
-    """
+    """That move for the intercepts. It also sums their outliers."""
 
     def apply(self, g: Value, y: Value, lag: Value, square: Value, edited: Value) -> Outcome:
         new, terms = super().apply(g, y, lag, square, edited)
-        return new, (*terms, *terms[-3:])
+        trained, agreement, size = terms[-3:]
+        outlier = self.outlier_scale * agreement
+        return new, (*terms, trained, where(outlier > 1, size, 0.0), where(outlier < -1, size, 0.0))

@@ -17,6 +17,7 @@ from surestep._rules.sure_step import (
     Plan,
     Sums,
     SureStepRule,
+    intercept_size,
 )
 from surestep._rules.sure_step import Statistics as Remembered
 from surestep.optax._frame import Method, Transformation, transformation
@@ -98,7 +99,8 @@ def sure_step(
         matrices = hidden_matrices(leaves, search=direction == "muon")
         for leaf in leaves:
             leaf.values["edited"] = is_edited(leaf.values) & (old["steps"] > 0)
-        parts = [_move(leaf, plan, matrices.get(leaf.path)) for leaf in leaves]
+        intercepts = intercept_size(leaf.values["x"].size for leaf in leaves)
+        parts = [_move(leaf, plan, matrices.get(leaf.path), intercepts) for leaf in leaves]
         sums = Sums(*(jnp.array(each).sum() for each in zip(*parts, strict=True)))
         changes = plan.statistics._asdict() | sums._asdict()
         return loss + squared_norm, changes | {"clipped_steps": old["clipped_steps"] + plan.clipped}
@@ -114,13 +116,13 @@ def _census(leaves: list[Leaf], like: Array) -> Statistics:
     return {name: count.astype(like.dtype) for name, count in counts.items()}
 
 
-def _move(leaf: Leaf, plan: Plan, matrix: tuple[int, int] | None) -> Sums:
+def _move(leaf: Leaf, plan: Plan, matrix: tuple[int, int] | None, intercepts: int | None) -> Sums:
     values = leaf.values
     adam = RULE.move(plan, leaf.lr, *leaf.step_and_decay(plan.statistics.step_size), leaf.lr != 0)
     if matrix is not None:
         leaf.run(muon.Gather(adam.move.scale))
         values["direction"] = orthogonalized(values["square"], matrix)
-    elif values["x"].size == 1:
+    elif values["x"].size == intercepts:
         adam = InterceptMove(*adam)
     sums = leaf.run(adam if matrix is None else adam.move)
     values["left"] = values["x"]

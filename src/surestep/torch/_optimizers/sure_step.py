@@ -19,6 +19,7 @@ from surestep._rules.sure_step import (
     Statistics,
     Sums,
     SureStepRule,
+    intercept_size,
 )
 from surestep.torch._optimizers import sure_step_formats as formats
 from surestep.torch._optimizers.averaging import AveragingOptimizer
@@ -107,12 +108,12 @@ class SureStep(AveragingOptimizer, PolyakOptimizer):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        self.__dict__.pop("_matrices", None)
+        self._forget_labels()
 
     def add_param_group(self, param_group: Group) -> None:
         check_choice("direction", param_group.get("direction", "adam"), muon.DIRECTIONS)
         super().add_param_group(param_group)
-        self.__dict__.pop("_matrices", None)
+        self._forget_labels()
 
     @property
     def _needs_loss(self) -> bool:
@@ -137,10 +138,18 @@ class SureStep(AveragingOptimizer, PolyakOptimizer):
     def _matrices(self) -> set[torch.Tensor]:
         return hidden_matrices(self.param_groups)
 
+    @cached_property
+    def _intercept_size(self) -> int | None:
+        return intercept_size(p.numel() for group in self.param_groups for p in group["params"])
+
+    def _forget_labels(self) -> None:
+        for name in ("_matrices", "_intercept_size"):
+            self.__dict__.pop(name, None)
+
     def _label(self, group: Group, param: torch.Tensor) -> Hashable:
         if self._matrices and param in self._matrices:
             return "matrix"
-        return "intercept" if param.numel() == 1 else None
+        return "intercept" if param.numel() == self._intercept_size else None
 
     def _begin(self) -> None:
         old = self._statistics
