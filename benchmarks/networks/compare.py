@@ -4,8 +4,9 @@ Usage: python benchmarks/networks/compare.py DATA_FOLDER [--tasks NAME ...]
 
 Prints a table and draws it beside the log. A run that is stopped resumes. The slower tasks' sweeps
 and peers, which do not change with SureStep, are read from peers.csv unless --afresh is given.
---seeds 1 shortens it. It needs the `benchmarks` extra and Debian's dataset-fashion-mnist, and for
-ScheduleFree+ the schedule_free repository, not its package on PyPI.
+A noisy task gets four times the seeds, and --seeds 1 shortens it. It needs the `benchmarks` extra
+and Debian's dataset-fashion-mnist, and for ScheduleFree+ the schedule_free repository, not its
+package on PyPI.
 
 The tasks large_gpt, large_resnet and large_vit are written for a GPU. Pass them to --tasks with
 --device cuda --minutes 9, and repeat until the table is printed.
@@ -21,6 +22,8 @@ from training import Runs
 
 UNTUNED = ("SureStep", "Schedule-Free", "Prodigy", "ScheduleFree+")
 COLUMNS = (*UNTUNED, "SureStep, muon", "Muon")
+# Scores within this share of each other are level.
+MARGIN = 0.03
 
 
 def entrants(runs, task):
@@ -37,20 +40,30 @@ def recorded(task):
     return {name: float(cell) for name, cell in row.items() if cell}
 
 
+def is_noisy(runs, task, seeds):
+    """Tell whether seeds alone move SureStep's score by more than the margin."""
+    scores = [runs.scores(task, "SureStep", None, seed)[1] for seed in seeds]
+    return len(scores) > 1 and np.std(scores, ddof=1) > MARGIN * abs(np.mean(scores))
+
+
 def compare(runs, task):
     """Return AdamW's best rate, its mean test score, and each optimizer's ratio to that."""
-    seeds = range(1 if task in SLOW else runs.options.seeds)
+    seeds, swept = range(1 if task in SLOW else runs.options.seeds), range(1)
+    ratios = {} if runs.options.afresh or runs.options.steps else recorded(task)
+    rate, theirs = ratios.pop("rate", None), ratios.pop("AdamW", None)
+    if is_noisy(runs, task, seeds):
+        seeds, swept, theirs = range(4 * len(seeds)), seeds, None
 
-    def score(name):
-        rate = runs.best_rate(task, name, seeds) if name in ("AdamW", "Muon") else None
+    def score(name, rate):
         return np.mean([runs.scores(task, name, rate, seed)[1] for seed in seeds])
 
-    ratios = {} if runs.options.afresh or runs.options.steps else recorded(task)
-    rate = ratios.pop("rate", None) or runs.best_rate(task, "AdamW", seeds)
-    swept = ratios.pop("AdamW", None) or score("AdamW")
+    rate = rate or runs.best_rate(task, "AdamW", seeds, swept)
+    theirs = theirs or score("AdamW", rate)
     for name in entrants(runs, task):
-        ratios[name] = ratios.get(name) or runs.ratio(task, score(name), swept)
-    return rate, swept, ratios
+        if name not in ratios:
+            own_rate = runs.best_rate(task, name, seeds, swept) if name == "Muon" else None
+            ratios[name] = runs.ratio(task, score(name, own_rate), theirs)
+    return rate, theirs, ratios
 
 
 def label(task):

@@ -123,13 +123,19 @@ class Runs:
 
     def ratio(self, task, ours, theirs):
         """Return how two scores compare. Under 1, ours is better."""
-        return np.divide(theirs, ours) if self.task(task).is_reward else ours / theirs
+        with np.errstate(divide="ignore"):
+            return np.divide(theirs, ours) if self.task(task).is_reward else ours / theirs
 
-    def best_rate(self, task, name="AdamW", seeds=(0,)):
+    def best_rate(self, task, name="AdamW", seeds=(0,), swept=(0,)):
         """Sweep rates half a decade apart, until the best validation score is inside them.
 
-        The sweep has one seed. A rate at which one of the others diverges gives way to the next.
+        That is the mean over the seeds `swept`. A rate at which any of the `seeds` diverges gives
+        way to the next.
         """
+
+        def badness(rate):
+            scores = [self.scores(task, name, rate, seed)[0] for seed in swept]
+            return self.ratio(task, np.mean(scores), 1)
 
         def is_stable(rate):
             return all(math.isfinite(self.scores(task, name, rate, seed)[0]) for seed in seeds)
@@ -137,7 +143,7 @@ class Runs:
         middle, powers = self.task(task).rate, [-1, 0, 1]
         while True:
             rates = [float(f"{middle * 10 ** (power / 2):.2g}") for power in powers]
-            ranked = sorted(rates, key=lambda r: self.ratio(task, self.scores(task, name, r)[0], 1))
+            ranked = sorted(rates, key=badness)
             best = ranked[0]
             if rates[0] < best < rates[-1] or len(rates) > 6:
                 return next(filter(is_stable, ranked), best)

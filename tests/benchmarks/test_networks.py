@@ -83,6 +83,7 @@ def test_every_task_takes_steps(folder):
 def test_the_comparison_runs_and_resumes(run, folder, monkeypatch):
     import compare
 
+    monkeypatch.setattr(compare, "MARGIN", np.inf)
     tasks = "--tasks", "diamond_prices", "communities", "--optimizers", "SureStep", "Prodigy"
     tasks += ("--seeds=2",)
     rows = run(compare.main, *tasks)
@@ -96,6 +97,18 @@ def test_the_comparison_runs_and_resumes(run, folder, monkeypatch):
     assert (folder / "log.png").stat().st_size > 10_000
     monkeypatch.delattr("training.train")
     assert run(compare.main, *tasks) == rows
+
+
+def test_a_noisy_task_gets_more_seeds_for_both_optimizers(run, folder, monkeypatch):
+    import compare
+
+    monkeypatch.setattr(compare, "MARGIN", 0.0)
+    (row,) = run(compare.main, "--tasks", "sensor_field", "--optimizers", "SureStep", "--seeds=2")
+    rate, _, ratio = map(float, row.split("|")[3:6])
+    ours, theirs = (logged(folder, "sensor_field", name) for name in ("SureStep", "AdamW"))
+    assert rate == min({r for r, _ in theirs}, key=lambda r: theirs[r, 0][0] + theirs[r, 1][0])
+    sums = [sum(log[r, seed][1] for seed in range(8)) for log, r in ((ours, None), (theirs, rate))]
+    assert ratio == pytest.approx(sums[0] / sums[1], abs=5e-4)
 
 
 @pytest.mark.parametrize(("name", "rate"), [("SureStep", None), ("AdamW", 0.01)])

@@ -27,7 +27,7 @@ MISSING_LOSS = 0.0
 _EPSILON = 1e-8
 # A step under this share of the weights' size would be lost in single precision's rounding.
 _RESOLUTION = 1e-5
-# Among more intercepts than this, chance would flip one at most steps.
+# Among more intercepts than this, chance would flip one in most gradients.
 _MOST_INTERCEPTS = 32
 
 
