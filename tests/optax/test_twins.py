@@ -150,7 +150,7 @@ def test_a_min_max_game_with_a_prox_for_each_player():
 
 
 def test_sure_step_restarts_clamped_weights_and_no_others():
-    """In single precision too, of 1.2 million roundings, hardly any may look like an edit."""
+    """In single precision too, of 1.2 million roundings, none may look like an edit."""
     tx, params = so.sure_step(), jnp.zeros(4000, jnp.float32)
     best = jnp.linspace(-0.6, 0.6, 4000, dtype=jnp.float32)
 
@@ -160,15 +160,13 @@ def test_sure_step_restarts_clamped_weights_and_no_others():
         updates, state = tx.update(g, state, params)
         moved = optax.apply_updates(params, updates)
         params = moved.clip(-0.3, 0.3)
-        edited = is_edited(state.buffers | {"x": params})
-        # A lag that is 0 loses nothing by a restart.
-        matters = abs(state.buffers["lag"]) > 1e-3
-        return (params, state), (edited & matters & (abs(moved) < 0.299)).sum()
+        edited = is_edited(state.buffers | {"x": params}, state.statistics["step_size"])
+        return (params, state), (edited & (abs(moved) < 0.299)).sum()
 
     keys = jax.random.split(jax.random.key(0), 300)
     (params, state), false_edits = jax.lax.scan(step, (params, tx.init(params)), keys)
     average = so.eval_params(state, params)
-    assert false_edits.sum() < 20
+    assert false_edits.sum() == 0
     assert abs(average).max() <= np.float32(0.3)
     # A weight beside a wall restarts often, so it keeps some of its noise.
     np.testing.assert_allclose(average, best.clip(-0.3, 0.3), atol=0.1)

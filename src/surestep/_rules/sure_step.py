@@ -214,9 +214,9 @@ class SureStepRule(NamedTuple):
         old_unit = at_most(_ratio(old.usual_norm, new.usual_norm), 1.0)
         new = self._discount(new, old_unit)
         new, ratio = self._average(new, weight, sums, skew)
-        size = root(sums.squared_weights / old.count)
-        new = self._lengthen(new, t, ratio, size, batch.lr)
-        new = self._damp(new, weight, ratio, size)
+        size, growth = root(sums.squared_weights / old.count), self.growth + _drift(ratio) ** 2
+        new = self._lengthen(new, t, ratio, growth, size, batch.lr)
+        new = self._damp(new, weight, ratio, growth, size)
         new = self._shorten(new, t, weight, norm)
         level, z_share = self.clip * new.usual_norm, self.z_share(old)
         if options.lower_bound is not None:
@@ -232,7 +232,7 @@ class SureStepRule(NamedTuple):
             reach=(t > 1) / z_share,
             z_share=self.z_share(new),
             # XLA squares the scale apart from a gradient that it knows is 0, so 1 / TINY gives NaN.
-            scale=_ratio(1.0 * (norm > 0), level * shrinkage),
+            scale=_ratio(norm > 0, level * shrinkage),
             outlier_scale=hidden_size / (self.outlier - 1),
             in_tail=self._is_in_tail(new),
             square_scale=old_unit**2,
@@ -278,7 +278,7 @@ class SureStepRule(NamedTuple):
         vote, own_vote = self._votes(old, cosine, sums)
         whole = Tally(old.mean_vote, old.vote_variance).with_vote(vote, share)
         own = Tally(old.intercept_vote, old.intercept_variance).with_vote(own_vote, share)
-        parallel = 1 + 1 / old.count - self.repeat
+        parallel = 1 - self.repeat + 1 / old.count
         dissents = (-parallel < cosine) & (cosine < old.count**-0.5)
         new = old._replace(
             evidence=old.evidence + evidence,
@@ -294,7 +294,7 @@ class SureStepRule(NamedTuple):
         # With one input all rows are parallel, so repeats are in doubt only as others dissent.
         doubtful = new.repeats * at_most(5 * new.dissent, 1.0) ** 2
         z_score = at_least(whole.z_score(doubtful), own.z_score(doubtful))
-        strength = clamp(z_score - self.outlier + 0.5, 0.0, 1.0)
+        strength = clamp(z_score - (self.outlier - 0.5), 0.0, 1.0)
         return new, Skew(strength, (strength == 1) & self._is_opposed(new))
 
     def _votes(self, old: Statistics, cosine: Value, sums: Sums) -> tuple[Value, Value]:
@@ -345,7 +345,7 @@ class SureStepRule(NamedTuple):
         square, second = or_else(old.mean_squared_norm, norm**2), (t == 2) & (norm > 0)
         square = where(second, at_most(square, norm**2), square)
         # It never falls, or a rare class would be clipped ever harder as the rest is learned.
-        usual = where(second, root(square), at_least(old.usual_norm, root(square)))
+        usual = at_least(where(second, 0.0, old.usual_norm), root(square))
         highest = self.outlier * root(t)
         credible = norm <= highest * usual
         limit = self.clip * usual * (highest / self.clip) ** (skew.strength * credible)
@@ -392,7 +392,7 @@ class SureStepRule(NamedTuple):
         return old._replace(age=age, averaged_lead=lead, averaged_diffusion=diffusion), ratio
 
     def _lengthen(
-        self, old: Statistics, t: Value, ratio: Value, size: Value, lr: Value
+        self, old: Statistics, t: Value, ratio: Value, growth: Value, size: Value, lr: Value
     ) -> Statistics:
         """Warm up: the full step grows exponentially under descent, and otherwise linearly.
 
@@ -401,7 +401,7 @@ class SureStepRule(NamedTuple):
         sqrt(t). It does so by a share of at most degree / t, so no weight grows exponentially.
         """
         # Descent says little of the full step if only a part of it was taken.
-        exponential = self._growth(ratio) * _ratio(old.step_size, old.full_step) ** 2
+        exponential = growth * _ratio(old.step_size, old.full_step) ** 2
         # Layers that thaw later are taken for pretrained.
         pretrained = clamp(old.count - old.fresh, old.pretrained, old.count) / old.count
         linear = at_most(_ratio(old.step_size, self.fine_step * size * pretrained), 1.0) ** 2 / t
@@ -415,17 +415,16 @@ class SureStepRule(NamedTuple):
         step = clamp(step, self.first_warm_up * longest, at_most(longest + further, polynomial))
         return old._replace(highest_lr=lr, full_step=step)
 
-    def _damp(self, old: Statistics, weight: Value, ratio: Value, size: Value) -> Statistics:
+    def _damp(
+        self, old: Statistics, weight: Value, ratio: Value, growth: Value, size: Value
+    ) -> Statistics:
         """Lower the gain under oscillation, and raise it again under descent.
 
         It scales both the step and 1 - momentum, so it damps steep directions more than flat ones.
         """
         oscillates = (ratio > 0.5 - self.band) & (old.step_size > _RESOLUTION * size)
-        change = where(oscillates, -weight / 4, where(ratio <= 0, self._growth(ratio), 0.0))
+        change = where(oscillates, -weight / 4, where(ratio <= 0, growth, 0.0))
         return old._replace(gain=clamp(old.gain * (1 + change), _EPSILON, 1.0))
-
-    def _growth(self, ratio: Value) -> Value:
-        return self.growth + _drift(ratio) ** 2
 
     def z_share(self, statistics: Statistics) -> Value:
         """Return 1 - momentum. Noise holds it up, as x would resonate with noise at y = x."""

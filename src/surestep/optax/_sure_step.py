@@ -98,7 +98,8 @@ def sure_step(
         )
         matrices = hidden_matrices(leaves, search=direction == "muon")
         for leaf in leaves:
-            leaf.values["edited"] = is_edited(leaf.values) & (old["steps"] > 0)
+            edited = is_edited(leaf.values, leaf.lr * old["step_size"])
+            leaf.values["edited"] = edited & (old["steps"] > 0)
         intercepts = intercept_size(leaf.values["x"].size for leaf in leaves)
         parts = [_move(leaf, plan, matrices.get(leaf.path), intercepts) for leaf in leaves]
         sums = Sums(*(jnp.array(each).sum() for each in zip(*parts, strict=True)))
@@ -129,10 +130,11 @@ def _move(leaf: Leaf, plan: Plan, matrix: tuple[int, int] | None, intercepts: in
     return Sums(*sums)
 
 
-def is_edited(values: dict[str, Array]) -> Array:
+def is_edited(values: dict[str, Array], step: Array | float = 0.0) -> Array:
     """Tell which weights are not where the last step `left` them.
 
-    A hash would not do, as it does in PyTorch: XLA rounds a weight differently for each use.
+    A hash would not do, as it does in PyTorch: XLA rounds a weight differently for each use. A
+    weight that has just come near 0 still has the rounding of the step that took it there.
     """
     y, rounding = values["x"], _ROUNDINGS * jnp.finfo(values["x"].dtype).eps
-    return abs(y - values["left"]) > rounding * (abs(y) + abs(values["lag"]))
+    return abs(y - values["left"]) > rounding * (abs(y) + abs(values["lag"]) + step)
