@@ -1,10 +1,10 @@
 """How often SureStep misses the mean of skewed noise, and how often symmetric outliers derail it.
 
-Usage: python benchmarks/networks/outliers.py [--seed N] [--steps N]
+Usage: python benchmarks/networks/outliers.py [--seed N] [--steps N] [--offset X]
 
 Each kind of noise is drawn for every model and table size, at a random strength. A run *misses* if
 its mean residual is over a fifth of the way from the noise's mean to its median. It *derails* if
-it is further from the true function than a constant is.
+it is further from the true function than a constant is. The offset is added to every target.
 """
 
 import argparse
@@ -114,18 +114,18 @@ def train(optimizer, params, x, y, batches):
     return recommended(*jax.lax.scan(step, (transformation.init(params), params), batches)[0])
 
 
-def failures(noise_of, is_skewed, model, rows, rng, optimizers, steps):
+def failures(noise_of, is_skewed, model, rows, rng, optimizers, options):
     """Return the names of the optimizers that fail on one problem."""
     widths, batch_size = model
     # Rows past the table's are held out, and give all tables one shape to compile for.
     x = rng.normal(size=(max(ROWS) + 2000, widths[0]))
-    truth = np.sin(2 * x[:, :1]) if len(widths) > 2 else x[:, :1]
+    truth = options.offset + (np.sin(2 * x[:, :1]) if len(widths) > 2 else x[:, :1])
     noise = noise_of(Draws(rng, (len(x), widths[-1]), batch_size))
     start = [
         (rng.uniform(-1, 1, shape) / shape[0] ** 0.5, np.zeros(shape[1]))
         for shape in itertools.pairwise(widths)
     ]
-    batches = rng.integers(rows, size=(steps, batch_size))
+    batches = rng.integers(rows, size=(options.steps, batch_size))
 
     def fails(optimizer):
         error = np.array(predict(train(optimizer, start, x, truth + noise, batches), x)) - truth
@@ -141,15 +141,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--steps", type=int, default=5000)
+    parser.add_argument("--offset", type=float, default=0.0)
     options = parser.parse_args()
     rng, compared = np.random.default_rng(options.seed), optimizers(options.steps)
     print(f"| noise | fault | {' | '.join(compared)} |\n|---|---|{'--:|' * len(compared)}")
     for name, noise_of in (SKEWED | SYMMETRIC).items():
         counts = Counter()
         for model, rows in itertools.product(MODELS, ROWS):
-            counts.update(
-                failures(noise_of, name in SKEWED, model, rows, rng, compared, options.steps)
-            )
+            counts.update(failures(noise_of, name in SKEWED, model, rows, rng, compared, options))
         cells = " | ".join(str(counts[each]) for each in compared)
         print(f"| {name} | {'misses' if name in SKEWED else 'derails'} | {cells} |", flush=True)
 

@@ -6,6 +6,7 @@ Each property is also run with its own part of the rule removed, and must then f
 import numpy as np
 import pytest
 import twins
+from scipy.special import softmax
 
 from surestep._rules import muon, stamps
 from surestep._rules.sure_step import (
@@ -73,6 +74,15 @@ def without(**findings):
 class EveryTail(type(without())):
     def _is_in_tail(self, statistics):
         return True
+
+
+class FallingNorm(SureStepRule):
+    """Its usual norm follows the recent gradients down."""
+
+    def _clip(self, old, t, *rest):
+        recent = 0.9 * old.mean_squared_norm + 0.1 * old.gradient_norm**2
+        recent = min(recent, old.mean_squared_norm)
+        return super()._clip(old._replace(usual_norm=0.0, mean_squared_norm=recent), t, *rest)
 
 
 def squared_error(y, target):
@@ -362,6 +372,24 @@ def test_1_many_outputs_that_each_see_few_targets_reach_their_mean():
     targets = 200.0 * (np.random.default_rng(0).random((8000, 200)) < 0.005)
     x = Run(np.zeros(200)).on(squared_error, targets).x
     assert x.mean() / targets.mean() == pytest.approx(1, abs=0.12)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_1_rare_classes_are_learned_though_the_other_gradients_vanish(seed):
+    rng = np.random.default_rng(seed)
+    labels = rng.choice(10, 20_000, p=[0.49] * 2 + [0.0025] * 8)
+    X = 0.6 * rng.normal(size=(10, 100))[labels] + rng.normal(size=(20_000, 100))
+    batches, rare = rng.integers(20_000, size=(3000, 4)), labels > 1
+
+    def gradient(y, rows):
+        errors = softmax(X[rows] @ y.reshape(100, 10), axis=1) - np.eye(10)[labels[rows]]
+        return (X[rows].T @ errors).ravel()
+
+    def recall(rule):
+        x = Run(np.zeros(1000), rule).on(gradient, batches).x
+        return np.mean((X[rare] @ x.reshape(100, 10)).argmax(1) == labels[rare])
+
+    assert recall(RULE) > 0.97 > 0.7 > recall(FallingNorm())
 
 
 @pytest.mark.parametrize(("noise", "signs"), [(1.0, [1]), (1.0, [-1, 1]), (0.0, [-1, 1])])

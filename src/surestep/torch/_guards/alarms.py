@@ -21,8 +21,8 @@ _ALARMS = {
         10,
         "Many gradients were so much larger than the rest that they were taken for corrupt. Mend "
         "the data if they are, since those that keep pointing one way may come to count in full. "
-        "If they come from rare, large targets, their mean may be missed or reached late: use "
-        "larger batches, or robust=False.",
+        "If they come from a rare class or from rare, large targets, those may be learned late or "
+        "not at all: use larger batches, or robust=False.",
     ),
     "below_bound": (1, BELOW_BOUND),
     "ceiling_hits": (
