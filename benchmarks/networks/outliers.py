@@ -114,18 +114,18 @@ def train(optimizer, params, x, y, batches):
     return recommended(*jax.lax.scan(step, (transformation.init(params), params), batches)[0])
 
 
-def failures(noise_of, is_skewed, model, rows, rng, optimizers, options):
+def failures(noise_of, is_skewed, model, rows, rng, optimizers, steps, offset=0.0):
     """Return the names of the optimizers that fail on one problem."""
     widths, batch_size = model
     # Rows past the table's are held out, and give all tables one shape to compile for.
     x = rng.normal(size=(max(ROWS) + 2000, widths[0]))
-    truth = options.offset + (np.sin(2 * x[:, :1]) if len(widths) > 2 else x[:, :1])
+    truth = offset + (np.sin(2 * x[:, :1]) if len(widths) > 2 else x[:, :1])
     noise = noise_of(Draws(rng, (len(x), widths[-1]), batch_size))
     start = [
         (rng.uniform(-1, 1, shape) / shape[0] ** 0.5, np.zeros(shape[1]))
         for shape in itertools.pairwise(widths)
     ]
-    batches = rng.integers(rows, size=(options.steps, batch_size))
+    batches = rng.integers(rows, size=(steps, batch_size))
 
     def fails(optimizer):
         error = np.array(predict(train(optimizer, start, x, truth + noise, batches), x)) - truth
@@ -148,7 +148,8 @@ def main():
     for name, noise_of in (SKEWED | SYMMETRIC).items():
         counts = Counter()
         for model, rows in itertools.product(MODELS, ROWS):
-            counts.update(failures(noise_of, name in SKEWED, model, rows, rng, compared, options))
+            problem = noise_of, name in SKEWED, model, rows
+            counts.update(failures(*problem, rng, compared, options.steps, options.offset))
         cells = " | ".join(str(counts[each]) for each in compared)
         print(f"| {name} | {'misses' if name in SKEWED else 'derails'} | {cells} |", flush=True)
 
