@@ -50,11 +50,10 @@ class SureStep:
         u, excess, kept = self._clipped(g, skew, is_rare, tail)
         if self.cosine >= -0.2:
             self.evidence = self.evidence * min(unit / (self.usual or 1), 1)
-        self._adapt(weight, 6 - 4 * skew)
         both = norm(g) + self.norm
         self.variation = toward(self.variation, both and abs(norm(g) - self.norm) / both, weight)
-        noise = 1 + self.age**2 / self.t * (self.variation / 0.7) ** 4
-        size = self.gain * self.full_step / noise**0.5
+        noise = self._adapt(weight, 6 - 4 * skew)
+        size = self.gain * self.full_step / (1 + noise) ** 0.5
         cap = self._polyak_cap(loss, g, weight, momentum)
         self.step_size, self.norm = min(size, cap, self.max_step), norm(g)
 
@@ -143,11 +142,13 @@ class SureStep:
         else:
             is_fine = self.pretrained and 100 * step < size
             self.full_step += last / t * ((100 * step / size) ** 2 if is_fine else 1)
-        if lead > 0.4 * diffusion and step > 1e-5 * size:
+        noise = self.age**2 / t * (self.variation / 0.7) ** 4
+        if lead > (0.5 - 0.1 / max(noise, 1)) * diffusion and step > 1e-5 * size:
             self.gain = max((1 - weight / 4) * self.gain, 1e-8)
         longest = 0.22 / (self.count + 300) ** (1 / 3)
         limits = longest + size * (t - self.age) ** 2 / t**2.5, max(last, longest) * (t + 3) / t
         self.full_step = min(max(self.full_step, 0.02 * longest), *limits)
+        return noise
 
     def _polyak_cap(self, loss, g, weight, momentum):
         if self.bound is not None:

@@ -18,6 +18,7 @@ from surestep._rules.sure_step import (
     Sums,
     SureStepRule,
     intercept_size,
+    shortening,
 )
 
 RULE = SureStepRule()
@@ -85,6 +86,14 @@ class FallingNorm(SureStepRule):
         return super()._clip(old._replace(usual_norm=0.0, mean_squared_norm=recent), t, *rest)
 
 
+class FixedBand(SureStepRule):
+    """Noise shortens its step, but leaves its band as wide."""
+
+    def _shorten(self, *arguments):
+        new = super()._shorten(*arguments[:-1], 0.0)
+        return new._replace(step_size=new.step_size / shortening(arguments[-1]))
+
+
 def squared_error(y, target):
     return y - target
 
@@ -120,6 +129,16 @@ def test_the_first_step_by_hand():
     step = 0.02 * 0.22 / 10 / (1 + 1 / 0.2401) ** 0.5
     plan = RULE.plan(Statistics(), 0, Batch(0.0, 9.0, count=700, lr=1.0), Sums(), Options())
     assert plan.statistics.step_size == pytest.approx(step)
+
+
+@pytest.mark.parametrize(
+    ("noise", "ratio", "gain", "step"),
+    [(0, 0.39, 0.5, 1), (0, 0.41, 0.45, 0.9), (3, 0.46, 0.5, 0.5), (3, 0.47, 0.45, 0.45)],
+)
+def test_the_gain_by_hand(noise, ratio, gain, step):
+    old = Statistics(gain=0.5, full_step=2.0, step_size=1.0)
+    new = RULE._shorten(old, weight=0.4, ratio=ratio, growth=0.1, size=1.0, noise=noise)
+    assert (new.gain, new.step_size) == pytest.approx((gain, step))
 
 
 @pytest.mark.parametrize(
@@ -347,12 +366,14 @@ def test_1_it_does_so_when_each_output_has_spikes_of_its_own(outputs, chance):
 @pytest.mark.parametrize("seed", range(3))
 def test_1_rare_targets_are_learned_though_they_dwarf_the_first_gradients(seed):
     rng = np.random.default_rng(seed)
-    start, targets = rng.normal(0, 1e-3, 4), 50.0 * (rng.random((6000, 4)) < 0.02)
+    # Each stretch has a mean of exactly 1, in each output.
+    stretches = rng.permuted(np.tile(50.0 * (np.arange(300) < 6)[:, None], (20, 1, 4)), axis=1)
+    start, targets = rng.normal(0, 1e-3, 4), stretches.reshape(-1, 4)
 
     def share(rule):
-        return Run(start, rule).on(squared_error, targets).x.mean() / targets[2000:].mean()
+        return Run(start, rule).on(squared_error, targets).x.mean()
 
-    assert share(RULE) == pytest.approx(1, abs=0.12)
+    assert share(RULE) == pytest.approx(1, abs=0.04)
     assert share(RULE._replace(opposition=np.inf)) < 0.1
 
 
@@ -580,6 +601,37 @@ def test_5_bounded_gradients_move_a_weight_by_a_polynomial(seed):
         return abs(run.on(lambda y, g: g, gradients[400:]).y).max() / halfway
 
     assert growth(RULE) < 1.1 * 2**4 < 500 < growth(RULE._replace(degree=np.inf))
+
+
+def error_of_a_network(rule, X, truth, rng):
+    """Train 48 hidden units on the truth plus noise, and return their squared error."""
+    X = np.c_[X, np.ones(len(X))]
+
+    def forward(weights, rows):
+        first, last = weights[:-49].reshape(-1, 48), weights[-49:-1]
+        hidden = np.maximum(X[rows] @ first, 0)
+        return hidden, hidden @ last + weights[-1] - truth[rows]
+
+    def gradient(weights, rows):
+        hidden, errors = forward(weights, rows)
+        errors += 0.3 * rng.normal(size=len(rows))
+        first = X[rows].T @ (np.outer(errors, weights[-49:-1]) * (hidden > 0))
+        return np.r_[first.ravel(), errors @ hidden, errors.sum()]
+
+    run = Run(rng.uniform(-0.15, 0.15, 48 * X.shape[1] + 49), rule)
+    run.on(gradient, rng.integers(len(X), size=(5000, 32)))
+    return np.mean(forward(run.x, slice(None))[1] ** 2)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_noise_in_a_steep_direction_does_not_freeze_the_flat_ones(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(10_000, 40))
+    truth = np.sin(2 * (X[:, 0] - X[:, 1]) / 2**0.5)
+    # All inputs share a large part, which tells nothing of the truth.
+    X += 4 * rng.normal(size=(10_000, 1))
+    ours, fixed = (error_of_a_network(rule, X, truth, rng) for rule in (RULE, FixedBand()))
+    assert ours < truth.var() / 4 < fixed
 
 
 @pytest.mark.parametrize("seed", range(2))

@@ -101,10 +101,10 @@ class Statistics(NamedTuple):
     # The step before the gain and the noise shorten it.
     full_step: Value = 0.0
 
-    gain: Value = 1.0
-
     gradient_norm: Value = 0.0
     mean_variation: Value = 0.0
+
+    gain: Value = 1.0
     step_size: Value = 0.0
 
     mean_metric_norm: Value = 0.0
@@ -187,7 +187,7 @@ class SureStepRule(NamedTuple):
     growth: float = 0.1
     # A step far under this share of pretrained weights' size is taken for fine-tuning.
     fine_step: float = 0.01
-    # How near 1/2 the ratio is when oscillation begins.
+    # How near 1/2 the ratio is when oscillation begins, unless there is noise.
     band: float = 0.1
 
     def census(self, tensors: Iterable[tuple[float, Value, Value]]) -> dict[str, Value]:
@@ -216,8 +216,8 @@ class SureStepRule(NamedTuple):
         new, ratio = self._average(new, weight, sums, skew)
         size, growth = root(sums.squared_weights / old.count), self.growth + _drift(ratio) ** 2
         new = self._lengthen(new, t, ratio, growth, size, batch.lr)
-        new = self._damp(new, weight, ratio, growth, size)
-        new = self._shorten(new, t, weight, norm)
+        new, noise = self._vary(new, t, weight, norm)
+        new = self._shorten(new, weight, ratio, growth, size, noise)
         level, z_share = self.clip * new.usual_norm, self.z_share(old)
         if options.lower_bound is not None:
             from_y = sums._replace(lead=(1 - z_share) * sums.lead)
@@ -342,16 +342,18 @@ class SureStepRule(NamedTuple):
         gradients are all there is to learn, they raise the usual norm until they pass.
         """
         # The first batch may be an outlier itself, which only the second can show.
-        square, second = or_else(old.mean_squared_norm, norm**2), (t == 2) & (norm > 0)
-        square = where(second, at_most(square, norm**2), square)
+        sample = norm**2
+        square, second = or_else(old.mean_squared_norm, sample), (t == 2) & (norm > 0)
+        square = where(second, at_most(square, sample), square)
         # It never falls, or a rare class would be clipped ever harder as the rest is learned.
         usual = at_least(where(second, 0.0, old.usual_norm), root(square))
         highest = self.outlier * root(t)
-        credible = norm <= highest * usual
+        most_credible = highest * usual
+        credible = norm <= most_credible
         limit = self.clip * usual * (highest / self.clip) ** (skew.strength * credible)
         # An outlier counts as 2 usual norms, so it takes one batch in four to inflate that. A
         # corrupt one counts as 1, but several in a row are a lasting rise of the gradient.
-        again = old.gradient_norm > highest * usual
+        again = old.gradient_norm > most_credible
         norms = where(credible, 2.0, where(again, self.outlier, 1.0))
         most = at_least(limit, usual * where(skew.is_all_there_is, self.outlier * t, norms))
         square = blend(square, (at_most(norm, most) if robust else norm) ** 2, (norm > 0) / t)
@@ -415,31 +417,38 @@ class SureStepRule(NamedTuple):
         step = clamp(step, self.first_warm_up * longest, at_most(longest + further, polynomial))
         return old._replace(highest_lr=lr, full_step=step)
 
-    def _damp(
-        self, old: Statistics, weight: Value, ratio: Value, growth: Value, size: Value
+    def _vary(
+        self, old: Statistics, t: Value, weight: Value, norm: Value
+    ) -> tuple[Statistics, Value]:
+        """The norm varies little between large batches, and much under heavy tails. Return also
+        the noise, to which, as in Kesten's rule, steps of drift do not add.
+        """
+        change = _ratio(abs(norm - old.gradient_norm), norm + old.gradient_norm)
+        variation = blend(old.mean_variation, change, weight)
+        new = old._replace(gradient_norm=norm, mean_variation=variation)
+        return new, self.noise(variation, old.age**2 / t)
+
+    def noise(self, variation: Value, steps: Value) -> Value:
+        return steps * (variation / self.high_variation) ** 4
+
+    def _shorten(
+        self, old: Statistics, weight: Value, ratio: Value, growth: Value, size: Value, noise: Value
     ) -> Statistics:
         """Lower the gain under oscillation, and raise it again under descent.
 
         It scales both the step and 1 - momentum, so it damps steep directions more than flat ones.
+        Noise in steep directions also takes the ratio toward 1/2, like 1 / t, while flat ones may
+        be far from done. So noise narrows the band as fast.
         """
-        oscillates = (ratio > 0.5 - self.band) & (old.step_size > _RESOLUTION * size)
-        change = where(oscillates, -weight / 4, where(ratio <= 0, growth, 0.0))
-        return old._replace(gain=clamp(old.gain * (1 + change), _EPSILON, 1.0))
+        in_band = (0.5 - ratio) * at_least(noise, 1.0) < self.band
+        oscillates = in_band & (old.step_size > _RESOLUTION * size)
+        change = where(oscillates, -0.25 * weight, where(ratio <= 0, growth, 0.0))
+        gain = clamp(old.gain * (1 + change), _EPSILON, 1.0)
+        return old._replace(gain=gain, step_size=gain * old.full_step / shortening(noise))
 
     def z_share(self, statistics: Statistics) -> Value:
         """Return 1 - momentum. Noise holds it up, as x would resonate with noise at y = x."""
         return (1 - self.momentum) * at_least(statistics.gain, statistics.mean_variation)
-
-    def _shorten(self, old: Statistics, t: Value, weight: Value, norm: Value) -> Statistics:
-        """The norm varies little between large batches, and much under heavy tails."""
-        change = _ratio(abs(norm - old.gradient_norm), norm + old.gradient_norm)
-        variation = blend(old.mean_variation, change, weight)
-        step = old.gain * old.full_step / self.noise(variation, old.age**2 / t)
-        return old._replace(gradient_norm=norm, mean_variation=variation, step_size=step)
-
-    def noise(self, variation: Value, steps: Value) -> Value:
-        """Noise adds up as in AdaGrad but, as in Kesten's rule, steps of drift do not count."""
-        return root(1 + steps * (variation / self.high_variation) ** 4)
 
     def move(self, plan: Plan, lr: Value, step: Value, decay: Value, moving: Value) -> "AdamMove":
         """Return a group's update. Unless it is `moving`, even its averages stand still."""
@@ -477,6 +486,11 @@ def _capped(
 def intercept_size(sizes: Iterable[int]) -> int | None:
     """Return the size of the tensors that hold the intercepts, as an output layer's bias does."""
     return min((size for size in sizes if 0 < size <= _MOST_INTERCEPTS), default=None)
+
+
+def shortening(noise: Value) -> Value:
+    """Return what divides the step. Noise adds up under the root, as in AdaGrad."""
+    return root(1 + noise)
 
 
 def _drift(ratio: Value) -> Value:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from surestep._core import Value
-from surestep._rules.sure_step import Statistics, Sums, SureStepRule
+from surestep._rules.sure_step import Statistics, Sums, SureStepRule, shortening
 
 # Those releases clipped to this many peak norms.
 _EARLIER_CLIP = 0.5
@@ -22,7 +22,7 @@ def upgraded(
         step_size=old["step_size"],
         count=count * (steps > 0),
         highest_lr=1.0 * (steps > 0),
-        full_step=old["step_size"] * rule.noise(variation, steps),
+        full_step=old["step_size"] * shortening(rule.noise(variation, steps)),
         mean_variation=variation,
         mean_metric_norm=old["mean_power"],
         # The lead starts at 0, and needs a window's worth of steps to be set against.
