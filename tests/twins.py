@@ -61,7 +61,8 @@ class SureStep:
             direction, cosine = self._orthogonalized(u), 0.0
             votes = -max(self.cosine, 0), 0.0
         else:
-            self.square *= min(unit / (self.usual or 1), 1) ** 2
+            if self.t > 2 or unit < self.usual:
+                self.square *= (unit / (self.usual or 1)) ** 2
             self.square = toward(self.square, u**2, toward(weight, 1 / self.t, skew))
             direction = u / (self.square**0.5 + 1e-8)
             is_outlier = abs(direction) * min(norm(g) / (self.rms or 1), 1 / kept) > 2
@@ -113,7 +114,7 @@ class SureStep:
             return g, 0.0, 1.0
         if not self.rms or t == 2:
             self.rms = self.usual = min(self.rms or length, length)
-        self.usual = max(self.usual, self.rms)
+        self.usual = self.rms if length > 3 * self.usual else max(self.usual, self.rms)
         limit = 0.3 * self.usual
         if credible := length <= 3 * t**0.5 * self.usual:
             limit *= (10 * t**0.5) ** skew

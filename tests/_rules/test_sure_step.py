@@ -86,6 +86,14 @@ class FallingNorm(SureStepRule):
         return super()._clip(old._replace(usual_norm=0.0, mean_squared_norm=recent), t, *rest)
 
 
+class PeakNorm(SureStepRule):
+    """Its usual norm keeps its peak, whatever comes."""
+
+    def _clip(self, old, *rest):
+        peak = max(old.usual_norm**2, old.mean_squared_norm)
+        return super()._clip(old._replace(mean_squared_norm=peak), *rest)
+
+
 class FixedBand(SureStepRule):
     """Noise shortens its step, but leaves its band as wide."""
 
@@ -194,6 +202,16 @@ def test_a_corrupt_gradient_has_the_say_of_a_usual_outlier(tail, excess):
 )
 def test_the_intercepts_are_the_smallest_tensors_if_those_are_small(sizes, size):
     assert intercept_size(sizes) == size
+
+
+@pytest.mark.parametrize(("norm", "usual", "square_scale"), [(29, 10, 1), (31, 2, 25)])
+def test_an_outlier_takes_the_usual_norm_from_its_peak_to_the_root_mean_square(
+    norm, usual, square_scale
+):
+    old = Statistics(count=100, evidence=20, usual_norm=10, mean_squared_norm=4)
+    plan = RULE.plan(old, 1000, Batch(0.0, norm**2, count=100, lr=1.0), Sums(), Options())
+    found = plan.statistics.usual_norm, plan.square_scale, plan.statistics.evidence
+    assert found == pytest.approx((usual, square_scale, 20))
 
 
 @pytest.mark.parametrize(("mean_cosine", "evidence"), [(0.0, 5), (-0.5, 20)])
@@ -462,6 +480,23 @@ def test_1_nor_do_gross_errors_of_both_signs_win_the_intercepts_vote(seed):
         return np.mean((X @ run.x - X[:, 1]) ** 2)
 
     assert error() < 0.01 < 0.5 < error(robust=False)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_1_nor_do_they_pass_under_a_clip_level_that_a_distant_start_has_set(seed):
+    rng = np.random.default_rng(seed)
+    X = np.c_[np.ones(20_000), rng.normal(size=(20_000, 5))]
+    truth = rng.uniform(10, 20) + X[:, 1]
+    gross = rng.choice([-500, 0, 500], 20_000, p=[0.002, 0.996, 0.002])
+    targets = truth + gross + 0.3 * rng.normal(size=20_000)
+    batches = rng.integers(20_000, size=(4000, 16))
+
+    def error(rule):
+        run = Run(0 * X[0], rule, [0])
+        run.on(lambda y, rows: (X[rows] @ y - targets[rows]) @ X[rows], batches)
+        return np.mean((X @ run.x - truth) ** 2)
+
+    assert error(RULE) < 0.003 < 0.1 < error(PeakNorm())
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -29,6 +29,8 @@ _EPSILON = 1e-8
 _RESOLUTION = 1e-5
 # Among more intercepts than this, chance would flip one in most gradients.
 _MOST_INTERCEPTS = 32
+# The statistics that outlast a restart.
+_LASTING = ("pretrained", "fresh", "count", "highest_lr", "below_bound")
 
 
 class Sums(NamedTuple):
@@ -211,8 +213,9 @@ class SureStepRule(NamedTuple):
         weight = t**-self.forgetting
         new, skew = self._skew(old, t, weight, sums)
         new, limit = self._clip(new, t, norm, skew, options.robust)
-        old_unit = at_most(_ratio(old.usual_norm, new.usual_norm), 1.0)
-        new = self._discount(new, old_unit)
+        # The cap is for the second step, which may show that the first was an outlier.
+        old_unit = at_most(_ratio(old.usual_norm, new.usual_norm), t - 1)
+        new = self._discount(new, at_most(old_unit, 1.0))
         new, ratio = self._average(new, weight, sums, skew)
         size, growth = root(sums.squared_weights / old.count), self.growth + _drift(ratio) ** 2
         new = self._lengthen(new, t, ratio, growth, size, batch.lr)
@@ -250,16 +253,10 @@ class SureStepRule(NamedTuple):
         """
         count = at_least(at_least(old.count, 1.0), at_least(batch.count, sums.trained))
         joined = count > (1 + self.growth) * old.count
-        first = Statistics(
-            pretrained=old.pretrained,
-            fresh=old.fresh,
-            start=steps,
-            highest_lr=old.highest_lr,
-            full_step=old.step_size * old.count / count,
-            below_bound=old.below_bound,
-        )
-        new = Statistics(*(where(joined, *pair) for pair in zip(first, old, strict=True)))
-        return new._replace(count=count), Sums(*(where(joined, 0.0, each) for each in sums))
+        first = Statistics(start=steps, full_step=old.step_size * old.count / count)
+        pairs = zip(Statistics._fields, first, old, strict=True)
+        new = {name: where(joined, *pair) for name, *pair in pairs if name not in _LASTING}
+        return old._replace(count=count, **new), Sums(*(where(joined, 0.0, each) for each in sums))
 
     def _skew(
         self, old: Statistics, t: Value, weight: Value, sums: Sums
@@ -345,8 +342,10 @@ class SureStepRule(NamedTuple):
         sample = norm**2
         square, second = or_else(old.mean_squared_norm, sample), (t == 2) & (norm > 0)
         square = where(second, at_most(square, sample), square)
-        # It never falls, or a rare class would be clipped ever harder as the rest is learned.
-        usual = at_least(where(second, 0.0, old.usual_norm), root(square))
+        # It keeps its peak, or a rare class would be clipped ever harder as the rest is learned.
+        # Such a class's gradients are like the start's, so an outlier beyond the peak lets it fall.
+        falls = second | (norm > self.outlier * old.usual_norm)
+        usual = at_least(where(falls, 0.0, old.usual_norm), root(square))
         highest = self.outlier * root(t)
         most_credible = highest * usual
         credible = norm <= most_credible
