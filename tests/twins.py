@@ -46,8 +46,8 @@ class SureStep:
             self._restart(self.step_size * before / self.count)
         self.t += 1
         weight, momentum = self.t ** (-2 / 3), 1 - self._z_share()
-        (skew, is_rare, tail), unit = self._skew(), self.usual
-        u, excess, kept = self._clipped(g, skew, is_rare, tail)
+        (skew, is_rare, is_lost, tail), unit = self._skew(), self.usual
+        u, excess, kept = self._clipped(g, skew, is_rare, is_lost, tail)
         if self.cosine >= -0.2:
             self.evidence = self.evidence * min(unit / (self.usual or 1), 1)
         both = norm(g) + self.norm
@@ -105,16 +105,16 @@ class SureStep:
         errors = norm(self._shares()[:, None] * self.ballots[:, :2], axis=0)
         z_score = max((v - doubt) / (e + doubt or 1) for v, e in zip(votes, errors, strict=True))
         skew = np.interp(z_score, [2.5, 3.5], [0, 1])
-        return skew, skew == 1 and self.cosine < -0.2, tail
+        return skew, skew == 1 and self.cosine < -0.2, z_score < 0, tail
 
-    def _clipped(self, g, skew, is_rare, tail):
+    def _clipped(self, g, skew, is_rare, is_lost, tail):
         t, length = self.t, norm(g)
         if not length:
             self.usual = max(self.usual, self.rms)
             return g, 0.0, 1.0
         if not self.rms or t == 2:
             self.rms = self.usual = min(self.rms or length, length)
-        self.usual = self.rms if length > 3 * self.usual else max(self.usual, self.rms)
+        self.usual = self.rms if is_lost and length > 3 * self.usual else max(self.usual, self.rms)
         limit = 0.3 * self.usual
         if credible := length <= 3 * t**0.5 * self.usual:
             limit *= (10 * t**0.5) ** skew

@@ -204,11 +204,14 @@ def test_the_intercepts_are_the_smallest_tensors_if_those_are_small(sizes, size)
     assert intercept_size(sizes) == size
 
 
-@pytest.mark.parametrize(("norm", "usual", "square_scale"), [(29, 10, 1), (31, 2, 25)])
-def test_an_outlier_takes_the_usual_norm_from_its_peak_to_the_root_mean_square(
-    norm, usual, square_scale
+@pytest.mark.parametrize(
+    ("norm", "vote", "usual", "square_scale"), [(29, -1, 10, 1), (31, -1, 2, 25), (31, 1, 10, 1)]
+)
+def test_an_outlier_under_a_lost_vote_takes_the_usual_norm_from_its_peak_to_the_root_mean_square(
+    norm, vote, usual, square_scale
 ):
     old = Statistics(count=100, evidence=20, usual_norm=10, mean_squared_norm=4)
+    old = old._replace(mean_vote=vote, vote_variance=1, intercept_vote=vote, intercept_variance=1)
     plan = RULE.plan(old, 1000, Batch(0.0, norm**2, count=100, lr=1.0), Sums(), Options())
     found = plan.statistics.usual_norm, plan.square_scale, plan.statistics.evidence
     assert found == pytest.approx((usual, square_scale, 20))

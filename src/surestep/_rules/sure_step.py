@@ -136,6 +136,8 @@ class Skew(NamedTuple):
     strength: Value
     # Whether, besides, small ones only pull against those, as rows of zeros do against rare claims.
     is_all_there_is: Value
+    # Whether the vote leans against skew.
+    is_lost: Value
 
 
 class Plan(NamedTuple):
@@ -275,8 +277,9 @@ class SureStepRule(NamedTuple):
         vote, own_vote = self._votes(old, cosine, sums)
         whole = Tally(old.mean_vote, old.vote_variance).with_vote(vote, share)
         own = Tally(old.intercept_vote, old.intercept_variance).with_vote(own_vote, share)
-        parallel = 1 - self.repeat + 1 / old.count
-        dissents = (-parallel < cosine) & (cosine < old.count**-0.5)
+        chance = old.count**-0.5
+        parallel = 1 - self.repeat + chance**2
+        dissents = (-parallel < cosine) & (cosine < chance)
         new = old._replace(
             evidence=old.evidence + evidence,
             repeats=blend(old.repeats, 1.0 * (cosine > parallel), share),
@@ -292,7 +295,7 @@ class SureStepRule(NamedTuple):
         doubtful = new.repeats * at_most(5 * new.dissent, 1.0) ** 2
         z_score = at_least(whole.z_score(doubtful), own.z_score(doubtful))
         strength = clamp(z_score - (self.outlier - 0.5), 0.0, 1.0)
-        return new, Skew(strength, (strength == 1) & self._is_opposed(new))
+        return new, Skew(strength, (strength == 1) & self._is_opposed(new), z_score < 0)
 
     def _votes(self, old: Statistics, cosine: Value, sums: Sums) -> tuple[Value, Value]:
         """Return the vote of all the weights, and that of the intercepts.
@@ -339,12 +342,12 @@ class SureStepRule(NamedTuple):
         gradients are all there is to learn, they raise the usual norm until they pass.
         """
         # The first batch may be an outlier itself, which only the second can show.
-        sample = norm**2
-        square, second = or_else(old.mean_squared_norm, sample), (t == 2) & (norm > 0)
+        sample, is_nonzero = norm**2, norm > 0
+        square, second = or_else(old.mean_squared_norm, sample), (t == 2) & is_nonzero
         square = where(second, at_most(square, sample), square)
         # It keeps its peak, or a rare class would be clipped ever harder as the rest is learned.
-        # Such a class's gradients are like the start's, so an outlier beyond the peak lets it fall.
-        falls = second | (norm > self.outlier * old.usual_norm)
+        # But a gradient far past that peak, while the vote is lost, is more likely a gross error.
+        falls = second | (skew.is_lost & (norm > self.outlier * old.usual_norm))
         usual = at_least(where(falls, 0.0, old.usual_norm), root(square))
         highest = self.outlier * root(t)
         most_credible = highest * usual
@@ -355,7 +358,7 @@ class SureStepRule(NamedTuple):
         again = old.gradient_norm > most_credible
         norms = where(credible, 2.0, where(again, self.outlier, 1.0))
         most = at_least(limit, usual * where(skew.is_all_there_is, self.outlier * t, norms))
-        square = blend(square, (at_most(norm, most) if robust else norm) ** 2, (norm > 0) / t)
+        square = blend(square, (at_most(norm, most) if robust else norm) ** 2, is_nonzero / t)
         # A rise is no reason to warn, so each that follows another takes one off the count.
         lone = where(credible, 0.0, 1 - 2.0 * again)
         excess = at_least(_ratio(norm, root(square)) - 1, 0.0)
