@@ -24,6 +24,8 @@ UNTUNED = ("SureStep", "Schedule-Free", "Prodigy", "ScheduleFree+")
 COLUMNS = (*UNTUNED, "SureStep, muon", "Muon")
 # Scores within this share of each other are level.
 MARGIN = 0.03
+# The loss spikes in a few of their runs, which the first seeds may all miss.
+SPIKY = ("diamond_spread",)
 
 
 def entrants(runs, task):
@@ -51,7 +53,7 @@ def compare(runs, task):
     seeds, swept = range(1 if task in SLOW else runs.options.seeds), range(1)
     ratios = {} if runs.options.afresh or runs.options.steps else recorded(task)
     rate, theirs = ratios.pop("rate", None), ratios.pop("AdamW", None)
-    if is_noisy(runs, task, seeds):
+    if task in SPIKY or is_noisy(runs, task, seeds):
         seeds, swept, theirs = range(4 * len(seeds)), seeds, None
 
     def score(name, rate):
