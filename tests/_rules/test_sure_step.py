@@ -486,23 +486,6 @@ def test_1_nor_do_gross_errors_of_both_signs_win_the_intercepts_vote(seed):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_1_nor_do_they_pass_under_a_clip_level_that_a_distant_start_has_set(seed):
-    rng = np.random.default_rng(seed)
-    X = np.c_[np.ones(20_000), rng.normal(size=(20_000, 5))]
-    truth = rng.uniform(10, 20) + X[:, 1]
-    gross = rng.choice([-500, 0, 500], 20_000, p=[0.002, 0.996, 0.002])
-    targets = truth + gross + 0.3 * rng.normal(size=20_000)
-    batches = rng.integers(20_000, size=(4000, 16))
-
-    def error(rule):
-        run = Run(0 * X[0], rule, [0])
-        run.on(lambda y, rows: (X[rows] @ y - targets[rows]) @ X[rows], batches)
-        return np.mean((X @ run.x - truth) ** 2)
-
-    assert error(RULE) < 0.003 < 0.1 < error(PeakNorm())
-
-
-@pytest.mark.parametrize("seed", range(3))
 def test_1_nor_do_they_win_it_by_all_raising_a_log_variance(seed):
     rng = np.random.default_rng(seed)
     X = np.c_[np.ones(20_000), rng.normal(size=(20_000, 100))]
@@ -521,6 +504,23 @@ def test_1_nor_do_they_win_it_by_all_raising_a_log_variance(seed):
 
     # Without the mean's intercept, nothing flips.
     assert error([0, 101]) < 0.01 < error([101])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_1_nor_do_they_pass_under_a_clip_level_that_a_distant_start_has_set(seed):
+    rng = np.random.default_rng(seed)
+    X = np.c_[np.ones(20_000), rng.normal(size=(20_000, 5))]
+    truth = rng.uniform(10, 20) + X[:, 1]
+    gross = rng.choice([-500, 0, 500], 20_000, p=[0.002, 0.996, 0.002])
+    targets = truth + gross + 0.3 * rng.normal(size=20_000)
+    batches = rng.integers(20_000, size=(4000, 16))
+
+    def error(rule):
+        run = Run(0 * X[0], rule, [0])
+        run.on(lambda y, rows: (X[rows] @ y - targets[rows]) @ X[rows], batches)
+        return np.mean((X @ run.x - truth) ** 2)
+
+    assert error(RULE) < 0.003 < 0.1 < error(PeakNorm())
 
 
 @pytest.mark.parametrize("seed", range(4))
