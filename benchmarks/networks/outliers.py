@@ -13,7 +13,6 @@ import itertools
 from collections import Counter
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import optax
 
@@ -101,13 +100,20 @@ def predict(params, x):
     return x @ params[-1][0] + params[-1][1]
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def train(optimizer, params, x, y, batches):
+def first_weights(rng, widths):
+    return [
+        (rng.uniform(-1, 1, shape) / shape[0] ** 0.5, np.zeros(shape[1]))
+        for shape in itertools.pairwise(widths)
+    ]
+
+
+@functools.partial(jax.jit, static_argnames=("optimizer", "loss"))
+def train(optimizer, params, x, y, batches, loss=optax.squared_error):
     transformation, recommended = optimizer
 
     def step(run, rows):
         state, params = run
-        gradient = jax.grad(lambda p: jnp.mean((predict(p, x[rows]) - y[rows]) ** 2))(params)
+        gradient = jax.grad(lambda p: loss(predict(p, x[rows]), y[rows]).mean())(params)
         updates, state = transformation.update(gradient, state, params)
         return (state, optax.apply_updates(params, updates)), None
 
@@ -121,10 +127,7 @@ def failures(noise_of, is_skewed, model, rows, rng, optimizers, steps, offset=0.
     x = rng.normal(size=(max(ROWS) + 2000, widths[0]))
     truth = offset + (np.sin(2 * x[:, :1]) if len(widths) > 2 else x[:, :1])
     noise = noise_of(Draws(rng, (len(x), widths[-1]), batch_size))
-    start = [
-        (rng.uniform(-1, 1, shape) / shape[0] ** 0.5, np.zeros(shape[1]))
-        for shape in itertools.pairwise(widths)
-    ]
+    start = first_weights(rng, widths)
     batches = rng.integers(rows, size=(steps, batch_size))
 
     def fails(optimizer):

@@ -145,6 +145,41 @@ def test_an_optimizer_that_stands_still_misses_the_mean_and_surestep_does_not():
     assert outliers.failures(*problem, np.random.default_rng(0), compared, 3000) == ["still"]
 
 
+def test_a_limit_scores_1_for_the_best_model():
+    pytest.importorskip("optax")
+    import limits
+    from sklearn.linear_model import LinearRegression, LogisticRegression
+
+    def score(problem, solver):
+        solver.fit(problem.x, problem.y[:, 0])
+        return problem.score([(solver.coef_.reshape(-1, 1), solver.intercept_)])
+
+    rng = np.random.default_rng(0)
+    # Least squares gives each indicator's rows their mean.
+    assert score(limits.rare_segment(rng), LinearRegression()) == pytest.approx(1)
+    assert score(limits.rare_class(rng), LogisticRegression(tol=1e-8)) == pytest.approx(1, abs=0.1)
+    # A constant leaves the sine's variance of 1/2, and no held-out row has a gross error.
+    constant = [(np.zeros((30, 1)), 50)]
+    assert limits.distant_start(rng, 0.1).score(constant) == pytest.approx(0.59 / 0.09, rel=0.05)
+
+
+def test_a_limit_counts_the_runs_that_are_far_off_or_diverge():
+    pytest.importorskip("optax")
+    import limits
+
+    assert limits.cell([0.4, 0.5, 1.0, 2.0, np.inf]) == "1.00 (2)"
+
+
+def test_surestep_finds_the_mean_of_a_limit_once_it_is_remedied():
+    pytest.importorskip("optax")
+    import limits
+
+    generate, remedy = limits.CASES["huge claims, many inputs"]
+    scores = limits.scores(replace(generate(np.random.default_rng(0)), steps=3000), remedy, seed=0)
+    assert scores["clipped AdamW"] < 0.1
+    assert scores["remedied"] == pytest.approx(1, abs=0.2)
+
+
 def test_the_game_makes_progress(monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
     from oracles import min_max
