@@ -33,9 +33,9 @@ class SureStep:
 
     def _restart(self, full_step):
         self.z, self.t, self.age, self.full_step, self.gain = self.x, 0, 0, full_step, 1.0
-        self.norm = self.rms = self.usual = self.variation = self.loss = 0.0
+        self.norm = self.rms = self.usual = self.peak = self.variation = self.loss = 0.0
         self.step_size = self.metric_norm = self.lead = self.squared_weights = 0.0
-        self.cosine = self.means = self.mean_metric_norm = 0.0
+        self.cosine = self.ratio = self.means = self.mean_metric_norm = 0.0
         # A row for each step: its two votes, whether it repeats or dissents, and its excess.
         self.ballots, self.evidence = np.zeros((0, 5)), np.zeros(0)
 
@@ -46,8 +46,8 @@ class SureStep:
             self._restart(self.step_size * before / self.count)
         self.t += 1
         weight, momentum = self.t ** (-2 / 3), 1 - self._z_share()
-        (skew, is_rare, is_lost, tail), unit = self._skew(), self.usual
-        u, excess, kept = self._clipped(g, skew, is_rare, is_lost, tail)
+        (skew, is_rare, tail), unit = self._skew(), self.usual
+        u, excess, kept = self._clipped(g, skew, is_rare, tail)
         if self.cosine >= -0.2:
             self.evidence = self.evidence * min(unit / (self.usual or 1), 1)
         both = norm(g) + self.norm
@@ -105,21 +105,34 @@ class SureStep:
         errors = norm(self._shares()[:, None] * self.ballots[:, :2], axis=0)
         z_score = max((v - doubt) / (e + doubt or 1) for v, e in zip(votes, errors, strict=True))
         skew = np.interp(z_score, [2.5, 3.5], [0, 1])
-        return skew, skew == 1 and self.cosine < -0.2, z_score < 0, tail
+        return skew, skew == 1 and self.cosine < -0.2, tail
 
-    def _clipped(self, g, skew, is_rare, is_lost, tail):
+    def _settle(self, length, skew):
+        target, weight = max(9 * length, 9 * self.norm, 1e-5 * self.peak), self.t ** (-2 / 3)
+        if min(length, self.norm) > self.usual:
+            usual = toward(self.usual, min(9 * self.usual, self.peak), weight)
+        elif self.ratio > 1 / 4 and self.cosine >= -0.2 and target < self.usual:
+            usual = toward(self.usual, target, (1 - skew) * self.gain**2 * weight)
+        else:
+            return
+        self.rms, self.usual = self.rms * usual / self.usual, usual
+
+    def _clipped(self, g, skew, is_rare, tail):
         t, length = self.t, norm(g)
         if not length:
             self.usual = max(self.usual, self.rms)
+            self.peak = max(self.peak, self.usual)
             return g, 0.0, 1.0
+        self._settle(length, skew)
         if not self.rms or t == 2:
-            self.rms = self.usual = min(self.rms or length, length)
-        self.usual = self.rms if is_lost and length > 3 * self.usual else max(self.usual, self.rms)
-        limit = 0.3 * self.usual
-        if credible := length <= 3 * t**0.5 * self.usual:
-            limit *= (10 * t**0.5) ** skew
-        norms = 2 if credible else 3 if self.norm > 3 * t**0.5 * self.usual else 1
-        most = 3 * t * self.usual if is_rare else max(limit, norms * self.usual)
+            self.rms = self.usual = self.peak = min(self.rms or length, length)
+        self.usual = max(self.usual, self.rms)
+        self.peak = max(self.peak, self.usual)
+        limit, ceiling = 0.3 * self.usual, 3 * t**0.5 * self.peak
+        if credible := length <= ceiling:
+            limit = limit ** (1 - skew) * ceiling**skew
+        norms = 2 if credible else 3 if self.norm > ceiling else 1
+        most = 3 * t * self.peak if is_rare else max(limit, norms * self.usual)
         counted = min(length, most) if self.robust else length
         if length <= t**0.5 * self.usual * 9000 / (90_000 + self.count**2):
             limit = max(limit, length)
@@ -134,7 +147,8 @@ class SureStep:
         step = self.step_size
         sample = np.array([step * self.lead, step**2 * self.metric_norm])
         lead, diffusion = self.means = toward(self.means, sample, recency / (self.age + recency))
-        drift = min(-lead / diffusion, 1) if lead < 0 else 0
+        self.ratio = lead and lead / diffusion
+        drift = np.clip(-self.ratio, 0, 1)
         self.age = self.age / (1 + 6 * weight * drift) + 1
         size, t, last = (self.squared_weights / self.count) ** 0.5, self.t, self.full_step
         if lead <= 0:

@@ -82,7 +82,8 @@ def rare_class(rng):
     x = rng.normal(size=(len(y), 20)) + y * shift.T
     prior = np.log([share / (1 - share)])
     # For two normal classes, the true log odds are linear.
-    least = loss(prior + x[ROWS:] @ shift - np.sum(shift**2) / 2, y[ROWS:]).mean()
+    log_odds = np.float32(prior + x[ROWS:] @ shift - np.sum(shift**2) / 2)
+    least = loss(log_odds, y[ROWS:]).mean()
     hidden, (weight, _) = first_weights(rng, (20, 64, 1))
     return Prediction([hidden, (weight, prior)], x, y, steps=2000, loss=loss, least_loss=least)
 

@@ -83,15 +83,29 @@ class FallingNorm(SureStepRule):
     def _clip(self, old, t, *rest):
         recent = 0.9 * old.mean_squared_norm + 0.1 * old.gradient_norm**2
         recent = min(recent, old.mean_squared_norm)
-        return super()._clip(old._replace(usual_norm=0.0, mean_squared_norm=recent), t, *rest)
+        old = old._replace(usual_norm=0.0, highest_usual_norm=0.0, mean_squared_norm=recent)
+        return super()._clip(old, t, *rest)
 
 
 class PeakNorm(SureStepRule):
     """Its usual norm keeps its peak, whatever comes."""
 
+    def _settle(self, old, *rest):
+        return old
+
+
+class SunkenNorm(SureStepRule):
+    """Its usual norm does not return toward its peak."""
+
+    def _settle(self, old, *rest):
+        return min(old, super()._settle(old, *rest), key=lambda each: each.usual_norm)
+
+
+class ForgottenPeak(SureStepRule):
+    """What it finds credible falls with its usual norm."""
+
     def _clip(self, old, *rest):
-        peak = max(old.usual_norm**2, old.mean_squared_norm)
-        return super()._clip(old._replace(mean_squared_norm=peak), *rest)
+        return super()._clip(old._replace(highest_usual_norm=0.0), *rest)
 
 
 class FixedBand(SureStepRule):
@@ -205,16 +219,30 @@ def test_the_intercepts_are_the_smallest_tensors_if_those_are_small(sizes, size)
 
 
 @pytest.mark.parametrize(
-    ("norm", "vote", "usual", "square_scale"), [(29, -1, 10, 1), (31, -1, 2, 25), (31, 1, 10, 1)]
+    ("norm", "changes", "usual"),
+    [
+        (1, {}, 19.89),
+        (1, {"gradient_norm": 2}, 19.98),
+        (1, {"highest_usual_norm": 1e6}, 19.9),
+        (1, {"gain": 0.1}, 19.9989),
+        (1, {"mean_cosine": -0.3}, 20),
+        (3, {}, 20),
+        (21, {"gradient_norm": 21, "highest_usual_norm": 100}, 20.8),
+        (21, {"gradient_norm": 21, "highest_usual_norm": 999, "averaged_lead": -1}, 21.6),
+        (21, {"gradient_norm": 19, "highest_usual_norm": 100}, 20),
+        (0, {}, 20),
+        (1, {"averaged_lead": 0.48}, 20),
+        (1, {"evidence": 1, "mean_vote": 0.3, "vote_variance": 0.01}, 19.945),
+    ],
 )
-def test_an_outlier_under_a_lost_vote_takes_the_usual_norm_from_its_peak_to_the_root_mean_square(
-    norm, vote, usual, square_scale
-):
-    old = Statistics(count=100, evidence=20, usual_norm=10, mean_squared_norm=4)
-    old = old._replace(mean_vote=vote, vote_variance=1, intercept_vote=vote, intercept_variance=1)
-    plan = RULE.plan(old, 1000, Batch(0.0, norm**2, count=100, lr=1.0), Sums(), Options())
-    found = plan.statistics.usual_norm, plan.square_scale, plan.statistics.evidence
-    assert found == pytest.approx((usual, square_scale, 20))
+def test_the_usual_norm_falls_once_z_has_settled_and_can_rise_again(norm, changes, usual):
+    old = Statistics(count=100, usual_norm=20, highest_usual_norm=20, mean_squared_norm=400)
+    old = old._replace(averaged_lead=0.52, averaged_diffusion=2)._replace(**changes)
+    # Step 1,000 has the weight 0.01.
+    plan = RULE.plan(old, 999, Batch(0.0, norm**2, count=100, lr=1.0), Sums(), Options())
+    assert plan.statistics.usual_norm == pytest.approx(usual)
+    assert plan.statistics.highest_usual_norm == old.highest_usual_norm
+    assert plan.square_scale == pytest.approx((20 / usual) ** 2)
 
 
 @pytest.mark.parametrize(("mean_cosine", "evidence"), [(0.0, 5), (-0.5, 20)])
@@ -417,6 +445,32 @@ def test_1_many_outputs_that_each_see_few_targets_reach_their_mean():
 
 
 @pytest.mark.parametrize("seed", range(3))
+def test_1_rare_targets_that_follow_an_exact_fit_are_learned_and_none_passes_for_corrupt(seed):
+    rng = np.random.default_rng(seed)
+    stretches = rng.permuted(np.tile(100.0 * (np.arange(100) < 1), (50, 1)), axis=1)
+    start, targets = rng.uniform(1.2, 1.6, 4), np.r_[np.zeros(1000), stretches.ravel()]
+    run = Run(start).on(squared_error, targets)
+    assert run.x == pytest.approx(1, abs=0.2)
+    assert run.statistics.corrupt == 0
+    assert Run(start, ForgottenPeak()).on(squared_error, targets).statistics.corrupt > 10
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_1_it_ends_at_the_mean_of_skewed_noise_that_comes_after_a_quiet_spell(seed):
+    rng = np.random.default_rng(seed)
+    X = np.c_[np.ones(32 * 9000), rng.normal(size=(32 * 9000, 4))].reshape(9000, 32, 5)
+    # From step 5,000, the noise has a mean of 0 and a median of -30.
+    scale = np.where(np.arange(9000) < 5000, 0.1, 30)[:, None]
+    targets = 100 + X[..., 1] + scale * (10 * (rng.random((9000, 32)) < 0.1) - 1)
+
+    def bias(rule):
+        run = Run(np.zeros(5), rule, [0])
+        return abs(run.on(lambda y, k: (X[k] @ y - targets[k]) @ X[k], range(9000)).x[0] - 100)
+
+    assert bias(RULE) < 1 < bias(SunkenNorm())
+
+
+@pytest.mark.parametrize("seed", range(3))
 def test_1_rare_classes_are_learned_though_the_other_gradients_vanish(seed):
     rng = np.random.default_rng(seed)
     labels = rng.choice(10, 20_000, p=[0.49] * 2 + [0.0025] * 8)
@@ -521,6 +575,21 @@ def test_1_nor_do_they_pass_under_a_clip_level_that_a_distant_start_has_set(seed
         return np.mean((X @ run.x - truth) ** 2)
 
     assert error(RULE) < 0.003 < 0.1 < error(PeakNorm())
+
+
+def test_1_nor_does_a_code_for_missing_targets_in_a_close_fit():
+    def error(rule, seed):
+        rng = np.random.default_rng(seed)
+        X = np.c_[np.ones(20_000), rng.normal(size=(20_000, 10))]
+        truth = rng.uniform(3, 10) + X[:, 1]
+        targets = np.where(rng.random(20_000) < 0.0005, -999_999, rng.normal(truth, 0.1))
+        batches = rng.integers(20_000, size=(4000, 32))
+        run = Run(0 * X[0], rule, [0])
+        run.on(lambda y, rows: (X[rows] @ y - targets[rows]) @ X[rows], batches)
+        return np.mean((X @ run.x - truth) ** 2)
+
+    assert all(error(RULE, seed) < 0.001 for seed in range(6))
+    assert any(error(PeakNorm(), seed) > 1 for seed in range(6))
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -147,12 +147,13 @@ def test_an_optimizer_that_stands_still_misses_the_mean_and_surestep_does_not():
 
 def test_a_limit_scores_1_for_the_best_model():
     pytest.importorskip("optax")
+    import jax.numpy as jnp
     import limits
     from sklearn.linear_model import LinearRegression, LogisticRegression
 
     def score(problem, solver):
         solver.fit(problem.x, problem.y[:, 0])
-        return problem.score([(solver.coef_.reshape(-1, 1), solver.intercept_)])
+        return problem.score([(solver.coef_.reshape(-1, 1), jnp.asarray(solver.intercept_))])
 
     rng = np.random.default_rng(0)
     # Least squares gives each indicator's rows their mean.

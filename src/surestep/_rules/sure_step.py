@@ -91,6 +91,7 @@ class Statistics(NamedTuple):
 
     mean_squared_norm: Value = 0.0
     usual_norm: Value = 0.0
+    highest_usual_norm: Value = 0.0
     # The last norm over the root mean square, less 1. If corrupt, it counts as a usual outlier's.
     excess_norm: Value = 0.0
     corrupt: Value = 0.0
@@ -136,8 +137,6 @@ class Skew(NamedTuple):
     strength: Value
     # Whether, besides, small ones only pull against those, as rows of zeros do against rare claims.
     is_all_there_is: Value
-    # Whether the vote leans against skew.
-    is_lost: Value
 
 
 class Plan(NamedTuple):
@@ -214,6 +213,7 @@ class SureStepRule(NamedTuple):
         t, norm = steps + 1 - old.start, root(batch.squared_norm)
         weight = t**-self.forgetting
         new, skew = self._skew(old, t, weight, sums)
+        new = self._settle(new, weight, norm, skew)
         new, limit = self._clip(new, t, norm, skew, options.robust)
         # The cap is for the second step, which may show that the first was an outlier.
         old_unit = at_most(_ratio(old.usual_norm, new.usual_norm), t - 1)
@@ -255,10 +255,12 @@ class SureStepRule(NamedTuple):
         """
         count = at_least(at_least(old.count, 1.0), at_least(batch.count, sums.trained))
         joined = count > (1 + self.growth) * old.count
-        first = Statistics(start=steps, full_step=old.step_size * old.count / count)
+        # On a device, each literal 0 would cost a kernel of its own.
+        zero, full_step = 0 * count, old.step_size * old.count / count
+        first = Statistics(*len(old) * [zero])._replace(start=steps, full_step=full_step, gain=1.0)
         pairs = zip(Statistics._fields, first, old, strict=True)
         new = {name: where(joined, *pair) for name, *pair in pairs if name not in _LASTING}
-        return old._replace(count=count, **new), Sums(*(where(joined, 0.0, each) for each in sums))
+        return old._replace(count=count, **new), Sums(*(where(joined, zero, s) for s in sums))
 
     def _skew(
         self, old: Statistics, t: Value, weight: Value, sums: Sums
@@ -295,7 +297,7 @@ class SureStepRule(NamedTuple):
         doubtful = new.repeats * at_most(5 * new.dissent, 1.0) ** 2
         z_score = at_least(whole.z_score(doubtful), own.z_score(doubtful))
         strength = clamp(z_score - (self.outlier - 0.5), 0.0, 1.0)
-        return new, Skew(strength, (strength == 1) & self._is_opposed(new), z_score < 0)
+        return new, Skew(strength, (strength == 1) & self._is_opposed(new))
 
     def _votes(self, old: Statistics, cosine: Value, sums: Sums) -> tuple[Value, Value]:
         """Return the vote of all the weights, and that of the intercepts.
@@ -333,6 +335,25 @@ class SureStepRule(NamedTuple):
         """Only the longest tail sets the signs, or frequent smaller outliers would overwrite it."""
         return self.outlier * statistics.excess_norm > statistics.tail
 
+    def _settle(self, old: Statistics, weight: Value, norm: Value, skew: Skew) -> Statistics:
+        """Forget the norms of a distant start, once the ratio is nearer 1/2 than 0.
+
+        Under descent, opposition or skew the usual norm holds, or a rare class would be clipped
+        ever harder as the rest is learned. Two gradients in a row that pass it raise it again.
+        """
+        usual, highest, last = old.usual_norm, old.highest_usual_norm, old.gradient_norm
+        has_settled = (4 * old.averaged_lead > old.averaged_diffusion) & (norm > 0)
+        falls = has_settled & (old.mean_cosine >= -self.opposition)
+        # Under a low gain, small gradients show only that the step is small.
+        fall = falls * weight * (1 - skew.strength) * old.gain**2
+        rises = at_most(norm, last) > usual
+        target = self.outlier**2 * at_most(at_least(norm, last), usual)
+        # The floor keeps the square of u finite, if an exact fit ends in outliers.
+        target = clamp(target, _RESOLUTION * highest, where(rises, highest, usual))
+        usual = blend(usual, target, where(rises, weight, fall))
+        square = old.mean_squared_norm * _ratio(usual, old.usual_norm) ** 2
+        return old._replace(mean_squared_norm=square, usual_norm=usual)
+
     def _clip(
         self, old: Statistics, t: Value, norm: Value, skew: Skew, robust: bool
     ) -> tuple[Statistics, Value]:
@@ -345,19 +366,19 @@ class SureStepRule(NamedTuple):
         sample, is_nonzero = norm**2, norm > 0
         square, second = or_else(old.mean_squared_norm, sample), (t == 2) & is_nonzero
         square = where(second, at_most(square, sample), square)
-        # It keeps its peak, or a rare class would be clipped ever harder as the rest is learned.
-        # But a gradient far past that peak, while the vote is lost, is more likely a gross error.
-        falls = second | (skew.is_lost & (norm > self.outlier * old.usual_norm))
-        usual = at_least(where(falls, 0.0, old.usual_norm), root(square))
-        highest = self.outlier * root(t)
-        most_credible = highest * usual
+        usual = at_least(where(second, 0.0, old.usual_norm), root(square))
+        # Rare claims must stay credible while the gradients between them vanish.
+        highest = at_least(where(second, 0.0, old.highest_usual_norm), usual)
+        level, most_credible = self.clip * usual, self.outlier * root(t) * highest
         credible = norm <= most_credible
-        limit = self.clip * usual * (highest / self.clip) ** (skew.strength * credible)
+        limit = level * _ratio(most_credible, level) ** (skew.strength * credible)
         # An outlier counts as 2 usual norms, so it takes one batch in four to inflate that. A
         # corrupt one counts as 1, but several in a row are a lasting rise of the gradient.
         again = old.gradient_norm > most_credible
         norms = where(credible, 2.0, where(again, self.outlier, 1.0))
-        most = at_least(limit, usual * where(skew.is_all_there_is, self.outlier * t, norms))
+        most = at_least(
+            limit, where(skew.is_all_there_is, self.outlier * t * highest, norms * usual)
+        )
         square = blend(square, (at_most(norm, most) if robust else norm) ** 2, is_nonzero / t)
         # A rise is no reason to warn, so each that follows another takes one off the count.
         lone = where(credible, 0.0, 1 - 2.0 * again)
@@ -366,6 +387,7 @@ class SureStepRule(NamedTuple):
         new = old._replace(
             mean_squared_norm=square,
             usual_norm=usual if robust else at_least(usual, root(square)),
+            highest_usual_norm=highest,
             excess_norm=where(credible, excess, at_most(excess, at_least(old.tail, self.outlier))),
             corrupt=at_least(old.corrupt + robust * lone, 0.0),
         )

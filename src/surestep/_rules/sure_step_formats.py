@@ -18,6 +18,7 @@ def upgraded(
         gradient_norm=old["gradient_norm"],
         mean_squared_norm=norm**2,
         usual_norm=norm,
+        highest_usual_norm=norm,
         age=steps,
         step_size=old["step_size"],
         count=count * (steps > 0),
