@@ -108,6 +108,13 @@ class ForgottenPeak(SureStepRule):
         return super()._clip(old._replace(highest_usual_norm=0.0), *rest)
 
 
+class FullMomentum(SureStepRule):
+    """Its momentum rises as the gain falls, whatever the noise."""
+
+    def z_share(self, statistics):
+        return super().z_share(statistics._replace(mean_variation=0.0))
+
+
 class FixedBand(SureStepRule):
     """Noise shortens its step, but leaves its band as wide."""
 
@@ -186,20 +193,20 @@ def test_a_gradient_dissents_if_it_agrees_no_more_than_by_chance_and_is_not_oppo
 
 
 @pytest.mark.parametrize(
-    ("trained", "kept", "flipped", "votes"),
+    ("intercepts", "kept", "flipped", "votes"),
     [
-        (100, 0, 0, (0.44, 0)),
-        (100, 23, 0, (0.44, 0.875)),
-        (100, 2, 1, (0.44, 1 / 3)),
+        (2, 0, 0, (0.44, 0)),
+        (2, 23, 0, (0.44, 0.875)),
+        (2, 2, 1, (0.44, 1 / 3)),
         # They dwarf the other weights, whose mean |d| is 2, or else a flipped one.
-        (100, 25, 0, (0.44, -1.125)),
-        (100, 4, 1, (-0.56, -1.125)),
-        # There are no other weights.
-        (2, 4, 1, (0.44, -1.125)),
+        (2, 25, 0, (0.44, -1.125)),
+        (2, 4, 1, (-0.56, -1.125)),
+        # Among so many, a flip is chance.
+        (50, 4, 1, (0.44, 0.515)),
     ],
 )
-def test_the_votes_of_two_intercepts_by_hand(trained, kept, flipped, votes):
-    sums = Sums(trained=trained, direction_norm=200, intercepts=2)
+def test_the_votes_of_intercepts_by_hand(intercepts, kept, flipped, votes):
+    sums = Sums(trained=100, direction_norm=200, intercepts=intercepts)
     sums = sums._replace(kept_norm=kept, flipped_norm=flipped)
     assert RULE._votes(Statistics(count=100), 0.5, sums) == pytest.approx(votes)
 
@@ -212,10 +219,18 @@ def test_a_corrupt_gradient_has_the_say_of_a_usual_outlier(tail, excess):
 
 
 @pytest.mark.parametrize(
-    ("sizes", "size"), [([600, 8, 24, 3], 3), ([0, 32, 64], 32), ([33, 900], None), ([], None)]
+    ("shapes", "size"),
+    [
+        ([(8, 75), (8,), (3, 8), (3,)], 3),
+        ([(0,), (2, 2), (1, 500, 1), (500, 9)], 500),
+        ([(200, 1), ()], 1),
+        ([(8, 64), (64, 64)], None),
+        ([(900,), (900,)], None),
+        ([], None),
+    ],
 )
-def test_the_intercepts_are_the_smallest_tensors_if_those_are_small(sizes, size):
-    assert intercept_size(sizes) == size
+def test_the_intercepts_are_the_smallest_vectors_unless_no_tensor_is_larger(shapes, size):
+    assert intercept_size(shapes) == size
 
 
 @pytest.mark.parametrize(
@@ -279,7 +294,7 @@ def test_1_it_ends_at_the_mean_however_skewed_the_noise(seed, noise, loss):
         return abs(link(end).sum() / means.sum() - 1)
 
     assert bias(RULE) < 0.05
-    assert loss == "Poisson" or bias(without(strength=0.0, is_all_there_is=False)) > 0.2
+    assert loss == "Poisson" or bias(without(strength=0.0)) > 0.2
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -356,6 +371,25 @@ def test_1_it_does_so_when_they_hide_rare_claims_from_all_but_the_intercepts_vot
 
 
 @pytest.mark.parametrize("seed", range(3))
+def test_1_it_does_so_when_many_noisy_outputs_share_those_claims(seed):
+    rng = np.random.default_rng(seed)
+    X, outputs = np.c_[np.ones(20_000), rng.normal(size=(20_000, 150))], rng.integers(40, 70)
+    claims = rng.exponential(100, (20_000, 1)) * (rng.random((20_000, 1)) < 0.01)
+    targets = claims + rng.normal(size=(20_000, outputs))
+    batches = rng.integers(20_000, size=(2500, 32))
+
+    def gradient(y, rows):
+        return (X[rows].T @ (X[rows] @ y.reshape(-1, outputs) - targets[rows])).ravel()
+
+    def share(intercepts):
+        x = Run(np.zeros(151 * outputs), RULE, intercepts).on(gradient, batches).x
+        return np.mean(X @ x.reshape(-1, outputs)) / targets.mean()
+
+    assert share(slice(outputs)) == pytest.approx(1, abs=0.2)
+    assert share([]) < 0.5
+
+
+@pytest.mark.parametrize("seed", range(3))
 def test_1_it_does_so_when_some_categories_have_rare_gains_and_others_rare_losses(seed):
     rng = np.random.default_rng(seed)
     categories = rng.integers(20, size=50_000)
@@ -409,7 +443,7 @@ def test_1_it_does_so_when_each_output_has_spikes_of_its_own(outputs, chance):
         )
 
     assert share(RULE) == pytest.approx(1, abs=0.08)
-    assert share(without(strength=0.0, is_all_there_is=False)) < 0.8
+    assert share(without(strength=0.0)) < 0.8
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -739,6 +773,19 @@ def test_noise_in_a_steep_direction_does_not_freeze_the_flat_ones(seed):
     X += 4 * rng.normal(size=(10_000, 1))
     ours, fixed = (error_of_a_network(rule, X, truth, rng) for rule in (RULE, FixedBand()))
     assert ours < truth.var() / 4 < fixed
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_momentum_does_not_resonate_with_small_batches_near_an_exact_fit(seed):
+    rng = np.random.default_rng(seed)
+    best, batches = rng.normal(0, 0.3, 30), rng.normal(size=(4000, 4, 30))
+
+    def error(rule):
+        return abs(
+            Run(0 * best, rule).on(lambda y, X: np.sign(X @ (y - best)) @ X, batches).x - best
+        ).max()
+
+    assert error(RULE) < 1e-5 < 1e-4 < error(FullMomentum())
 
 
 @pytest.mark.parametrize("seed", range(2))

@@ -140,7 +140,7 @@ def test_accumulation_equals_one_large_batch_and_outlives_a_bad_one(make):
     assert optax.tree.get(state, "skipped_steps") == 1
 
 
-@pytest.mark.parametrize("outputs", [(), (3,)])
+@pytest.mark.parametrize("outputs", [(), (3,), (40,)])
 def test_sure_step_finds_the_mean_of_rare_claims_with_a_wide_linear_model(outputs):
     rng, tx = np.random.default_rng(0), so.sure_step()
     X, shape = jnp.array(rng.normal(size=(20_000, 300))), (20_000, *outputs)

@@ -110,7 +110,7 @@ def fit_a_table(params, loss_of_rows, steps):
     optimizer.eval()
 
 
-@pytest.mark.parametrize("outputs", [1, 3])
+@pytest.mark.parametrize("outputs", [1, 3, 40])
 def test_a_wide_linear_model_finds_the_mean_of_rare_claims(outputs):
     torch.manual_seed(0)
     X, shape = torch.randn(20_000, 300), (20_000, outputs)
@@ -147,7 +147,7 @@ def test_a_log_variance_that_all_gross_errors_raise_does_not_pass_for_an_interce
 
 def test_a_smaller_tensor_that_joins_later_holds_the_intercepts():
     bias, scalar = torch.zeros(3, requires_grad=True), torch.zeros(1, requires_grad=True)
-    optimizer = SureStep([bias])
+    optimizer = SureStep([torch.zeros(3, 4, requires_grad=True), bias])
 
     def labels():
         return [optimizer._label({}, param) for param in (bias, scalar)]
@@ -183,16 +183,17 @@ def test_it_finds_the_mean_of_rare_large_claims(robust):
     ],
 )
 def test_it_follows_its_twin(stress, options):
-    y, twin = torch.ones(3).double().requires_grad_(), twins.SureStep(np.ones(3), **options)
-    optimizer, twin.intercepts = SureStep([y], **options), slice(None)
+    slopes, bias = (torch.ones(size).double().requires_grad_() for size in (2, 1))
+    optimizer, twin = SureStep([slopes, bias], **options), twins.SureStep(np.ones(3), **options)
+    twin.intercepts = [2]
     for batch in twins.batches(stress):
         loss, g = batch(twin.y)
         twin.step(loss, g)
-        y.grad = torch.tensor(g)
+        slopes.grad, bias.grad = torch.tensor(g).split(2)
         optimizer.step(loss=float(loss))
-    np.testing.assert_allclose(y.detach(), twin.y, rtol=1e-7, atol=1e-12)
+    np.testing.assert_allclose(slopes.tolist() + bias.tolist(), twin.y, rtol=1e-7, atol=1e-12)
     optimizer.eval()
-    np.testing.assert_allclose(y.detach(), twin.x, rtol=1e-7, atol=1e-12)
+    np.testing.assert_allclose(slopes.tolist() + bias.tolist(), twin.x, rtol=1e-7, atol=1e-12)
     assert optimizer.clipped_steps == twin.outliers
 
 

@@ -12,7 +12,8 @@ while z descends, 0 while it diffuses, and 1/2 once it only oscillates about a m
 docs/pytorch.md, "How SureStep works", states what the rule keeps true.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from math import prod
 from typing import NamedTuple
 
 from surestep._core import Value
@@ -27,8 +28,8 @@ MISSING_LOSS = 0.0
 _EPSILON = 1e-8
 # A step under this share of the weights' size would be lost in single precision's rounding.
 _RESOLUTION = 1e-5
-# Among more intercepts than this, chance would flip one in most gradients.
-_MOST_INTERCEPTS = 32
+# Among more intercepts than this, chance flips one in most gradients, so a flip shows nothing.
+_FEW_INTERCEPTS = 32
 # The statistics that outlast a restart.
 _LASTING = ("pretrained", "fresh", "count", "highest_lr", "below_bound")
 
@@ -135,8 +136,8 @@ class Skew(NamedTuple):
 
     # From 0 to 1, how steadily large gradients agree with the outliers before them.
     strength: Value
-    # Whether, besides, small ones only pull against those, as rows of zeros do against rare claims.
-    is_all_there_is: Value
+    # Whether small ones only pull against the outliers, as rows of zeros do against rare claims.
+    is_opposed: Value
 
 
 class Plan(NamedTuple):
@@ -217,7 +218,7 @@ class SureStepRule(NamedTuple):
         new, limit = self._clip(new, t, norm, skew, options.robust)
         # The cap is for the second step, which may show that the first was an outlier.
         old_unit = at_most(_ratio(old.usual_norm, new.usual_norm), t - 1)
-        new = self._discount(new, at_most(old_unit, 1.0))
+        new = _discounted(new, old_unit, skew)
         new, ratio = self._average(new, weight, sums, skew)
         size, growth = root(sums.squared_weights / old.count), self.growth + _drift(ratio) ** 2
         new = self._lengthen(new, t, ratio, growth, size, batch.lr)
@@ -297,7 +298,7 @@ class SureStepRule(NamedTuple):
         doubtful = new.repeats * at_most(5 * new.dissent, 1.0) ** 2
         z_score = at_least(whole.z_score(doubtful), own.z_score(doubtful))
         strength = clamp(z_score - (self.outlier - 0.5), 0.0, 1.0)
-        return new, Skew(strength, (strength == 1) & self._is_opposed(new))
+        return new, Skew(strength, new.mean_cosine < -self.opposition)
 
     def _votes(self, old: Statistics, cosine: Value, sums: Sums) -> tuple[Value, Value]:
         """Return the vote of all the weights, and that of the intercepts.
@@ -307,11 +308,11 @@ class SureStepRule(NamedTuple):
         """
         kept, flipped = sums.kept_norm, sums.flipped_norm
         expected = sums.intercepts * _ratio(sums.direction_norm, sums.trained)
-        is_split = (flipped > 0) & (kept > self.outlier * flipped)
+        is_split = (sums.intercepts <= _FEW_INTERCEPTS) & (flipped > 0)
+        is_split = is_split & (kept > self.outlier * flipped)
         is_scale = is_split | (kept > 2 * self.outlier * expected)
         own = where(is_scale, -1.0, _ratio(kept - flipped, kept + flipped))
-        # If all weights pass for intercepts, it may be a slope that has flipped.
-        whole = where(is_split & (sums.intercepts < sums.trained), -abs(cosine), cosine)
+        whole = where(is_split, -abs(cosine), cosine)
         # Under descent all gradients agree, which is no skew.
         vote = self._less_margin(whole, old.count) - at_least(old.mean_cosine, 0.0)
         return vote, self._less_margin(own, sums.intercepts)
@@ -321,15 +322,6 @@ class SureStepRule(NamedTuple):
         chance gives 1 / count.
         """
         return cosine - self.majority * at_least(cosine**2 - _ratio(1.0, count), 0.0)
-
-    def _is_opposed(self, statistics: Statistics) -> Value:
-        return statistics.mean_cosine < -self.opposition
-
-    def _discount(self, old: Statistics, old_unit: Value) -> Statistics:
-        """Keep the evidence in usual norms, so that the outliers which a vote lets in, and which
-        inflate that norm, can still overturn it. Where small gradients oppose them, it stands.
-        """
-        return old._replace(evidence=where(self._is_opposed(old), 1.0, old_unit) * old.evidence)
 
     def _is_in_tail(self, statistics: Statistics) -> Value:
         """Only the longest tail sets the signs, or frequent smaller outliers would overwrite it."""
@@ -343,9 +335,8 @@ class SureStepRule(NamedTuple):
         """
         usual, highest, last = old.usual_norm, old.highest_usual_norm, old.gradient_norm
         has_settled = (4 * old.averaged_lead > old.averaged_diffusion) & (norm > 0)
-        falls = has_settled & (old.mean_cosine >= -self.opposition)
         # Under a low gain, small gradients show only that the step is small.
-        fall = falls * weight * (1 - skew.strength) * old.gain**2
+        fall = has_settled * weight * where(skew.is_opposed, 0.0, 1 - skew.strength) * old.gain**2
         rises = at_most(norm, last) > usual
         target = self.outlier**2 * at_most(at_least(norm, last), usual)
         # The floor keeps the square of u finite, if an exact fit ends in outliers.
@@ -376,9 +367,8 @@ class SureStepRule(NamedTuple):
         # corrupt one counts as 1, but several in a row are a lasting rise of the gradient.
         again = old.gradient_norm > most_credible
         norms = where(credible, 2.0, where(again, self.outlier, 1.0))
-        most = at_least(
-            limit, where(skew.is_all_there_is, self.outlier * t * highest, norms * usual)
-        )
+        is_all_there_is = (skew.strength == 1) & skew.is_opposed
+        most = at_least(limit, where(is_all_there_is, self.outlier * t * highest, norms * usual))
         square = blend(square, (at_most(norm, most) if robust else norm) ** 2, is_nonzero / t)
         # A rise is no reason to warn, so each that follows another takes one off the count.
         lone = where(credible, 0.0, 1 - 2.0 * again)
@@ -487,6 +477,14 @@ class SureStepRule(NamedTuple):
         return AdamMove(move, square_scale, square_weight, outlier_scale, 1.0 * plan.in_tail)
 
 
+def _discounted(old: Statistics, old_unit: Value, skew: Skew) -> Statistics:
+    """Keep the evidence in usual norms, so that the outliers which a vote lets in, and which
+    inflate that norm, can still overturn it. Where small gradients oppose them, it stands.
+    """
+    discount = where(skew.is_opposed, 1.0, at_most(old_unit, 1.0))
+    return old._replace(evidence=discount * old.evidence)
+
+
 def _capped(
     old: Statistics, weight: Value, batch: Batch, sums: Sums, level: Value, bound: float
 ) -> Statistics:
@@ -507,9 +505,14 @@ def _capped(
     return old._replace(mean_metric_norm=mean, mean_loss=loss, below_bound=broken, step_size=step)
 
 
-def intercept_size(sizes: Iterable[int]) -> int | None:
-    """Return the size of the tensors that hold the intercepts, as an output layer's bias does."""
-    return min((size for size in sizes if 0 < size <= _MOST_INTERCEPTS), default=None)
+def intercept_size(shapes: Sequence[Sequence[int]]) -> int | None:
+    """Return the size of the tensors that hold the intercepts, as an output layer's bias does.
+
+    They are the smallest vectors, unless no tensor is larger.
+    """
+    largest = max(map(prod, shapes), default=0)
+    vectors = (prod(shape) for shape in shapes if prod(shape) == max(shape, default=1))
+    return min((size for size in vectors if 0 < size < largest), default=None)
 
 
 def shortening(noise: Value) -> Value:

@@ -100,7 +100,7 @@ def sure_step(
         for leaf in leaves:
             edited = is_edited(leaf.values, leaf.lr * old["step_size"])
             leaf.values["edited"] = edited & (old["steps"] > 0)
-        intercepts = intercept_size(leaf.values["x"].size for leaf in leaves)
+        intercepts = intercept_size([leaf.values["x"].shape for leaf in leaves])
         parts = [_move(leaf, plan, matrices.get(leaf.path), intercepts) for leaf in leaves]
         sums = Sums(*(jnp.array(each).sum() for each in zip(*parts, strict=True)))
         changes = plan.statistics._asdict() | sums._asdict()

@@ -140,7 +140,7 @@ class SureStep(AveragingOptimizer, PolyakOptimizer):
 
     @cached_property
     def _intercept_size(self) -> int | None:
-        return intercept_size(p.numel() for group in self.param_groups for p in group["params"])
+        return intercept_size([p.shape for group in self.param_groups for p in group["params"]])
 
     def _forget_labels(self) -> None:
         for name in ("_matrices", "_intercept_size"):
