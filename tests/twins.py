@@ -85,8 +85,8 @@ class SureStep:
         outliers = (agreement * is_outlier)[self.intercepts]
         kept, flipped = outliers[outliers > 0].sum(), -outliers[outliers < 0].sum()
         own = outliers.sum() / (abs(outliers).sum() or 1)
-        if voters <= 32 and 0 < 3 * flipped < kept:
-            cosine, own = -abs(cosine), -1
+        if 0 < 3 * flipped < kept:
+            cosine, own = -abs(cosine) if voters <= 32 else cosine, -1
         if kept * trained > 6 * voters * abs(agreement).sum():
             own = -1
         cosines = np.array([cosine, own])

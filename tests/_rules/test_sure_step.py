@@ -201,8 +201,8 @@ def test_a_gradient_dissents_if_it_agrees_no_more_than_by_chance_and_is_not_oppo
         # They dwarf the other weights, whose mean |d| is 2, or else a flipped one.
         (2, 25, 0, (0.44, -1.125)),
         (2, 4, 1, (-0.56, -1.125)),
-        # Among so many, a flip is chance.
-        (50, 4, 1, (0.44, 0.515)),
+        # Among so many, a flip leaves the vote of all the weights alone.
+        (50, 4, 1, (0.44, -1.245)),
     ],
 )
 def test_the_votes_of_intercepts_by_hand(intercepts, kept, flipped, votes):

@@ -28,7 +28,7 @@ MISSING_LOSS = 0.0
 _EPSILON = 1e-8
 # A step under this share of the weights' size would be lost in single precision's rounding.
 _RESOLUTION = 1e-5
-# Among more intercepts than this, chance flips one in most gradients, so a flip shows nothing.
+# Among more intercepts than this, one flips in most gradients, so that cannot veto the whole vote.
 _FEW_INTERCEPTS = 32
 # The statistics that outlast a restart.
 _LASTING = ("pretrained", "fresh", "count", "highest_lr", "below_bound")
@@ -308,11 +308,10 @@ class SureStepRule(NamedTuple):
         """
         kept, flipped = sums.kept_norm, sums.flipped_norm
         expected = sums.intercepts * _ratio(sums.direction_norm, sums.trained)
-        is_split = (sums.intercepts <= _FEW_INTERCEPTS) & (flipped > 0)
-        is_split = is_split & (kept > self.outlier * flipped)
+        is_split = (flipped > 0) & (kept > self.outlier * flipped)
         is_scale = is_split | (kept > 2 * self.outlier * expected)
         own = where(is_scale, -1.0, _ratio(kept - flipped, kept + flipped))
-        whole = where(is_split, -abs(cosine), cosine)
+        whole = where(is_split & (sums.intercepts <= _FEW_INTERCEPTS), -abs(cosine), cosine)
         # Under descent all gradients agree, which is no skew.
         vote = self._less_margin(whole, old.count) - at_least(old.mean_cosine, 0.0)
         return vote, self._less_margin(own, sums.intercepts)
