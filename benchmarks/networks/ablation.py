@@ -24,7 +24,7 @@ CHANGES = {
     "`outlier`: no vote is ever significant": ({"outlier": 1e6}, "skewed_counts"),
     "`majority`: any margin wins the vote": ({"majority": 0.0}, "long_noisy_labels"),
     "`repeat`: a row that comes again is new evidence": ({"repeat": 0.0}, "cauchy_labels"),
-    "`opposition`: huge gradients never prove real": ({"opposition": 1e30}, "rare_claims"),
+    "`opposition`: small gradients never count as opposed": ({"opposition": 1e30}, "rare_claims"),
     "`recency`: a plain average": ({"recency": 1.0}, "oscillator"),
     "`momentum`: 0.01, until it is raised": ({"momentum": 0.01}, "diamond_spread"),
     "`length`: a quarter": ({"length": 0.055}, "large_batch_images"),

@@ -54,9 +54,15 @@ def rare_segment(rng):
     return Problem(first_weights(rng, (6, 1)), x, y, judged=inside[:, 0])
 
 
-def many_outputs(rng):
-    x, y = rng.normal(size=(ROWS, 200)), claims(rng, (ROWS, 1), 0.01, 100).repeat(40, 1)
-    return Problem(first_weights(rng, (200, 40)), x, y, steps=3000)
+def column_of_ones(rng):
+    x, y = np.c_[np.ones(ROWS), rng.normal(size=(ROWS, 199))], claims(rng, (ROWS, 1), 0.01, 100)
+    [(weight, _)] = first_weights(rng, (200, 1))
+    return Problem([(weight,)], x, y, steps=3000)
+
+
+def spikes_in_a_short_run(rng):
+    x, spikes = rng.normal(size=(ROWS, 5)), 500.0 * (rng.random((ROWS, 1)) < 0.02 / 32)
+    return Problem(first_weights(rng, (5, 1)), x, spikes + rng.normal(size=(ROWS, 1)), steps=3000)
 
 
 def rare_huge_claims(rng):
@@ -100,13 +106,19 @@ def with_a_centred_target(problem):
     return replace(problem, y=problem.y - np.median(problem.y))
 
 
+def with_a_bias(problem):
+    [(weight,)] = problem.start
+    return replace(problem, start=[(weight[1:], weight[0])], x=problem.x[:, 1:])
+
+
 def with_biases_at_0(problem):
     return replace(problem, start=[(weight, 0 * bias) for weight, bias in problem.start])
 
 
 CASES = {
     "rare segment": (rare_segment, with_larger_batches),
-    "many outputs": (many_outputs, with_larger_batches),
+    "column of ones": (column_of_ones, with_a_bias),
+    "spikes in a short run": (spikes_in_a_short_run, with_larger_batches),
     "rare, huge claims": (rare_huge_claims, with_larger_batches),
     "huge claims, many inputs": (huge_claims_on_many_inputs, with_a_mean_of_1),
     "distant start": (distant_start, with_a_centred_target),

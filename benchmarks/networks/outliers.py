@@ -95,9 +95,11 @@ def optimizers(steps):
 
 
 def predict(params, x):
-    for weight, bias in params[:-1]:
+    """Each layer is a weight and a bias, which the last may lack."""
+    *hidden, (last, *intercept) = params
+    for weight, bias in hidden:
         x = jax.nn.relu(x @ weight + bias)
-    return x @ params[-1][0] + params[-1][1]
+    return sum(intercept, x @ last)
 
 
 def first_weights(rng, widths):
