@@ -222,14 +222,15 @@ def test_a_corrupt_gradient_has_the_say_of_a_usual_outlier(tail, excess):
     ("shapes", "size"),
     [
         ([(8, 75), (8,), (3, 8), (3,)], 3),
-        ([(0,), (2, 2), (1, 500, 1), (500, 9)], 500),
+        ([(0,), (6, 6), (1, 500, 1), (500, 9)], 500),
+        ([(4, 8), (40,), (500, 9)], 32),
         ([(200, 1), ()], 1),
         ([(8, 64), (64, 64)], None),
         ([(900,), (900,)], None),
         ([], None),
     ],
 )
-def test_the_intercepts_are_the_smallest_vectors_unless_no_tensor_is_larger(shapes, size):
+def test_the_intercepts_are_the_smallest_vectors_or_tiny_tensors_if_any_is_larger(shapes, size):
     assert intercept_size(shapes) == size
 
 

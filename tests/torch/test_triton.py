@@ -173,7 +173,7 @@ class Operations(TorchDispatchMode):
 def test_a_step_is_four_launches_and_a_schedule_builds_no_more(make, columns, most, build_for):
     """But the intercepts take a launch of their own in each of SureStep's two passes."""
     launched = build_for("cuda", 90, 32)
-    params = [torch.ones(k, columns).bfloat16().requires_grad_() for k in range(columns, 200)]
+    params = [torch.ones(k, columns).bfloat16().requires_grad_() for k in range(33, 200)]
     optimizer, loss = make(params), torch.ones(())
     for lr, decay in [(1.0, 0.0), (0.5, 0.1), (0.3, 0.1)]:
         optimizer.param_groups[0].update(lr=lr, weight_decay=decay)

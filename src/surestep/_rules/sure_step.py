@@ -507,11 +507,11 @@ def _capped(
 def intercept_size(shapes: Sequence[Sequence[int]]) -> int | None:
     """Return the size of the tensors that hold the intercepts, as an output layer's bias does.
 
-    They are the smallest vectors, unless no tensor is larger.
+    They are the smallest that are vectors or have few values, unless no tensor is larger.
     """
     largest = max(map(prod, shapes), default=0)
-    vectors = (prod(shape) for shape in shapes if prod(shape) == max(shape, default=1))
-    return min((size for size in vectors if 0 < size < largest), default=None)
+    sizes = (prod(shape) for shape in shapes if prod(shape) <= max((_FEW_INTERCEPTS, *shape)))
+    return min((size for size in sizes if 0 < size < largest), default=None)
 
 
 def shortening(noise: Value) -> Value:
