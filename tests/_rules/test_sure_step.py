@@ -782,9 +782,8 @@ def test_momentum_does_not_resonate_with_small_batches_near_an_exact_fit(seed):
     best, batches = rng.normal(0, 0.3, 30), rng.normal(size=(4000, 4, 30))
 
     def error(rule):
-        return abs(
-            Run(0 * best, rule).on(lambda y, X: np.sign(X @ (y - best)) @ X, batches).x - best
-        ).max()
+        run = Run(0 * best, rule).on(lambda y, X: np.sign(X @ (y - best)) @ X, batches)
+        return abs(run.x - best).max()
 
     assert error(RULE) < 1e-5 < 1e-4 < error(FullMomentum())
 
