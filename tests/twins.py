@@ -81,13 +81,13 @@ class SureStep:
         self.y = self.x + self._z_share() * (self.z - self.x)
 
     def _votes(self, cosine, agreement, is_outlier):
-        trained, voters = map(np.count_nonzero, (self.square, self.square[self.intercepts]))
+        voters = np.count_nonzero(self.square[self.intercepts])
         outliers = (agreement * is_outlier)[self.intercepts]
         kept, flipped = outliers[outliers > 0].sum(), -outliers[outliers < 0].sum()
         own = outliers.sum() / (abs(outliers).sum() or 1)
         if 0 < 3 * flipped < kept:
             cosine, own = -abs(cosine) if voters <= 32 else cosine, -1
-        if kept * trained > 6 * voters * abs(agreement).sum():
+        if kept * abs(agreement).sum() > 3 * voters * (agreement @ agreement):
             own = -1
         cosines = np.array([cosine, own])
         margins = np.maximum(cosines**2 - 1 / np.array([self.count, voters or 1]), 0) / 4

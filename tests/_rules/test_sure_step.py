@@ -123,8 +123,36 @@ class FixedBand(SureStepRule):
         return new._replace(step_size=new.step_size / shortening(arguments[-1]))
 
 
+class PlainMean(SureStepRule):
+    """It sets the intercepts against the plain mean of |d|, zeros and all."""
+
+    def _votes(self, old, cosine, sums):
+        as_if_even = sums.direction_norm**2 / max(sums.trained, 1)
+        return super()._votes(old, cosine, sums._replace(squared_direction=as_if_even))
+
+
 def squared_error(y, target):
     return y - target
+
+
+def errors_of_a_network(rule, X, truth, rng, noise=0.3, steps=5000, intercepts=slice(0)):
+    """Train 48 hidden units on the truth plus noise, and return their error in each row."""
+    X = np.c_[X, np.ones(len(X))]
+
+    def forward(weights, rows):
+        first, last = weights[:-49].reshape(-1, 48), weights[-49:-1]
+        hidden = np.maximum(X[rows] @ first, 0)
+        return hidden, hidden @ last + weights[-1] - truth[rows]
+
+    def gradient(weights, rows):
+        hidden, errors = forward(weights, rows)
+        errors += noise * rng.normal(size=len(rows))
+        first = X[rows].T @ (np.outer(errors, weights[-49:-1]) * (hidden > 0))
+        return np.r_[first.ravel(), errors @ hidden, errors.sum()]
+
+    run = Run(rng.uniform(-0.15, 0.15, 48 * X.shape[1] + 49), rule, intercepts)
+    run.on(gradient, rng.integers(len(X), size=(steps, 32)))
+    return forward(run.x, slice(None))[1]
 
 
 @pytest.mark.parametrize(
@@ -198,7 +226,7 @@ def test_a_gradient_dissents_if_it_agrees_no_more_than_by_chance_and_is_not_oppo
         (2, 0, 0, (0.44, 0)),
         (2, 23, 0, (0.44, 0.875)),
         (2, 2, 1, (0.44, 1 / 3)),
-        # They dwarf the other weights, whose mean |d| is 2, or else a flipped one.
+        # They dwarf the other weights, whose |d| is 4 or 0, or else a flipped one.
         (2, 25, 0, (0.44, -1.125)),
         (2, 4, 1, (-0.56, -1.125)),
         # Among so many, a flip leaves the vote of all the weights alone.
@@ -206,7 +234,7 @@ def test_a_gradient_dissents_if_it_agrees_no_more_than_by_chance_and_is_not_oppo
     ],
 )
 def test_the_votes_of_intercepts_by_hand(intercepts, kept, flipped, votes):
-    sums = Sums(trained=100, direction_norm=200, intercepts=intercepts)
+    sums = Sums(trained=100, direction_norm=20, squared_direction=80, intercepts=intercepts)
     sums = sums._replace(kept_norm=kept, flipped_norm=flipped)
     assert RULE._votes(Statistics(count=100), 0.5, sums) == pytest.approx(votes)
 
@@ -459,6 +487,19 @@ def test_1_rare_targets_are_learned_though_they_dwarf_the_first_gradients(seed):
 
     assert share(RULE) == pytest.approx(1, abs=0.04)
     assert share(RULE._replace(opposition=np.inf)) < 0.1
+
+
+def test_1_a_network_on_indicators_learns_them_too():
+    def miss(rule, seed):
+        rng = np.random.default_rng(seed)
+        X = 1.0 * (rng.random((20_000, 50)) < 0.08)
+        claims = rng.exponential(3000, 20_000) * (rng.random(20_000) < 0.003)
+        errors = errors_of_a_network(rule, X, claims, rng, noise=0, steps=3000, intercepts=[-1])
+        return abs(errors.mean()) / claims.mean()
+
+    # A table has only 60 claims, so it takes several to tell a bias from noise.
+    ours, plain = (np.mean([miss(rule, seed) for seed in range(8)]) for rule in (RULE, PlainMean()))
+    assert ours < 1 / 3 < plain
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -745,26 +786,6 @@ def test_5_bounded_gradients_move_a_weight_by_a_polynomial(seed):
     assert growth(RULE) < 1.1 * 2**4 < 500 < growth(RULE._replace(degree=np.inf))
 
 
-def error_of_a_network(rule, X, truth, rng):
-    """Train 48 hidden units on the truth plus noise, and return their squared error."""
-    X = np.c_[X, np.ones(len(X))]
-
-    def forward(weights, rows):
-        first, last = weights[:-49].reshape(-1, 48), weights[-49:-1]
-        hidden = np.maximum(X[rows] @ first, 0)
-        return hidden, hidden @ last + weights[-1] - truth[rows]
-
-    def gradient(weights, rows):
-        hidden, errors = forward(weights, rows)
-        errors += 0.3 * rng.normal(size=len(rows))
-        first = X[rows].T @ (np.outer(errors, weights[-49:-1]) * (hidden > 0))
-        return np.r_[first.ravel(), errors @ hidden, errors.sum()]
-
-    run = Run(rng.uniform(-0.15, 0.15, 48 * X.shape[1] + 49), rule)
-    run.on(gradient, rng.integers(len(X), size=(5000, 32)))
-    return np.mean(forward(run.x, slice(None))[1] ** 2)
-
-
 @pytest.mark.parametrize("seed", range(3))
 def test_noise_in_a_steep_direction_does_not_freeze_the_flat_ones(seed):
     rng = np.random.default_rng(seed)
@@ -772,7 +793,8 @@ def test_noise_in_a_steep_direction_does_not_freeze_the_flat_ones(seed):
     truth = np.sin(2 * (X[:, 0] - X[:, 1]) / 2**0.5)
     # All inputs share a large part, which tells nothing of the truth.
     X += 4 * rng.normal(size=(10_000, 1))
-    ours, fixed = (error_of_a_network(rule, X, truth, rng) for rule in (RULE, FixedBand()))
+    errors = (errors_of_a_network(rule, X, truth, rng) for rule in (RULE, FixedBand()))
+    ours, fixed = (np.mean(each**2) for each in errors)
     assert ours < truth.var() / 4 < fixed
 
 

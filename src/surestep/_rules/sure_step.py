@@ -42,9 +42,10 @@ class Sums(NamedTuple):
     squared_weights: Value = 0.0
     # The weights that have had a gradient.
     trained: Value = 0.0
-    # The sum of d times the sign of each weight's last outlier, and the sum of |d|.
+    # The sum of d times the sign of each weight's last outlier, and the sums of |d| and d^2.
     agreement: Value = 0.0
     direction_norm: Value = 0.0
+    squared_direction: Value = 0.0
     # The intercepts, and the sums of their |d| at outliers that kept their sign or flipped it.
     intercepts: Value = 0.0
     kept_norm: Value = 0.0
@@ -307,9 +308,10 @@ class SureStepRule(NamedTuple):
         shows as an intercept that dwarfs the other weights, or dwarfs a mean's that has flipped.
         """
         kept, flipped = sums.kept_norm, sums.flipped_norm
-        expected = sums.intercepts * _ratio(sums.direction_norm, sums.trained)
+        # A plain mean of |d| would be near 0 with sparse inputs, so each counts by its size.
+        expected = sums.intercepts * _ratio(sums.squared_direction, sums.direction_norm)
         is_split = (flipped > 0) & (kept > self.outlier * flipped)
-        is_scale = is_split | (kept > 2 * self.outlier * expected)
+        is_scale = is_split | (kept > self.outlier * expected)
         own = where(is_scale, -1.0, _ratio(kept - flipped, kept + flipped))
         whole = where(is_split & (sums.intercepts <= _FEW_INTERCEPTS), -abs(cosine), cosine)
         # Under descent all gradients agree, which is no skew.
@@ -583,7 +585,8 @@ class AdamMove(NamedTuple):
         is_outlier = self.in_tail * self.outlier_scale * abs(direction) > 1
         signed = where(where(is_outlier, u, square) < 0, -size, size)
         new, terms = self.move.apply(g, y, lag, signed, edited, direction)
-        return new, (*terms, where(square < 0, -direction, direction), abs(direction))
+        agreement = where(square < 0, -direction, direction)
+        return new, (*terms, agreement, abs(direction), direction * direction)
 
 
 class InterceptMove(AdamMove):
@@ -591,6 +594,6 @@ class InterceptMove(AdamMove):
 
     def apply(self, g: Value, y: Value, lag: Value, square: Value, edited: Value) -> Outcome:
         new, terms = super().apply(g, y, lag, square, edited)
-        trained, agreement, size = terms[-3:]
+        trained, agreement, size, _ = terms[-4:]
         outlier = self.outlier_scale * agreement
         return new, (*terms, trained, where(outlier > 1, size, 0.0), where(outlier < -1, size, 0.0))

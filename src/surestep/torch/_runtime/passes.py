@@ -89,11 +89,13 @@ class Passes:
             values = [ok(bucket) if callable(ok) else ok]
             if values[0] is not False and (update := update_of(bucket)) is not None:
                 tasks.append((bucket, taken_apart(update, values), values))
-        totals = [self.scalar(0.0)] * terms
+        parts: list[list[Value]] = [[] for _ in range(terms)]
         for shards, sums in self._run(tasks):
-            for k, each in enumerate(sums[:terms]):
-                totals[k] = totals[k] + max(shards, 1) * self.scalar(each)
-        return totals
+            for part, each in zip(parts, map(self.scalar, sums), strict=False):
+                part.append(shards * each if shards > 1 else each)
+        # On a device, adding a 0 would cost a kernel.
+        zero = self.scalar(0.0)
+        return [functools.reduce(operator.add, part) if part else zero for part in parts]
 
     def call(self, function: Callable[[Any], Any], *values: Value) -> list[Value]:
         """Run code other than the rules. Under Triton, only such code runs anew at each step.
