@@ -53,6 +53,19 @@ def assert_same(first, second, tolerance=1e-5):
 
 
 @every_optimizer
+@pytest.mark.parametrize("dtype", [jnp.float32, jnp.bfloat16])
+def test_a_masked_class_keeps_its_bias_of_minus_infinity(make, dtype):
+    tx, bias = make(weight_decay=0.1), jnp.array([0, 1, -jnp.inf], dtype)
+    state, update = tx.init(bias), jax.jit(tx.update)
+    for _ in range(6):
+        loss, gradient = jax.value_and_grad(lambda b: -jax.nn.log_softmax(b)[0])(bias)
+        updates, state = update(gradient, state, bias, value=loss)
+        bias = optax.apply_updates(bias, updates)
+    bias = so.eval_params(state, bias)
+    assert bias[2] == -jnp.inf < 0 < bias[0]
+
+
+@every_optimizer
 def test_it_learns_with_one_trace_and_donated_buffers_and_skips_bad_batches(make):
     tx, traces = make(weight_decay=0.01), []
 

@@ -353,6 +353,20 @@ def test_a_layer_stopped_in_mid_run_stays(name, how):
     assert_same(model[0], stopped, 1e-12)
 
 
+@every_polyak
+@pytest.mark.parametrize("weight_decay", [0.0, 0.1])
+@pytest.mark.usefixtures("either_path")
+def test_a_masked_class_keeps_its_bias_of_minus_infinity(make, weight_decay):
+    bias = torch.tensor([0, 1, -torch.inf], requires_grad=True)
+    optimizer = make([bias], weight_decay=weight_decay)
+    for _ in range(5):
+        optimizer.zero_grad()
+        optimizer.backward(-bias.log_softmax(0)[0])
+        optimizer.step()
+    optimizer.eval()
+    assert bias[2] == -torch.inf < 0 < bias[0]
+
+
 @every_optimizer
 @pytest.mark.parametrize("when", [0, 3])
 @pytest.mark.parametrize(("loss", "entry"), [(torch.nan, 1), (1.0, torch.inf), (1.0, torch.nan)])

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from surestep._core import Value
-from surestep._rules.arithmetic import at_most
+from surestep._rules.arithmetic import TINY, at_most, where
 from surestep._rules.averaging import blend
 from surestep._rules.clipping import shift_update
 
@@ -35,7 +35,8 @@ def group_weight(weight: Value, lr: Value) -> Value:
 
 def descent(x: Value, direction: Value, step: Value, decay: Value) -> Value:
     """Return how far x falls: a step along the direction, and the share `decay` of x itself."""
-    return step * direction + decay * x
+    # A weight of -inf may mask a class, and must not become NaN.
+    return step * direction + where(abs(x) < 1 / TINY, decay * x, 0.0)
 
 
 class MeasureGradient(NamedTuple):

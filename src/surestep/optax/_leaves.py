@@ -79,5 +79,7 @@ def packed(values: dict[str, Array], old: dict[str, Array], ok: Array) -> dict[s
     x, param = values["x"], jnp.asarray(old["param"])
     new = {name: v - x if name in POINTS else v for name, v in values.items()}
     update, new["remainder"] = rounded_move(param, x)
+    # An infinite weight, as for a masked class, would get an update of inf - inf.
+    ok = ok & jnp.isfinite(param)
     kept = {name: jnp.where(ok, new[name], old[name]) for name in old.keys() - {"param", "g"}}
     return kept | {"update": jnp.where(ok, update, 0)}
