@@ -36,6 +36,8 @@ class SureStep:
         self.norm = self.rms = self.usual = self.peak = self.variation = self.loss = 0.0
         self.step_size = self.metric_norm = self.lead = self.squared_weights = 0.0
         self.cosine = self.ratio = self.means = self.mean_metric_norm = 0.0
+        # The dither of each y so far, and each step's weighted sample of x's excess loss.
+        self.dithers, self.excesses = [0.0, 0.0], np.zeros(0)
         # A row for each step: its two votes, whether it repeats or dissents, and its excess.
         self.ballots, self.evidence = np.zeros((0, 5)), np.zeros(0)
 
@@ -78,6 +80,7 @@ class SureStep:
         self.squared_weights, step = sum(self.y[u != 0] ** 2), self.lr * self.step_size
         self.z = self.z - step * direction - min(step * self.weight_decay, 1) * self.y
         self.x = toward(self.x, self.z, 3 / (self.age + 2))
+        self.dithers.append(-((-1) ** pow(self.t, 2, 1009)) * 0.2 * max(self.gain, self.variation))
         self.y = self.x + self._z_share() * (self.z - self.x)
 
     def _votes(self, cosine, agreement, is_outlier):
@@ -94,7 +97,7 @@ class SureStep:
         return cosines - margins - [max(self.cosine, 0), 0]
 
     def _z_share(self):
-        return 0.2 * max(self.gain, self.variation)
+        return 0.2 * max(self.gain, self.variation) * (1 + self.dithers[-1])
 
     def _shares(self):
         return self.evidence / (self.evidence.sum() or 1)
@@ -149,7 +152,11 @@ class SureStep:
         lead, diffusion = self.means = toward(self.means, sample, recency / (self.age + recency))
         self.ratio = lead and lead / diffusion
         drift = np.clip(-self.ratio, 0, 1)
-        self.age = self.age / (1 + 6 * weight * drift) + 1
+        share, dither = recency / (self.age + recency), self.dithers[-2]
+        excess = share * step * self.lead * (dither / 2 - dither**2)
+        self.excesses = np.append((1 - share) * self.excesses, excess)
+        stale = np.interp(self.excesses.sum() / (norm(self.excesses) or 1), [2.5, 3.5], [0, 1])
+        self.age = self.age / (1 + 6 * weight * max(drift, stale)) + 1
         size, t, last = (self.squared_weights / self.count) ** 0.5, self.t, self.full_step
         if lead <= 0:
             self.full_step += (0.1 + drift**2) * step**2 / (last or 1)

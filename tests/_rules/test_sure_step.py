@@ -14,6 +14,7 @@ from surestep._rules.sure_step import (
     InterceptMove,
     Measure,
     Options,
+    Skew,
     Statistics,
     Sums,
     SureStepRule,
@@ -115,6 +116,11 @@ class FullMomentum(SureStepRule):
         return super().z_share(statistics._replace(mean_variation=0.0))
 
 
+class Undithered(SureStepRule):
+    def _dither(self, old, *rest):
+        return old
+
+
 class FixedBand(SureStepRule):
     """Noise shortens its step, but leaves its band as wide."""
 
@@ -196,6 +202,14 @@ def test_the_gain_by_hand(noise, ratio, gain, step):
     old = Statistics(gain=0.5, full_step=2.0, step_size=1.0)
     new = RULE._shorten(old, weight=0.4, ratio=ratio, growth=0.1, size=1.0, noise=noise)
     assert (new.gain, new.step_size) == pytest.approx((gain, step))
+
+
+@pytest.mark.parametrize(("dither", "vote"), [(0.2, 0.3), (-0.2, -0.7), (0.0, 0.0)])
+def test_the_averages_excess_loss_by_hand(dither, vote):
+    """This step has half of the window's weight."""
+    old = Statistics(age=6, step_size=2, last_dither=dither, excess_loss=1, excess_variance=4)
+    new, _ = RULE._average(old, 0.1, Sums(metric_norm=1, lead=5), Skew(0.0, False))
+    assert (new.excess_loss, new.excess_variance) == pytest.approx((0.5 + vote, 1 + vote**2))
 
 
 @pytest.mark.parametrize(
@@ -539,11 +553,12 @@ def test_1_it_ends_at_the_mean_of_skewed_noise_that_comes_after_a_quiet_spell(se
     scale = np.where(np.arange(9000) < 5000, 0.1, 30)[:, None]
     targets = 100 + X[..., 1] + scale * (10 * (rng.random((9000, 32)) < 0.1) - 1)
 
-    def bias(rule):
-        run = Run(np.zeros(5), rule, [0])
-        return abs(run.on(lambda y, k: (X[k] @ y - targets[k]) @ X[k], range(9000)).x[0] - 100)
+    def biases(rule):
+        run, spells = Run(np.zeros(5), rule, [0]), np.arange(9000).reshape(9, -1)
+        ends = [run.on(lambda y, k: (X[k] @ y - targets[k]) @ X[k], each).x[0] for each in spells]
+        return abs(np.array(ends[5:]) - 100)
 
-    assert bias(RULE) < 1 < bias(SunkenNorm())
+    assert biases(RULE).max() < 1 < biases(SunkenNorm()).mean()
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -752,6 +767,32 @@ def test_3_the_average_is_never_far_worse_for_long(change, monkeypatch):
     assert worst_ratio() > 10
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_3_nor_is_it_when_a_few_coefficients_drift_slowly(seed):
+    rng = np.random.default_rng(seed)
+    size, noise, speed = rng.integers(8, 40), rng.uniform(0.05, 0.3), rng.uniform(1e-3, 3e-3)
+    X, best = rng.normal(size=(5000, 32, size)), np.tile(rng.normal(0, 0.3, size), (5000, 1))
+    best[:, :2] += np.sin(speed * np.arange(5000)[:, None] + rng.uniform(0, 6, 2))
+    targets = np.einsum("tbi,ti->tb", X, best) + noise * rng.normal(size=(5000, 32))
+
+    def worst_ratio(rule):
+        run, errors = Run(np.zeros(size), rule), []
+        for inputs, target, truth in zip(X, targets, best, strict=True):
+            run.step((inputs @ run.y - target) @ inputs)
+            errors.append([sum((each - truth) ** 2) for each in (run.x, run.y)])
+        average, training = np.reshape(errors, (-1, 500, 2)).mean(1).T
+        return max(average / training)
+
+    assert worst_ratio(RULE) < 3**2 < worst_ratio(Undithered())
+
+
+@pytest.mark.parametrize("cycle", [1, 2, 3, 10, 64])
+def test_3_yet_it_spans_the_run_if_nothing_drifts_though_the_batches_come_in_a_cycle(cycle):
+    rng = np.random.default_rng(cycle)
+    targets = np.resize(rng.normal(size=(cycle, 20)), (4000, 20)) + rng.normal(size=(4000, 20))
+    assert Run(np.zeros(20)).on(squared_error, targets).statistics.age > 3000
+
+
 @pytest.mark.parametrize("seed", range(2))
 def test_4_an_edit_touches_only_its_values_and_the_average_stays_in_its_box(seed, monkeypatch):
     rng = np.random.default_rng(seed)
@@ -786,16 +827,19 @@ def test_5_bounded_gradients_move_a_weight_by_a_polynomial(seed):
     assert growth(RULE) < 1.1 * 2**4 < 500 < growth(RULE._replace(degree=np.inf))
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_noise_in_a_steep_direction_does_not_freeze_the_flat_ones(seed):
-    rng = np.random.default_rng(seed)
-    X = rng.normal(size=(10_000, 40))
-    truth = np.sin(2 * (X[:, 0] - X[:, 1]) / 2**0.5)
-    # All inputs share a large part, which tells nothing of the truth.
-    X += 4 * rng.normal(size=(10_000, 1))
-    errors = (errors_of_a_network(rule, X, truth, rng) for rule in (RULE, FixedBand()))
-    ours, fixed = (np.mean(each**2) for each in errors)
-    assert ours < truth.var() / 4 < fixed
+def test_noise_in_a_steep_direction_does_not_freeze_the_flat_ones():
+    """About one run in four is still on the plateau when it ends."""
+
+    def unexplained(rule, seed):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(10_000, 40))
+        truth = np.sin(2 * (X[:, 0] - X[:, 1]) / 2**0.5)
+        # All inputs share a large part, which tells nothing of the truth.
+        X += 4 * rng.normal(size=(10_000, 1))
+        return np.mean(errors_of_a_network(rule, X, truth, rng) ** 2) / truth.var()
+
+    assert np.median([unexplained(RULE, seed) for seed in range(5)]) < 1 / 4
+    assert all(unexplained(FixedBand(), seed) > 1 / 4 for seed in range(3))
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -34,7 +34,7 @@ def warnings_of(drive, steps=400):
         for k in range(steps):
             drive(optimizer, k)
             optimizer.zero_grad()
-            optimizer.backward((x * y - k).square().sum())
+            optimizer.backward((x * y + k).square().sum())
             optimizer.step()
     return [str(each.message) for each in seen]
 

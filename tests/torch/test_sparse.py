@@ -52,8 +52,9 @@ def test_a_touched_row_moves_as_the_iterate_of_a_dense_step_does(table):
     torch.testing.assert_close(train(table, first, [[0, 0, 7]]), train(dense, second, [[0, 0, 7]]))
     before = table.weight.detach().clone()
     moved = train(table, first, [[0, 0, 7]]) - train(dense, second, [[0, 0, 7]])
-    # The second step's average has the weight 3/4, so y lacks 0.8 / 4 of z's move.
-    torch.testing.assert_close(5 * moved, table.weight - before, rtol=0.02, atol=1e-6)
+    # The second step's average has the weight 3/4, and its dither is -0.2, so y lacks 0.84 / 4 of
+    # z's move.
+    torch.testing.assert_close(moved * 4 / 0.84, table.weight - before, rtol=0.02, atol=1e-6)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
@@ -79,3 +80,14 @@ def test_edits_and_a_later_dense_gradient_do_not_bring_back_old_values(table):
     train(table, optimizer, [[8]])
     optimizer.eval()
     assert torch.equal(table.weight[:8], before[:8])
+
+
+def test_a_batch_that_does_not_use_the_table_takes_no_pass_over_it(table):
+    optimizer = st.SureStep(
+        [table.weight, other := torch.nn.Parameter(table.weight[0].detach() + 1)]
+    )
+    train(table, optimizer, [[0, 1]] * 3)
+    before = copy.deepcopy(optimizer.state[table.weight])
+    table.weight.grad, other.grad = None, torch.zeros_like(other)
+    optimizer.step()
+    torch.testing.assert_close(optimizer.state[table.weight], before, rtol=0, atol=0)

@@ -30,6 +30,8 @@ _EPSILON = 1e-8
 _RESOLUTION = 1e-5
 # Among more intercepts than this, one flips in most gradients, so that cannot veto the whole vote.
 _FEW_INTERCEPTS = 32
+# The squares modulo this prime are odd or even as if at random, so no cycle of batches keeps step.
+_DITHER_PERIOD = 1009
 # The statistics that outlast a restart.
 _LASTING = ("pretrained", "fresh", "count", "highest_lr", "below_bound")
 
@@ -59,6 +61,8 @@ class Batch(NamedTuple):
     squared_norm: Value
     count: Value
     lr: Value
+    # Whether some tensor that is being trained has no gradient.
+    has_idle: bool = False
 
 
 class Options(NamedTuple):
@@ -101,6 +105,13 @@ class Statistics(NamedTuple):
     age: Value = 0.0
     averaged_lead: Value = 0.0
     averaged_diffusion: Value = 0.0
+
+    # The share by which y is further from x than the momentum puts it, now and a step before.
+    dither: Value = 0.0
+    last_dither: Value = 0.0
+    # The `Tally` of how much higher the loss is at x than at y.
+    excess_loss: Value = 0.0
+    excess_variance: Value = 0.0
 
     highest_lr: Value = 0.0
     # The step before the gain and the noise shorten it.
@@ -225,6 +236,7 @@ class SureStepRule(NamedTuple):
         new = self._lengthen(new, t, ratio, growth, size, batch.lr)
         new, noise = self._vary(new, t, weight, norm)
         new = self._shorten(new, weight, ratio, growth, size, noise)
+        new = self._dither(new, t, batch.has_idle)
         level, z_share = self.clip * new.usual_norm, self.z_share(old)
         if options.lower_bound is not None:
             from_y = sums._replace(lead=(1 - z_share) * sums.lead)
@@ -298,8 +310,10 @@ class SureStepRule(NamedTuple):
         # With one input all rows are parallel, so repeats are in doubt only as others dissent.
         doubtful = new.repeats * at_most(5 * new.dissent, 1.0) ** 2
         z_score = at_least(whole.z_score(doubtful), own.z_score(doubtful))
-        strength = clamp(z_score - (self.outlier - 0.5), 0.0, 1.0)
-        return new, Skew(strength, new.mean_cosine < -self.opposition)
+        return new, Skew(self._significance(z_score), new.mean_cosine < -self.opposition)
+
+    def _significance(self, z_score: Value) -> Value:
+        return clamp(z_score - (self.outlier - 0.5), 0.0, 1.0)
 
     def _votes(self, old: Statistics, cosine: Value, sums: Sums) -> tuple[Value, Value]:
         """Return the vote of all the weights, and that of the intercepts.
@@ -394,19 +408,32 @@ class SureStepRule(NamedTuple):
     def _average(
         self, old: Statistics, weight: Value, sums: Sums, skew: Skew
     ) -> tuple[Statistics, Value]:
-        """Shorten the average while z drifts away from it. Return also the ratio.
+        """Shorten the average while it is stale. Return also the ratio.
 
         Over the average's own window, the ratio is negative just when z is further from x than a
-        random walk of the same steps would be. Then x is stale. Skew lengthens the window, as the
-        lull between two rare gradients would pass for drift.
+        random walk of the same steps would be. Skew lengthens the window, as the lull between two
+        rare gradients would pass for drift.
+
+        A slow drift stays within that walk, so a z-test also asks if x has a higher loss than y.
+        The loss at x less that at y goes with minus the lead halfway between them, and the lead's
+        response to the dither gives its slope on the way there.
         """
         share = recent_weight(old.age, blend(2 * self.recency, 2, skew.strength))
-        step = old.step_size
+        step, dither = old.step_size, old.last_dither
         lead = blend(old.averaged_lead, step * sums.lead, share)
         diffusion = blend(old.averaged_diffusion, step**2 * sums.metric_norm, share)
         ratio = _ratio(lead, diffusion)
-        age = old.age / (1 + 2 * self.recency * weight * _drift(ratio)) + 1
-        return old._replace(age=age, averaged_lead=lead, averaged_diffusion=diffusion), ratio
+        excess = Tally(old.excess_loss, old.excess_variance)
+        excess = excess.with_vote(step * sums.lead * dither * (0.5 - dither), share)
+        stale = at_least(_drift(ratio), self._significance(excess.z_score(0.0)))
+        new = old._replace(
+            age=old.age / (1 + 2 * self.recency * weight * stale) + 1,
+            averaged_lead=lead,
+            averaged_diffusion=diffusion,
+            excess_loss=excess.vote,
+            excess_variance=excess.variance,
+        )
+        return new, ratio
 
     def _lengthen(
         self, old: Statistics, t: Value, ratio: Value, growth: Value, size: Value, lr: Value
@@ -461,7 +488,18 @@ class SureStepRule(NamedTuple):
         gain = clamp(old.gain * (1 + change), _EPSILON, 1.0)
         return old._replace(gain=gain, step_size=gain * old.full_step / shortening(noise))
 
+    def _dither(self, old: Statistics, t: Value, has_idle: bool) -> Statistics:
+        """Move y a little toward x or away from it, unless a tensor is idle and cannot follow."""
+        if has_idle:
+            return old._replace(last_dither=0.0)
+        sign = 2 * ((t % _DITHER_PERIOD) ** 2 % _DITHER_PERIOD % 2) - 1
+        return old._replace(dither=sign * self._steady_share(old), last_dither=old.dither)
+
     def z_share(self, statistics: Statistics) -> Value:
+        """Return how far y is from x, as a share of the way to z."""
+        return self._steady_share(statistics) * (1 + statistics.dither)
+
+    def _steady_share(self, statistics: Statistics) -> Value:
         """Return 1 - momentum. Noise holds it up, as x would resonate with noise at y = x."""
         return (1 - self.momentum) * at_least(statistics.gain, statistics.mean_variation)
 
@@ -597,3 +635,18 @@ class InterceptMove(AdamMove):
         trained, agreement, size, _ = terms[-4:]
         outlier = self.outlier_scale * agreement
         return new, (*terms, trained, where(outlier > 1, size, 0.0), where(outlier < -1, size, 0.0))
+
+
+class IdleMove(AdamMove):
+    """What is left of that move for a tensor that the batch did not use: y stays, and x nears it.
+
+    If its averages stood still, a rarely used layer's x would be stale, and its old z - x would
+    push y on for ever.
+    """
+
+    def apply(self, g: Value, y: Value, lag: Value, square: Value, edited: Value) -> Outcome:
+        move = self.move
+        # Neither y - x nor z - x may grow when the momentum changes.
+        kept = at_most(move.reach * move.z_share, 1.0) * (1 - move.average_weight)
+        square = self.square_scale * (1 - self.square_weight) * square
+        return (y, where(edited, 0.0, kept * lag), square), ()

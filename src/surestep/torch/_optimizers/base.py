@@ -178,6 +178,10 @@ class Optimizer(torch.optim.Optimizer):
         """Tell whether a sparse gradient of this parameter moves only the rows that it touches."""
         return False
 
+    def _idles(self, param: torch.Tensor) -> bool:
+        """Tell whether this parameter, which has no gradient, still has state to update."""
+        return False
+
     @property
     def _needs_loss(self) -> bool:
         return False
@@ -216,8 +220,9 @@ class Optimizer(torch.optim.Optimizer):
                 # Clearing the state is how PyTorch's optimizers are reset.
                 self._statistics.update(self._first_statistics())
             self._begin()
-            idle = getattr(self._statistics["steps"], "device", torch.device("cpu"))
-            passes = Passes.of(self, Needs(self._buffers, self._label, self._moves_rows), idle)
+            device = getattr(self._statistics["steps"], "device", torch.device("cpu"))
+            needs = Needs(self._buffers, self._label, self._moves_rows, self._idles)
+            passes = Passes.of(self, needs, device)
         if self._buffers:
             restart_held(self.param_groups, self.state)
         names = self.defaults.keys() - {"lr"}

@@ -13,6 +13,7 @@ from surestep._rules.stamps import Stamped, StampedAlong, is_edited, stamped
 from surestep._rules.sure_step import (
     AdamMove,
     Batch,
+    IdleMove,
     InterceptMove,
     Measure,
     Options,
@@ -27,7 +28,7 @@ from surestep.torch._optimizers.base import Params, ProcessGroup
 from surestep.torch._optimizers.groups import bucket_step, no_such_options
 from surestep.torch._optimizers.matrices import hidden_matrices, orthogonalized
 from surestep.torch._optimizers.polyak import PolyakOptimizer
-from surestep.torch._runtime.buckets import Bucket
+from surestep.torch._runtime.buckets import IDLE, Bucket
 from surestep.torch._runtime.checkpoint import format_of
 from surestep.torch._runtime.moments import moments
 from surestep.torch._runtime.passes import Passes
@@ -36,6 +37,11 @@ from surestep.torch._runtime.statistics import commit
 
 # A smaller table's dense step costs little, and averages it.
 _LARGE_TABLE = 500_000
+_MOVES: dict[Hashable, type[AdamMove]] = {
+    None: AdamMove,
+    "intercept": InterceptMove,
+    IDLE: IdleMove,
+}
 
 
 class SureStep(AveragingOptimizer, PolyakOptimizer):
@@ -132,7 +138,18 @@ class SureStep(AveragingOptimizer, PolyakOptimizer):
         self._sums_are_local = False
 
     def _moves_rows(self, group: Group, param: torch.Tensor) -> bool:
-        return param.numel() >= _LARGE_TABLE and param not in self._matrices
+        if moves_rows := param.numel() >= _LARGE_TABLE and param not in self._matrices:
+            self._tables.add(param)
+        return moves_rows
+
+    def _idles(self, param: torch.Tensor) -> bool:
+        has_state = bool(self.state.get(param))
+        return has_state and param.requires_grad and param not in self._tables
+
+    @cached_property
+    def _tables(self) -> set[torch.Tensor]:
+        """Those that have moved by rows. They have no average, and a whole pass would be slow."""
+        return set()
 
     @cached_property
     def _matrices(self) -> set[torch.Tensor]:
@@ -160,9 +177,10 @@ class SureStep(AveragingOptimizer, PolyakOptimizer):
     def _advance(self, passes: Passes, loss: Value) -> None:
         old, bound = self._statistics, self._option("lower_bound") if self._needs_loss else None
         options = Options(bound, bool(self._option("robust")), self._option("max_step"))
-        sizes = passes.run(lambda bucket: Measure(bucket.moving), terms=2)
+        sizes = passes.run(lambda b: None if b.label == IDLE else Measure(b.moving), terms=2)
         totals = self._across_ranks(passes, loss, *sizes, *(old[name] for name in Sums._fields))
-        batch = Batch(totals[0], totals[1], totals[2], reduce(at_least, passes.rates))
+        has_idle = any(bucket.label == IDLE for bucket in passes.buckets)
+        batch = Batch(totals[0], totals[1], totals[2], reduce(at_least, passes.rates), has_idle)
         statistics = Statistics(*(old[name] for name in Statistics._fields))
         plan = self._rule.plan(statistics, old["steps"], batch, Sums(*totals[3:]), options)
         changes = self._observations(passes, plan.statistics.gradient_norm)
@@ -183,7 +201,7 @@ class SureStep(AveragingOptimizer, PolyakOptimizer):
             own = adam(bucket)
             if bucket.label == "matrix":
                 return StampedAlong(own.move)
-            return Stamped(InterceptMove(*own) if bucket.label == "intercept" else own)
+            return Stamped(_MOVES[bucket.label](*own))
 
         if self._matrices:
             passes.run(gather, ok)

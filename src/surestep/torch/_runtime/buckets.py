@@ -1,4 +1,4 @@
-"""Sorting the parameters that have gradients into buckets, each of which one kernel can run."""
+"""Sorting the parameters of a step into buckets, each of which one kernel can run."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -24,6 +24,9 @@ from surestep.torch._runtime.state import (
 )
 from surestep.torch._runtime.tracing import Shape, formula_of
 
+# The label of parameters that have no gradient at this step, but whose state must keep time.
+IDLE = "idle"
+
 
 class Needs(NamedTuple):
     """What an optimizer asks of its buckets."""
@@ -33,6 +36,8 @@ class Needs(NamedTuple):
     label: Callable[[Group, Tensor], Hashable]
     # Whether a sparse gradient moves only its `Rows`. Otherwise it is made dense.
     moves_rows: Callable[[Group, Tensor], bool]
+    # Whether a parameter with no gradient goes into an `IDLE` bucket. Otherwise it is left out.
+    idles: Callable[[Tensor], bool]
 
 
 class Bucket:
@@ -53,7 +58,9 @@ class Bucket:
     def gather(self, states: Mapping[Tensor, State], buffers: Sequence[str]) -> Columns:
         """Return this rank's parts of the gradients ("g"), the parameters ("x") and the buffers."""
         params, names = self.params, buffers_for(self.params[0], buffers)
-        columns: dict[str, Any] = {"g": [param.grad for param in params], "x": params}
+        # An idle bucket's update reads no gradient, so its parameters can stand in for them.
+        g = params if self.label == IDLE else [param.grad for param in params]
+        columns: dict[str, Any] = {"g": g, "x": params}
         if names:
             own = list(map(states.__getitem__, params))
             columns |= {name: [state[name] for state in own] for name in names}
@@ -87,9 +94,14 @@ def sort(optimizer: torch.optim.Optimizer, needs: Needs) -> Iterator[Bucket]:
     scratch: Scratch = {}
     for group in optimizer.param_groups:
         kinds: dict[Any, list[Tensor]] = defaultdict(list)
-        for param in (param for param in group["params"] if param.grad is not None):
-            label, shards, layout = needs.label(group, param), shard_count(param), param.grad.layout
-            state = state_of(optimizer, param, needs.buffers)
+        for param in group["params"]:
+            if param.grad is not None:
+                label, layout = needs.label(group, param), param.grad.layout
+            elif needs.idles(param):
+                label, layout = IDLE, param.layout
+            else:
+                continue
+            shards, state = shard_count(param), state_of(optimizer, param, needs.buffers)
             if layout is torch.sparse_coo and not shards and needs.moves_rows(group, param):
                 bucket = Bucket(group, label, [param], shards)
                 names = buffers_for(param, needs.buffers)

@@ -14,7 +14,7 @@ from torch import Tensor
 from surestep._core import Value
 from surestep._rules.updates import Update
 from surestep.torch._runtime import backends
-from surestep.torch._runtime.buckets import Bucket, Needs, sort
+from surestep.torch._runtime.buckets import IDLE, Bucket, Needs, sort
 from surestep.torch._runtime.state import Group
 from surestep.torch._runtime.statistics import Statistics, running
 from surestep.torch._runtime.tracing import Shape, taken_apart
@@ -40,10 +40,11 @@ class Passes:
         self._indices = [list(map(id, self.groups)).index(id(each.group)) for each in buckets]
 
     @staticmethod
-    def of(optimizer: torch.optim.Optimizer, needs: Needs, idle: torch.device) -> "Passes":
-        """The scalars go on the first device other than the CPU; with no gradients, on `idle`."""
+    def of(optimizer: torch.optim.Optimizer, needs: Needs, default: torch.device) -> "Passes":
+        """The scalars go on the first device other than the CPU; with no gradients, `default`."""
         buckets = list(sort(optimizer, needs))
-        devices = [bucket.backend.device for bucket in buckets] or [idle]
+        buckets = buckets if any(bucket.label != IDLE for bucket in buckets) else []
+        devices = [bucket.backend.device for bucket in buckets] or [default]
         device = next((each for each in devices if each.type != "cpu"), devices[0])
         return passes_for(device)(optimizer.param_groups, buckets, device)
 
@@ -63,7 +64,7 @@ class Passes:
     def step(self, advance: Advance, statistics: Statistics, loss: Value, options: Any) -> None:
         """Take a step. If it fails, the statistics stay. `options` are all else that it reads."""
         # Whether something has changed a gradient since the backward pass.
-        self.edited = any(bucket.columns["g"][0]._version for bucket in self.buckets)
+        self.edited = any(b.label != IDLE and b.columns["g"][0]._version for b in self.buckets)
         given = [loss, *(group["lr"] for group in self.groups)]
         try:
             self._step(advance, statistics, given, options)
@@ -187,10 +188,10 @@ def passes_for(device: torch.device) -> type[Passes]:
 
 
 def _members(groups: list[Group]) -> list[Any]:
-    """Return which parameters each group has, and what kind of gradient each of those."""
+    """Return which parameters each group has, and each one's kind of gradient, if any."""
     members: list[Any] = []
     for group in groups:
         params = group["params"]
         members += id(group), *map(id, params)
-        members += [None if (grad := param.grad) is None else grad.layout for param in params]
+        members += [p.requires_grad if (grad := p.grad) is None else grad.layout for p in params]
     return members
