@@ -155,7 +155,7 @@ class SureStep:
         share, dither = recency / (self.age + recency), self.dithers[-2]
         excess = share * step * self.lead * (dither / 2 - dither**2)
         self.excesses = np.append((1 - share) * self.excesses, excess)
-        stale = np.interp(self.excesses.sum() / (norm(self.excesses) or 1), [2.5, 3.5], [0, 1])
+        stale = np.interp(self.excesses.sum() / (norm(self.excesses) or 1), [5, 7], [0, 1])
         self.age = self.age / (1 + 6 * weight * max(drift, stale)) + 1
         size, t, last = (self.squared_weights / self.count) ** 0.5, self.t, self.full_step
         if lead <= 0:

@@ -775,15 +775,26 @@ def test_3_nor_is_it_when_a_few_coefficients_drift_slowly(seed):
     best[:, :2] += np.sin(speed * np.arange(5000)[:, None] + rng.uniform(0, 6, 2))
     targets = np.einsum("tbi,ti->tb", X, best) + noise * rng.normal(size=(5000, 32))
 
-    def worst_ratio(rule):
+    def mean_errors(rule):
         run, errors = Run(np.zeros(size), rule), []
         for inputs, target, truth in zip(X, targets, best, strict=True):
             run.step((inputs @ run.y - target) @ inputs)
             errors.append([sum((each - truth) ** 2) for each in (run.x, run.y)])
-        average, training = np.reshape(errors, (-1, 500, 2)).mean(1).T
-        return max(average / training)
+        return np.reshape(errors, (-1, 500, 2)).mean(1).T
 
-    assert worst_ratio(RULE) < 3**2 < worst_ratio(Undithered())
+    (average, training), (undithered, _) = map(mean_errors, (RULE, Undithered()))
+    assert max(average / training) < 4**2
+    assert average[5:].mean() < undithered[5:].mean() / 4
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_3_yet_it_spans_the_run_if_a_table_is_read_one_source_after_another(seed):
+    rng = np.random.default_rng(seed)
+    X, coefficients = rng.normal(size=(600, 32, 10)), rng.normal(0.3, 0.07, (30, 10))
+    targets = np.einsum("tbi,ti->tb", X, coefficients.repeat(20, 0)) + rng.normal(size=(600, 32))
+    epochs = np.arange(6000) % 600
+    run = Run(np.zeros(10)).on(lambda y, k: (X[k] @ y - targets[k]) @ X[k], epochs)
+    assert run.statistics.age > 5000
 
 
 @pytest.mark.parametrize("cycle", [1, 2, 3, 10, 64])

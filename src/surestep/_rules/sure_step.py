@@ -425,7 +425,8 @@ class SureStepRule(NamedTuple):
         ratio = _ratio(lead, diffusion)
         excess = Tally(old.excess_loss, old.excess_variance)
         excess = excess.with_vote(step * sums.lead * dither * (0.5 - dither), share)
-        stale = at_least(_drift(ratio), self._significance(excess.z_score(0.0)))
+        # At the usual bar, chance or batches that come in groups would cost a good average.
+        stale = at_least(_drift(ratio), self._significance(excess.z_score(0.0) / 2))
         new = old._replace(
             age=old.age / (1 + 2 * self.recency * weight * stale) + 1,
             averaged_lead=lead,
