@@ -31,7 +31,7 @@ CHANGES = {
     "`extra_count`: none": ({"extra_count": 1e-9}, "linear_counts"),
     "`size_exponent`: every model has 1,000 weights": (
         {"size_exponent": 0.0, "length": 0.022},
-        "grpo_choice",
+        "cifar_mlp",
     ),
     "`high_variation`: noise does not shorten the step": (
         {"high_variation": 1e30},
