@@ -171,3 +171,21 @@ def test_sure_step_restarts_clamped_weights_and_no_others():
     # A weight beside a wall restarts often, so it keeps some of its noise.
     np.testing.assert_allclose(average, best.clip(-0.3, 0.3), atol=0.1)
     assert abs(average - best.clip(-0.3, 0.3)).mean() < 0.015
+
+
+@pytest.mark.parametrize("dtype", [jnp.bfloat16, jnp.float16])
+@pytest.mark.parametrize(("low", "high"), [(0, 1), (-0.01, 0.01)])
+def test_the_average_stays_in_its_box_in_half_precision(dtype, low, high):
+    tx, params = so.sure_step(), jnp.full(500, (low + high) / 2, dtype)
+    best = jnp.linspace(2 * low - high, 2 * high - low, 500)
+
+    def step(run, key):
+        params, state = run
+        g = params - best + (high - low) * jax.random.normal(key, best.shape)
+        updates, state = tx.update(g.astype(dtype), state, params)
+        params = optax.apply_updates(params, updates).clip(low, high)
+        return (params, state), so.eval_params(state, params)
+
+    keys = jax.random.split(jax.random.key(0), 400)
+    _, averages = jax.lax.scan(step, (params, tx.init(params)), keys)
+    assert (averages.min(), averages.max()) == (dtype(low), dtype(high))

@@ -55,9 +55,7 @@ def eval_params(state: Tree, params: Tree) -> Tree:
                 if path not in weights or jnp.shape(weights[path]) != z.shape:
                     raise ValueError(f"params has no weights of shape {z.shape} at {shown(path)}.")
                 stored = {name: leaves[path] for name, leaves in trees.items()}
-                exact = recommend(
-                    unpacked(stored | dict.fromkeys(("param", "shown"), weights[path]))
-                )
+                exact = recommend(unpacked(stored | {"param": weights[path]}))
                 weights[path] = exact.astype(jnp.result_type(weights[path]))
     return with_leaves(params, weights.values())
 

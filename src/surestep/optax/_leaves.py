@@ -66,11 +66,12 @@ def unpacked(stored: dict[str, Array]) -> dict[str, Array]:
     """Return a leaf's values, as the rules name them.
 
     Points are stored as offsets from x, so that weights which are loaded after `init` carry them
-    along.
+    along. In half precision, x is the weight as it is `shown` plus what rounding has dropped.
     """
     dtype = working_dtype(stored["param"])
     values = {name: jnp.asarray(value, dtype) for name, value in stored.items()}
-    x = values.pop("param") + values.pop("remainder", 0)
+    values["shown"] = values.pop("param")
+    x = values["shown"] + values.pop("remainder", 0)
     return {name: x + v if name in POINTS else v for name, v in values.items()} | {"x": x}
 
 

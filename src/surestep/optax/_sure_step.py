@@ -98,8 +98,10 @@ def sure_step(
         )
         matrices = hidden_matrices(leaves, search=direction == "muon")
         for leaf in leaves:
-            edited = is_edited(leaf.values, leaf.lr * old["step_size"])
-            leaf.values["edited"] = edited & (old["steps"] > 0)
+            edited = is_edited(leaf.values, leaf.lr * old["step_size"]) & (old["steps"] > 0)
+            # What rounding dropped from the old value could take the new one out of its box.
+            x = jnp.where(edited, leaf.values["shown"], leaf.values["x"])
+            leaf.values.update(edited=edited, x=x)
         intercepts = intercept_size([leaf.values["x"].shape for leaf in leaves])
         parts = [_move(leaf, plan, matrices.get(leaf.path), intercepts) for leaf in leaves]
         sums = Sums(*(jnp.array(each).sum() for each in zip(*parts, strict=True)))
