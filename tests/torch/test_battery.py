@@ -353,7 +353,7 @@ def test_a_layer_stopped_in_mid_run_stays(name, how):
     assert_same(model[0], stopped, 1e-12)
 
 
-@every_polyak
+@every_optimizer
 @pytest.mark.parametrize("weight_decay", [0.0, 0.1])
 @pytest.mark.usefixtures("either_path")
 def test_a_masked_class_keeps_its_bias_of_minus_infinity(make, weight_decay):

@@ -39,6 +39,11 @@ def descent(x: Value, direction: Value, step: Value, decay: Value) -> Value:
     return step * direction + where(abs(x) < 1 / TINY, decay * x, 0.0)
 
 
+def between(y: Value, z: Value, share: Value) -> Value:
+    """Return the point that share of the way from y to z, even if both are -inf."""
+    return where(y == z, y, blend(y, z, share))
+
+
 class MeasureGradient(NamedTuple):
     """Sums |g|^2."""
 
@@ -117,8 +122,8 @@ class SimilarTriangles(NamedTuple):
     next_weight: Value
 
     def apply(self, g: Value, x: Value, y: Value, z: Value) -> Outcome:
-        y = blend(y, z, self.weight)
-        return (blend(y, z, self.next_weight), y, z), ()
+        y = between(y, z, self.weight)
+        return (between(y, z, self.next_weight), y, z), ()
 
 
 class MeasureHalf(NamedTuple):
@@ -146,7 +151,7 @@ class HalfStep(NamedTuple):
         self, g: Value, x: Value, shift: Value, second_shift: Value, anchor: Value
     ) -> Outcome:
         first, second = self.first, self.second
-        start = first * x + second * anchor
+        start = where(first != 0, x, anchor)
         x, h = self.descend.apply(g, start, first * shift + second * second_shift)[0]
         return (x, first * h + second * shift, second * h + first * second_shift, start), ()
 

@@ -18,7 +18,6 @@ from surestep._core import Schedule, Value
 from surestep._core.checks import value_at
 from surestep._rules import updates
 from surestep._rules.arithmetic import where
-from surestep._rules.averaging import blend
 from surestep._rules.clipping import clip_factor, triangle_step, triangle_weight
 from surestep._rules.updates import Update
 from surestep.torch._optimizers.averaging import PointsOptimizer
@@ -159,7 +158,8 @@ class ProxClippedSSTMShift(PointsOptimizer, ProxClippedSGDShift):
         return self.state[param]["y"]
 
     def _training_weights(self, param: torch.Tensor) -> torch.Tensor:
-        return blend(self.state[param]["y"], self.state[param]["z"], self._next_step(None)[1])
+        state = self.state[param]
+        return updates.between(state["y"], state["z"], self._next_step(None)[1])
 
 
 class ProxClippedSEGShift(ProxClippedSGDShift):
