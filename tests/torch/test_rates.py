@@ -80,6 +80,20 @@ def test_a_warm_up_or_a_decay_does_not(drive):
 
 
 @pytest.mark.parametrize(
+    ("make", "count"),
+    [
+        (lambda o: lr_scheduler.LinearLR(o, start_factor=0.01), 0),
+        (lambda o: lr_scheduler.ConstantLR(o, factor=0.01), 0),
+        (lambda o: lr_scheduler.LambdaLR(o, lambda epoch: (epoch + 1) / 20), 0),
+        (lambda o: lr_scheduler.LambdaLR(o, lambda epoch: 1e-3), 1),
+        (lambda o: lr_scheduler.LambdaLR(o, lambda epoch: 1e-3 * 0.9**epoch), 1),
+    ],
+)
+def test_a_scheduler_that_steps_once_a_long_epoch_is_judged_after_it_has_stepped(make, count):
+    assert len(warnings_of(scheduled(make, every=350), steps=800)) == count
+
+
+@pytest.mark.parametrize(
     "make",
     [
         lambda o: lr_scheduler.OneCycleLR(o, 1e-3, 100_000, cycle_momentum=False),

@@ -9,7 +9,7 @@ import torch
 from surestep._core.checks import LARGEST_ADAM_RATE, LARGEST_LEFTOVER_RATE, warn_of_leftover_rate
 from surestep.torch._runtime.state import Group
 
-# A rate that has not risen for so many steps is no warm-up. A scheduler may rise once an epoch.
+# A rate that has not risen for so many steps is no warm-up. A scheduler's may rise in stairs.
 _PATIENCE, _SCHEDULED_PATIENCE = 10, 300
 
 
@@ -22,9 +22,12 @@ class _Peak:
     steps_since: int = 0
     # The steps that the last rise took, once there has been one.
     stride: int | None = None
+    # A scheduler that steps once an epoch leaves the very same float in place until then.
+    was_set_again: bool = False
 
     def see(self, lr: float) -> None:
         self.steps_since += 1
+        self.was_set_again |= self.height > 0 and lr is not self.last
         if lr > self.height:
             self.stride = self.steps_since if self.height or self.steps_since > 1 else None
             self.height, self.steps_since = lr, 0
@@ -36,9 +39,9 @@ class _Peak:
     def is_final(self, scheduled: bool) -> bool:
         if self.last < self.height:
             return self.steps_since >= _PATIENCE
-        if self.stride is None:
-            return self.steps_since >= (_SCHEDULED_PATIENCE if scheduled else _PATIENCE)
-        return self.steps_since >= max(_PATIENCE, 2 * self.stride)
+        if self.stride is None and scheduled:
+            return self.was_set_again and self.steps_since >= _SCHEDULED_PATIENCE
+        return self.steps_since >= max(_PATIENCE, 2 * (self.stride or 0))
 
 
 class RateWatch:
