@@ -12,6 +12,7 @@ from optimizers import VARIANTS
 from tasks import TASKS
 from tasks.generated import claims, lognormal, skewed_task
 from tasks.supervised import table_task, with_noise
+from tasks.task import Loop
 from training import Runs
 
 from surestep._rules.sure_step import SureStepRule
@@ -43,6 +44,13 @@ CHANGES = {
     "`fine_step`: pretrained weights warm up in full": ({"fine_step": 1e-9}, "dino_full"),
     "`band`: oscillation changes nothing": ({"band": -1e30}, "oscillator"),
 }
+
+
+class Undithered(SureStepRule):
+    """The test for slow drift has no constant of its own that would turn it off."""
+
+    def _dither(self, old, *rest):
+        return old
 
 
 def scaled_target(factor):
@@ -82,15 +90,42 @@ def linear_counts(sources):
     return replace(task, model=lambda: torch.nn.Linear(task.train[0].shape[1], 1))
 
 
+def slow_drift(sources):
+    """Each of a linear model's coefficients drifts by 1. The score is the last held-out loss."""
+
+    def run(start, steps):
+        optimizer, truth = start(model := torch.nn.Linear(20, 1)), 0.3 * torch.randn(20, 1)
+
+        def loss(count):
+            x = torch.randn(count, 20)
+            return torch.nn.functional.mse_loss(model(x), x @ truth + 0.1 * torch.randn(count, 1))
+
+        for _ in range(steps):
+            truth.add_(1 / steps)
+            optimizer.descend(loss(32))
+        optimizer.eval()
+        return loss(20_000).item()
+
+    return Loop(run, 8000, 1e-2)
+
+
+def variants():
+    """Yield each row's title, its rule's name, that rule and its task."""
+    for title, (constants, task) in CHANGES.items():
+        name = " ".join(f"{key}={value:g}" for key, value in constants.items())
+        yield title, name, SureStepRule(**constants), task
+    for task in ("slow_drift", "sudden_change"):
+        yield "no dither, so no test for slow drift", "undithered", Undithered(), task
+
+
 def main():
-    own = rare_claims, cauchy_labels, linear_counts
+    own = rare_claims, cauchy_labels, linear_counts, slow_drift
     TASKS.update({make.__name__: make for make in own}, huge_weights=scaled_target(1e3))
     runs = Runs(__doc__)
     print("| change | task | score |\n|---|---|--:|")
-    for title, (constants, task) in CHANGES.items():
+    for title, change, rule, task in variants():
         if task in (runs.options.tasks or TASKS):
-            name = f"SureStep, {' '.join(f'{k}={v:g}' for k, v in constants.items())}"
-            VARIANTS[name] = type("Variant", (SureStep,), {"_rule": SureStepRule(**constants)})
+            VARIANTS[name := f"SureStep, {change}"] = type("Variant", (SureStep,), {"_rule": rule})
             ratio = runs.ratio(task, *(runs.scores(task, each)[0] for each in (name, "SureStep")))
             print(f"| {title} | {task.replace('_', ' ')} | {ratio:.2f} |", flush=True)
 
