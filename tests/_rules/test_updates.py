@@ -54,9 +54,8 @@ def test_an_update_is_its_formula(update, buffers, new, terms):
 def test_converted_coefficients_keep_single_precision(update, buffers):
     single = u.map_coefficients(np.float32, update)
     new, terms = single.apply(*np.float32([G, X, *buffers.values()]))
-    assert {type(each) for each in (*single[-1:], *new, *terms) if not isinstance(each, tuple)} == {
-        np.float32
-    }
+    values = [each for each in (*single[-1:], *new, *terms) if not isinstance(each, tuple)]
+    assert {each.dtype for each in values} == {np.dtype("float32")}
 
 
 @pytest.mark.parametrize(("g", "moving", "count"), [(G, 1.0, 1), (G, 0.0, 0), (0.0, 1.0, 0)])
