@@ -129,6 +129,15 @@ class FixedBand(SureStepRule):
         return new._replace(step_size=new.step_size / shortening(arguments[-1]))
 
 
+class Ratchet(SureStepRule):
+    """Only descent raises its gain."""
+
+    def _shorten(self, old, weight, ratio, *rest):
+        new = super()._shorten(old, weight, ratio, *rest)
+        rose = ratio > 0 and new.gain > old.gain
+        return super()._shorten(old, 0.0, ratio, *rest) if rose else new
+
+
 class PlainMean(SureStepRule):
     """It sets the intercepts against the plain mean of |d|, zeros and all."""
 
@@ -196,11 +205,17 @@ def test_the_first_step_by_hand():
 
 @pytest.mark.parametrize(
     ("noise", "ratio", "gain", "step"),
-    [(0, 0.39, 0.5, 1), (0, 0.41, 0.45, 0.9), (3, 0.46, 0.5, 0.5), (3, 0.47, 0.45, 0.45)],
+    [
+        (0, -0.1, 0.6, 1.2),
+        (0, 0.39, 0.55, 1.1),
+        (0, 0.41, 0.45, 0.9),
+        (3, 0.46, 0.55, 0.55),
+        (3, 0.47, 0.45, 0.45),
+    ],
 )
 def test_the_gain_by_hand(noise, ratio, gain, step):
     old = Statistics(gain=0.5, full_step=2.0, step_size=1.0)
-    new = RULE._shorten(old, weight=0.4, ratio=ratio, growth=0.1, size=1.0, noise=noise)
+    new = RULE._shorten(old, weight=0.4, ratio=ratio, growth=0.2, size=1.0, noise=noise)
     assert (new.gain, new.step_size) == pytest.approx((gain, step))
 
 
@@ -839,8 +854,6 @@ def test_5_bounded_gradients_move_a_weight_by_a_polynomial(seed):
 
 
 def test_noise_in_a_steep_direction_does_not_freeze_the_flat_ones():
-    """About one run in four is still on the plateau when it ends."""
-
     def unexplained(rule, seed):
         rng = np.random.default_rng(seed)
         X = rng.normal(size=(10_000, 40))
@@ -849,8 +862,26 @@ def test_noise_in_a_steep_direction_does_not_freeze_the_flat_ones():
         X += 4 * rng.normal(size=(10_000, 1))
         return np.mean(errors_of_a_network(rule, X, truth, rng) ** 2) / truth.var()
 
-    assert np.median([unexplained(RULE, seed) for seed in range(5)]) < 1 / 4
+    assert all(unexplained(RULE, seed) < 1 / 4 for seed in range(5))
     assert all(unexplained(FixedBand(), seed) > 1 / 4 for seed in range(3))
+
+
+def test_noise_that_passes_for_oscillation_does_not_shorten_the_average_for_good():
+    """A low gain raises the momentum, and so leaves x to the last few batches."""
+
+    def times_least_squares(rule, seed):
+        rng = np.random.default_rng(seed)
+        X, noise = rng.normal(size=(6000, 32, 21)), rng.normal(size=(6000, 32))
+        run = Run(rng.normal(0, 0.3, 21), rule)
+        run.on(lambda y, k: (X[k] @ y - noise[k]) @ X[k], range(len(X)))
+        # The true weights are 0, and least squares has a variance of 1 / rows for each.
+        return np.mean(run.x**2) * noise.size
+
+    ours, theirs = (
+        np.mean([times_least_squares(rule, seed) for seed in range(4)])
+        for rule in (RULE, Ratchet())
+    )
+    assert ours < 13 < theirs
 
 
 @pytest.mark.parametrize("seed", range(3))
