@@ -167,7 +167,7 @@ class SureStep:
         noise = self.age**2 / t * (self.variation / 0.7) ** 4
         if lead > (0.5 - 0.1 / max(noise, 1)) * diffusion and step > 1e-5 * size:
             self.gain = max((1 - weight / 4) * self.gain, 1e-8)
-        elif lead > 0:
+        elif lead > 0 and noise > 1:
             self.gain = min((1 + weight / 4) * self.gain, 1)
         longest = 0.22 / (self.count + 300) ** (1 / 3)
         limits = longest + size * (t - self.age) ** 2 / t**2.5, max(last, longest) * (t + 3) / t

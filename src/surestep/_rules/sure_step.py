@@ -477,15 +477,17 @@ class SureStepRule(NamedTuple):
     def _shorten(
         self, old: Statistics, weight: Value, ratio: Value, growth: Value, size: Value, noise: Value
     ) -> Statistics:
-        """Lower the gain under oscillation. Otherwise raise it as fast, or faster under descent.
+        """Lower the gain under oscillation, and raise it again under descent.
 
         It scales both the step and 1 - momentum, so it damps steep directions more than flat ones.
         Noise in steep directions also takes the ratio toward 1/2, like 1 / t, while flat ones may
-        be far from done. So noise narrows the band as fast, and chance visits to it are undone.
+        be far from done. So noise narrows the band as fast. The ratio still enters it by chance, so
+        under noise the gain rises outside the band as fast as it falls inside.
         """
         in_band = (0.5 - ratio) * at_least(noise, 1.0) < self.band
         oscillates = in_band & (old.step_size > _RESOLUTION * size)
-        change = where(ratio <= 0, growth, where(oscillates, -0.25, 0.25) * weight)
+        sign = where(oscillates, -1.0, 1.0 * (noise > 1))
+        change = where(ratio <= 0, growth, 0.25 * weight * sign)
         gain = clamp(old.gain * (1 + change), _EPSILON, 1.0)
         return old._replace(gain=gain, step_size=gain * old.full_step / shortening(noise))
 
