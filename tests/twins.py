@@ -168,7 +168,7 @@ class SureStep:
         if lead > (0.5 - 0.1 / max(noise, 1)) * diffusion and step > 1e-5 * size:
             self.gain = max((1 - weight / 4) * self.gain, 1e-8)
         elif lead > 0 and noise > 1:
-            self.gain = min((1 + weight / 4) * self.gain, 1)
+            self.gain = min((1 + weight / (4 * noise)) * self.gain, 1)
         longest = 0.22 / (self.count + 300) ** (1 / 3)
         limits = longest + size * (t - self.age) ** 2 / t**2.5, max(last, longest) * (t + 3) / t
         self.full_step = min(max(self.full_step, 0.02 * longest), *limits)

@@ -481,13 +481,14 @@ class SureStepRule(NamedTuple):
 
         It scales both the step and 1 - momentum, so it damps steep directions more than flat ones.
         Noise in steep directions also takes the ratio toward 1/2, like 1 / t, while flat ones may
-        be far from done. So noise narrows the band as fast. The ratio still enters it by chance, so
-        under noise the gain rises outside the band as fast as it falls inside.
+        be far from done. So noise narrows the band as fast. What the wide band took is then
+        given back, ever more slowly, as a fall in the narrow band is seldom a mistake.
         """
-        in_band = (0.5 - ratio) * at_least(noise, 1.0) < self.band
+        narrowing = at_least(noise, 1.0)
+        in_band = (0.5 - ratio) * narrowing < self.band
         oscillates = in_band & (old.step_size > _RESOLUTION * size)
-        sign = where(oscillates, -1.0, 1.0 * (noise > 1))
-        change = where(ratio <= 0, growth, 0.25 * weight * sign)
+        rate = where(oscillates, -1.0, (noise > 1) / narrowing)
+        change = where(ratio <= 0, growth, 0.25 * weight * rate)
         gain = clamp(old.gain * (1 + change), _EPSILON, 1.0)
         return old._replace(gain=gain, step_size=gain * old.full_step / shortening(noise))
 
