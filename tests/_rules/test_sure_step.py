@@ -881,7 +881,7 @@ def test_noise_that_passes_for_oscillation_does_not_shorten_the_average_for_good
         np.mean([times_least_squares(rule, seed) for seed in range(4)])
         for rule in (RULE, Ratchet())
     )
-    assert ours < 13 < theirs
+    assert ours < min(15, 0.9 * theirs)
 
 
 @pytest.mark.parametrize("seed", range(3))
