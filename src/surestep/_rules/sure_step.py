@@ -482,7 +482,7 @@ class SureStepRule(NamedTuple):
         It scales both the step and 1 - momentum, so it damps steep directions more than flat ones.
         Noise in steep directions also takes the ratio toward 1/2, like 1 / t, while flat ones may
         be far from done. So noise narrows the band as fast. What the wide band took is then
-        given back, ever more slowly, as a fall in the narrow band is seldom a mistake.
+        given back, but ever more slowly, since under heavy tails a lower gain is safer.
         """
         narrowing = at_least(noise, 1.0)
         in_band = (0.5 - ratio) * narrowing < self.band
