@@ -158,10 +158,13 @@ def test_a_smaller_tensor_that_joins_later_holds_the_intercepts():
 
 
 def test_a_rare_class_keeps_its_probability():
-    logit = fit_a_constant(
-        F.binary_cross_entropy_with_logits, lambda shape: (torch.rand(shape) < 0.005).float()
-    )
-    assert logit.sigmoid().item() == pytest.approx(0.005, rel=0.2)
+    def draw(shape):
+        # Each 200 rows have one case, or chance alone would move the estimate by an eighth.
+        places = torch.randint(200, (shape[0] * shape[1] // 200,))
+        return F.one_hot(places, 200).float().view(shape)
+
+    logit = fit_a_constant(F.binary_cross_entropy_with_logits, draw)
+    assert logit.sigmoid().item() == pytest.approx(0.005, rel=0.1)
 
 
 @pytest.mark.parametrize("robust", [True, False])
