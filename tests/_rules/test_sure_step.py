@@ -717,6 +717,18 @@ def test_the_usual_norm_follows_a_lasting_rise_of_the_gradient():
     assert run.statistics.corrupt == 0
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("rise", ["after one tiny gradient", "jump", "ramp"])
+def test_a_noisy_rise_is_not_reported_as_corrupt_while_the_usual_norm_catches_up(rise, seed):
+    rng, steps = np.random.default_rng(seed), np.arange(1000)
+    size, end = 10 ** rng.uniform(4, 8), rng.integers(50, 200)
+    shapes = {"after one tiny gradient": steps == 1, "jump": steps < end, "ramp": 1 - steps / end}
+    run = Run(np.zeros(1 + 3 * seed))
+    for factor in size ** -np.maximum(shapes[rise], 0.0):
+        run.step(factor * (run.y - rng.normal(size=len(run.y))))
+        assert run.statistics.corrupt < 3
+
+
 def test_steady_descent_is_not_taken_for_skew():
     rng, run, strengths = np.random.default_rng(0), Run(np.zeros(200)), []
     for g in rng.uniform(0.5, 1.5, (2000, 1)) * rng.normal(0.3, 1, (2000, 200)):

@@ -385,8 +385,8 @@ class SureStepRule(NamedTuple):
         is_all_there_is = (skew.strength == 1) & skew.is_opposed
         most = at_least(limit, where(is_all_there_is, self.outlier * t * highest, norms * usual))
         square = blend(square, (at_most(norm, most) if robust else norm) ** 2, is_nonzero / t)
-        # A rise is no reason to warn, so each that follows another takes one off the count.
-        lone = where(credible, 0.0, 1 - 2.0 * again)
+        # A rise is no reason to warn, so each that follows any outlier takes one off the count.
+        lone = where(credible, 0.0, 1 - 2.0 * (old.gradient_norm > self.outlier * usual))
         excess = at_least(_ratio(norm, root(square)) - 1, 0.0)
         limit = where(norm <= self._unclipped(t, old.count) * usual, at_least(limit, norm), limit)
         new = old._replace(
