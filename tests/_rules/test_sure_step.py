@@ -6,7 +6,7 @@ Each property is also run with its own part of the rule removed, and must then f
 import numpy as np
 import pytest
 import twins
-from scipy.special import softmax
+from scipy.special import expit, logit, softmax
 
 from surestep._rules import muon, stamps
 from surestep._rules.sure_step import (
@@ -547,6 +547,19 @@ def test_1_many_outputs_that_each_see_few_targets_reach_their_mean():
     targets = 200.0 * (np.random.default_rng(0).random((8000, 200)) < 0.005)
     x = Run(np.zeros(200)).on(squared_error, targets).x
     assert x.mean() / targets.mean() == pytest.approx(1, abs=0.12)
+
+
+def test_1_a_rare_class_that_is_drawn_at_random_keeps_its_probability():
+    """It starts at the right odds, so the first gradients are tiny and the class is clipped."""
+    shares = np.random.default_rng(0).binomial(32, 0.005, (4, 3000)) / 32
+
+    def found(rule):
+        runs = (Run([logit(0.005)], rule).on(lambda y, p: expit(y) - p, each) for each in shares)
+        return np.mean([expit(run.x) for run in runs])
+
+    # That is three standard errors of a mean of four runs.
+    assert found(RULE) == pytest.approx(0.005, rel=0.15)
+    assert found(without(strength=0.0)) < 0.005 / 2
 
 
 @pytest.mark.parametrize("seed", range(3))
