@@ -109,17 +109,36 @@ def slow_drift(sources):
     return Loop(run, 8000, 1e-2)
 
 
+def sources_in_turn(sources):
+    """Each epoch reads 12 sources of 50 batches, whose coefficients differ a little.
+
+    The score is the squared distance from the least-squares fit to them all.
+    """
+
+    def run(start, steps):
+        optimizer, x = start(model := torch.nn.Linear(20, 1, bias=False)), torch.randn(600, 32, 20)
+        truths = 0.3 * torch.randn(20, 1) + 0.1 * torch.randn(12, 20, 1)
+        y = x @ truths.repeat_interleave(50, 0) + 0.3 * torch.randn(600, 32, 1)
+        for batch in torch.arange(steps) % len(x):
+            optimizer.descend(torch.nn.functional.mse_loss(model(x[batch]), y[batch]))
+        optimizer.eval()
+        best = torch.linalg.lstsq(x.flatten(0, 1), y.flatten(0, 1)).solution
+        return (model.weight - best.T).square().sum().item()
+
+    return Loop(run, 8000, 1e-2)
+
+
 def variants():
     """Yield each row's title, its rule's name, that rule and its task."""
     for title, (constants, task) in CHANGES.items():
         name = " ".join(f"{key}={value:g}" for key, value in constants.items())
         yield title, name, SureStepRule(**constants), task
-    for task in ("slow_drift", "sudden_change"):
+    for task in ("slow_drift", "sudden_change", "sources_in_turn"):
         yield "no dither, so no test for slow drift", "undithered", Undithered(), task
 
 
 def main():
-    own = rare_claims, cauchy_labels, linear_counts, slow_drift
+    own = rare_claims, cauchy_labels, linear_counts, slow_drift, sources_in_turn
     TASKS.update({make.__name__: make for make in own}, huge_weights=scaled_target(1e3))
     runs = Runs(__doc__)
     print("| change | task | score |\n|---|---|--:|")
