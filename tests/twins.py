@@ -36,6 +36,7 @@ class SureStep:
         self.norm = self.rms = self.usual = self.peak = self.variation = self.loss = 0.0
         self.step_size = self.metric_norm = self.lead = self.squared_weights = 0.0
         self.cosine = self.ratio = self.means = self.mean_metric_norm = 0.0
+        self.trend, self.tolerance, self.lag_sign = 0.0, 1.0, -1
         # The dither of each y so far, and each step's weighted sample of x's excess loss.
         self.dithers, self.excesses = [0.0, 0.0], np.zeros(0)
         # A row for each step: its two votes, whether it repeats or dissents, and its excess.
@@ -82,6 +83,8 @@ class SureStep:
         self.x = toward(self.x, self.z, 3 / (self.age + 2))
         self.dithers.append(-((-1) ** pow(self.t, 2, 1009)) * 0.2 * max(self.gain, self.variation))
         self.y = self.x + self._z_share() * (self.z - self.x)
+        # At an age of 1, x is z.
+        self.lag_sign = 1 if self.age > 1 and sum((self.y - self.x)[u != 0]) > 0 else -1
 
     def _votes(self, cosine, agreement, is_outlier):
         voters = np.count_nonzero(self.square[self.intercepts])
@@ -155,8 +158,7 @@ class SureStep:
         share, dither = recency / (self.age + recency), self.dithers[-2]
         excess = share * step * self.lead * (dither / 2 - dither**2)
         self.excesses = np.append((1 - share) * self.excesses, excess)
-        stale = np.interp(self.excesses.sum() / (norm(self.excesses) or 1), [5, 7], [0, 1])
-        self.age = self.age / (1 + 6 * weight * max(drift, stale)) + 1
+        self._forget(weight, self.excesses.sum() / (norm(self.excesses) or 1))
         size, t, last = (self.squared_weights / self.count) ** 0.5, self.t, self.full_step
         if lead <= 0:
             self.full_step += (0.1 + drift**2) * step**2 / (last or 1)
@@ -173,6 +175,15 @@ class SureStep:
         limits = longest + size * (t - self.age) ** 2 / t**2.5, max(last, longest) * (t + 3) / t
         self.full_step = min(max(self.full_step, 0.02 * longest), *limits)
         return noise
+
+    def _forget(self, weight, z_score):
+        bar = max(self.tolerance, 1)
+        forgotten = weight * np.interp(max(1 - 2 * self.ratio, z_score / 3), [bar, 2 * bar], [0, 1])
+        self.age = self.age / (1 + 6 * forgotten) + 1
+        self.trend = toward(self.trend, self.lag_sign, min(1 / self.t + forgotten, 1))
+        margin = 2 - 2 * abs(self.trend) * max(90_000 / (90_000 + self.count**2), 0.4)
+        self.tolerance = toward(bar, max(margin * min(z_score / 3, bar), 1), 1 / self.t)
+        self.tolerance *= toward(1, margin, forgotten)
 
     def _polyak_cap(self, loss, g, weight, momentum):
         if self.bound is not None:

@@ -12,7 +12,7 @@ from optimizers import VARIANTS
 from tasks import TASKS
 from tasks.generated import claims, lognormal, skewed_task
 from tasks.supervised import table_task, with_noise
-from tasks.task import Loop
+from tasks.task import Loop, perceptron
 from training import Runs
 
 from surestep._rules.sure_step import SureStepRule
@@ -47,10 +47,32 @@ CHANGES = {
 
 
 class Undithered(SureStepRule):
-    """The test for slow drift has no constant of its own that would turn it off."""
-
     def _dither(self, old, *rest):
         return old
+
+
+class Intolerant(SureStepRule):
+    def _forget(self, old, *rest):
+        return super()._forget(old._replace(tolerance=1.0), *rest)
+
+
+class Trendless(SureStepRule):
+    def _forget(self, old, *rest):
+        return super()._forget(old._replace(trend=0.0), *rest)
+
+
+class Trusting(SureStepRule):
+    def _forget(self, old, *rest):
+        return super()._forget(old._replace(count=0.0), *rest)._replace(count=old.count)
+
+
+# The parts that no constant turns off, and their tasks.
+PARTS = {
+    "no dither, so no test for slow drift": (Undithered(), ["slow_drift", "sudden_change"]),
+    "the tolerance stays at 1": (Intolerant(), ["sources_in_turn", "wide_sources", "slow_drift"]),
+    "a trend does not lower the tolerance": (Trendless(), ["slow_drift", "sources_in_turn"]),
+    "a large model's trend counts in full": (Trusting(), ["wide_sources"]),
+}
 
 
 def scaled_target(factor):
@@ -109,23 +131,23 @@ def slow_drift(sources):
     return Loop(run, 8000, 1e-2)
 
 
-def sources_in_turn(sources):
+def sources_in_turn(*hidden):
     """Each epoch reads 12 sources of 50 batches, whose coefficients differ a little.
 
-    The score is the squared distance from the least-squares fit to them all.
+    The score is the mean squared distance from the least-squares fit to them all.
     """
 
     def run(start, steps):
-        optimizer, x = start(model := torch.nn.Linear(20, 1, bias=False)), torch.randn(600, 32, 20)
+        optimizer, x = start(model := perceptron(20, *hidden, 1)), torch.randn(600, 32, 20)
         truths = 0.3 * torch.randn(20, 1) + 0.1 * torch.randn(12, 20, 1)
         y = x @ truths.repeat_interleave(50, 0) + 0.3 * torch.randn(600, 32, 1)
         for batch in torch.arange(steps) % len(x):
             optimizer.descend(torch.nn.functional.mse_loss(model(x[batch]), y[batch]))
         optimizer.eval()
         best = torch.linalg.lstsq(x.flatten(0, 1), y.flatten(0, 1)).solution
-        return (model.weight - best.T).square().sum().item()
+        return torch.nn.functional.mse_loss(model(x), x @ best).item()
 
-    return Loop(run, 8000, 1e-2)
+    return lambda sources: Loop(run, 8000, 1e-2)
 
 
 def variants():
@@ -133,13 +155,15 @@ def variants():
     for title, (constants, task) in CHANGES.items():
         name = " ".join(f"{key}={value:g}" for key, value in constants.items())
         yield title, name, SureStepRule(**constants), task
-    for task in ("slow_drift", "sudden_change", "sources_in_turn"):
-        yield "no dither, so no test for slow drift", "undithered", Undithered(), task
+    for title, (rule, tasks) in PARTS.items():
+        for task in tasks:
+            yield title, type(rule).__name__.lower(), rule, task
 
 
 def main():
-    own = rare_claims, cauchy_labels, linear_counts, slow_drift, sources_in_turn
+    own = rare_claims, cauchy_labels, linear_counts, slow_drift
     TASKS.update({make.__name__: make for make in own}, huge_weights=scaled_target(1e3))
+    TASKS.update(sources_in_turn=sources_in_turn(), wide_sources=sources_in_turn(128, 128))
     runs = Runs(__doc__)
     print("| change | task | score |\n|---|---|--:|")
     for title, change, rule, task in variants():

@@ -121,6 +121,25 @@ class Undithered(SureStepRule):
         return old
 
 
+class Unforgetting(SureStepRule):
+    def _forget(self, old, *rest):
+        return old._replace(age=old.age + 1)
+
+
+class Intolerant(SureStepRule):
+    """It takes every change for a lasting one."""
+
+    def _forget(self, old, *rest):
+        return super()._forget(old._replace(tolerance=1.0), *rest)
+
+
+class Trendless(SureStepRule):
+    """It takes every change for one that will be undone."""
+
+    def _forget(self, old, *rest):
+        return super()._forget(old._replace(trend=0.0), *rest)
+
+
 class FixedBand(SureStepRule):
     """Noise shortens its step, but leaves its band as wide."""
 
@@ -223,8 +242,24 @@ def test_the_gain_by_hand(noise, ratio, gain, step):
 def test_the_averages_excess_loss_by_hand(dither, vote):
     """This step has half of the window's weight."""
     old = Statistics(age=6, step_size=2, last_dither=dither, excess_loss=1, excess_variance=4)
-    new, _ = RULE._average(old, 0.1, Sums(metric_norm=1, lead=5), Skew(0.0, False))
+    new, _ = RULE._compare(old, Sums(metric_norm=1, lead=5), Skew(0.0, False))
     assert (new.excess_loss, new.excess_variance) == pytest.approx((0.5 + vote, 1 + vote**2))
+
+
+@pytest.mark.parametrize(
+    ("count", "ratio", "z_score", "lag", "expected"),
+    [
+        (0, -1.0, 0.0, 1.0, (101, 1.0, 1.9 * 0.9)),
+        (0, -1.0, 0.0, -1.0, (101, 0.6, 1.9 * 0.98)),
+        (300, 0.5, 9.0, -1.0, (101, 0.6, 2.08 * 1.04)),
+        (1e6, 0.5, 3.0, 1.0, (161, 1.0, 1.92)),
+        (1e6, -9.0, 0.0, 1.0, (160 / 2.2 + 1, 1.0, 1.9 * 1.04)),
+    ],
+)
+def test_forgetting_by_hand(count, ratio, z_score, lag, expected):
+    old = Statistics(count=count, age=160, trend=1.0, tolerance=2.0)
+    new = RULE._forget(old._replace(excess_loss=z_score, excess_variance=1), 10, 0.2, ratio, lag)
+    assert (new.age, new.trend, new.tolerance) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
@@ -724,6 +759,25 @@ def test_1_nor_do_the_few_largest_of_a_table_by_coming_again_in_each_epoch(seed)
     assert error(RULE) < 0.05 < 0.1 < error(RULE._replace(repeat=0.0))
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_1_it_fits_all_the_sources_of_a_table_that_is_not_shuffled(seed):
+    rng = np.random.default_rng(seed)
+    size, sources, batches = rng.integers((5, 4, 20), (30, 13, 51))
+    spread, count = 10 ** rng.uniform(-1, 0), sources * batches
+    X, own = rng.normal(size=(count, 32, size)), rng.normal(0.3, spread, (sources, size))
+    targets = np.einsum("tbi,ti->tb", X, own.repeat(batches, 0)) + rng.normal(0, 0.3, (count, 32))
+    pooled = np.linalg.lstsq(X.reshape(-1, size), targets.ravel())[0]
+
+    def error(rule):
+        """1 is a typical source's own."""
+        run = Run(np.zeros(size), rule)
+        run.on(lambda y, k: (X[k] @ y - targets[k]) @ X[k], np.arange(6000) % count)
+        return np.mean((run.x - pooled) ** 2) / own.var(0).mean()
+
+    assert error(RULE) < 1 / 30
+    assert error(Intolerant()) > 1 / 10
+
+
 def test_the_usual_norm_follows_a_lasting_rise_of_the_gradient():
     run = Run(np.zeros(5)).on(lambda y, size: np.full(5, size), [1.0] * 3 + [1e3] * 40)
     assert run.statistics.usual_norm > 0.1 * run.statistics.gradient_norm
@@ -785,14 +839,14 @@ def test_2_a_lower_bound_caps_the_step_at_polyaks(seed):
 
 
 @pytest.mark.parametrize("change", ["jump", "ramp"])
-def test_3_the_average_is_never_far_worse_for_long(change, monkeypatch):
+def test_3_the_average_is_never_far_worse_for_long(change):
     rng = np.random.default_rng(len(change))
     late = np.maximum(np.arange(3000) - 2400, 0)[:, None]
     targets = rng.choice([-1, 1], 8) * (2 * (late > 0) if change == "jump" else late / 200)
     noise = 0.3 * rng.normal(size=targets.shape)
 
-    def worst_ratio():
-        run, errors = Run(np.zeros(8)), []
+    def worst_ratio(rule):
+        run, errors = Run(np.zeros(8), rule), []
         for target, sample in zip(targets, targets + noise, strict=True):
             run.step(run.y - sample)
             errors.append([sum((each - target) ** 2) for each in (run.x, run.y)])
@@ -800,11 +854,28 @@ def test_3_the_average_is_never_far_worse_for_long(change, monkeypatch):
         return max(average / training)
 
     # Over 100 steps, it is under 3 times as far from the target.
-    assert worst_ratio() < 3**2
-    monkeypatch.setattr(
-        SureStepRule, "_average", lambda _, old, *__: (old._replace(age=old.age + 1), 0)
-    )
-    assert worst_ratio() > 10
+    assert worst_ratio(RULE) < 3**2
+    assert worst_ratio(Unforgetting()) > 10
+
+
+def tracking_errors(rule, X, best, noise):
+    """Fit moving coefficients. Return the squared errors of x and of y, over each 500 steps."""
+    run, errors = Run(np.zeros(X.shape[-1]), rule), []
+    for inputs, truth, residual in zip(X, best, noise, strict=True):
+        run.step((inputs @ (run.y - truth) - residual) @ inputs)
+        errors.append([sum((each - truth) ** 2) for each in (run.x, run.y)])
+    return np.reshape(errors, (-1, 500, 2)).mean(1).T
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_3_nor_does_it_grow_used_to_a_drift_that_never_ends(seed):
+    rng = np.random.default_rng(seed)
+    size, speed = rng.integers(5, 40), rng.uniform(1e-3, 2e-3)
+    X, noise = rng.normal(size=(4000, 32, size)), 0.1 * rng.normal(size=(4000, 32))
+    best = speed * np.outer(np.arange(4000), rng.normal(size=size))
+    ours, theirs = (tracking_errors(rule, X, best, noise) for rule in (RULE, Trendless()))
+    assert max(ours[0] / ours[1]) < 4**2
+    assert ours[0, -1] < theirs[0, -1] / 10
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -813,16 +884,9 @@ def test_3_nor_is_it_when_a_few_coefficients_drift_slowly(seed):
     size, noise, speed = rng.integers(8, 40), rng.uniform(0.05, 0.3), rng.uniform(1e-3, 3e-3)
     X, best = rng.normal(size=(5000, 32, size)), np.tile(rng.normal(0, 0.3, size), (5000, 1))
     best[:, :2] += np.sin(speed * np.arange(5000)[:, None] + rng.uniform(0, 6, 2))
-    targets = np.einsum("tbi,ti->tb", X, best) + noise * rng.normal(size=(5000, 32))
-
-    def mean_errors(rule):
-        run, errors = Run(np.zeros(size), rule), []
-        for inputs, target, truth in zip(X, targets, best, strict=True):
-            run.step((inputs @ run.y - target) @ inputs)
-            errors.append([sum((each - truth) ** 2) for each in (run.x, run.y)])
-        return np.reshape(errors, (-1, 500, 2)).mean(1).T
-
-    (average, training), (undithered, _) = map(mean_errors, (RULE, Undithered()))
+    noise *= rng.normal(size=(5000, 32))
+    average, training = tracking_errors(RULE, X, best, noise)
+    undithered, _ = tracking_errors(Undithered(), X, best, noise)
     assert max(average / training) < 4**2
     assert average[5:].mean() < undithered[5:].mean() / 4
 

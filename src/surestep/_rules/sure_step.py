@@ -32,6 +32,8 @@ _RESOLUTION = 1e-5
 _FEW_INTERCEPTS = 32
 # The squares modulo this prime are odd or even as if at random, so no cycle of batches keeps step.
 _DITHER_PERIOD = 1009
+# In a large network the mean weight creeps one way on any data, so its trend counts only this much.
+_LEAST_TRUST = 0.4
 # The statistics that outlast a restart.
 _LASTING = ("pretrained", "fresh", "count", "highest_lr", "below_bound")
 
@@ -42,6 +44,7 @@ class Sums(NamedTuple):
     metric_norm: Value = 0.0
     lead: Value = 0.0
     squared_weights: Value = 0.0
+    lag: Value = 0.0
     # The weights that have had a gradient.
     trained: Value = 0.0
     # The sum of d times the sign of each weight's last outlier, and the sums of |d| and d^2.
@@ -105,6 +108,10 @@ class Statistics(NamedTuple):
     age: Value = 0.0
     averaged_lead: Value = 0.0
     averaged_diffusion: Value = 0.0
+
+    # The mean sign of the summed lag, and the staleness past which the average forgets.
+    trend: Value = 0.0
+    tolerance: Value = 0.0
 
     # The share by which y is further from x than the momentum puts it, now and a step before.
     dither: Value = 0.0
@@ -231,7 +238,8 @@ class SureStepRule(NamedTuple):
         # The cap is for the second step, which may show that the first was an outlier.
         old_unit = at_most(_ratio(old.usual_norm, new.usual_norm), t - 1)
         new = _discounted(new, old_unit, skew)
-        new, ratio = self._average(new, weight, sums, skew)
+        new, ratio = self._compare(new, sums, skew)
+        new = self._forget(new, t, weight, ratio, sums.lag)
         size, growth = root(sums.squared_weights / old.count), self.growth + _drift(ratio) ** 2
         new = self._lengthen(new, t, ratio, growth, size, batch.lr)
         new, noise = self._vary(new, t, weight, norm)
@@ -403,12 +411,13 @@ class SureStepRule(NamedTuple):
 
         Larger ones gain nothing by it. A large model would fit outliers one by one, so it waits.
         """
-        return 0.1 * root(t) / (1 + (count / self.extra_count) ** 2)
+        return 0.1 * root(t) * self._smallness(count)
 
-    def _average(
-        self, old: Statistics, weight: Value, sums: Sums, skew: Skew
-    ) -> tuple[Statistics, Value]:
-        """Shorten the average while it is stale. Return also the ratio.
+    def _smallness(self, count: Value) -> Value:
+        return 1 / (1 + (count / self.extra_count) ** 2)
+
+    def _compare(self, old: Statistics, sums: Sums, skew: Skew) -> tuple[Statistics, Value]:
+        """Test in two ways whether the average is stale. Return also the ratio.
 
         Over the average's own window, the ratio is negative just when z is further from x than a
         random walk of the same steps would be. Skew lengthens the window, as the lull between two
@@ -422,19 +431,37 @@ class SureStepRule(NamedTuple):
         step, dither = old.step_size, old.last_dither
         lead = blend(old.averaged_lead, step * sums.lead, share)
         diffusion = blend(old.averaged_diffusion, step**2 * sums.metric_norm, share)
-        ratio = _ratio(lead, diffusion)
         excess = Tally(old.excess_loss, old.excess_variance)
         excess = excess.with_vote(step * sums.lead * dither * (0.5 - dither), share)
-        # At the usual bar, chance or batches that come in groups would cost a good average.
-        stale = at_least(_drift(ratio), self._significance(excess.z_score(0.0) / 2))
         new = old._replace(
-            age=old.age / (1 + 2 * self.recency * weight * stale) + 1,
             averaged_lead=lead,
             averaged_diffusion=diffusion,
             excess_loss=excess.vote,
             excess_variance=excess.variance,
         )
-        return new, ratio
+        return new, _ratio(lead, diffusion)
+
+    def _forget(
+        self, old: Statistics, t: Value, weight: Value, ratio: Value, lag: Value
+    ) -> Statistics:
+        """Shorten the average while either test finds it staler than the tolerance.
+
+        Unshuffled groups of rows also leave x stale, but they pull it to and fro, and only a long
+        average fits them all. So, as in Kesten's rule, forgetting raises the tolerance unless the
+        lag keeps its direction.
+        """
+        tolerance = at_least(old.tolerance, 1.0)
+        excess = Tally(old.excess_loss, old.excess_variance).z_score(0.0) / self.outlier
+        forgotten = weight * clamp(at_least(1 - 2 * ratio, excess) / tolerance - 1, 0.0, 1.0)
+        trend = blend(old.trend, where(lag > 0, 1.0, -1.0), at_most(1 / t + forgotten, 1.0))
+        margin = 2 * (1 - abs(trend) * at_least(self._smallness(old.count), _LEAST_TRUST))
+        # Even a constant excess has a growing z-score, which the tolerance must keep ahead of.
+        tolerance = blend(tolerance, at_least(margin * at_most(excess, tolerance), 1.0), 1 / t)
+        return old._replace(
+            age=old.age / (1 + 2 * self.recency * forgotten) + 1,
+            trend=trend,
+            tolerance=tolerance * (1 + (margin - 1) * forgotten),
+        )
 
     def _lengthen(
         self, old: Statistics, t: Value, ratio: Value, growth: Value, size: Value, lr: Value
@@ -604,8 +631,8 @@ class Move(NamedTuple):
         new_lag = (self.z_share * (1 - self.average_weight)) * moved
         new_y = y + ((new_lag - lag) + self.average_weight * moved)
         metric_norm = where(edited, 0.0, self.lr * u * direction)
-        terms = metric_norm, u * ahead, where(u != 0, y * y, 0.0), square != 0
-        return (new_y, new_lag, square), terms
+        used = (where(u != 0, term, 0.0) for term in (y * y, new_lag))
+        return (new_y, new_lag, square), (metric_norm, u * ahead, *used, square != 0)
 
 
 class AdamMove(NamedTuple):
