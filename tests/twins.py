@@ -53,9 +53,9 @@ class SureStep:
         u, excess, kept = self._clipped(g, skew, is_rare, tail)
         if self.cosine >= -0.2:
             self.evidence = self.evidence * min(unit / (self.usual or 1), 1)
-        both = norm(g) + self.norm
+        both, variation = norm(g) + self.norm, self.variation
         self.variation = toward(self.variation, both and abs(norm(g) - self.norm) / both, weight)
-        noise = self._adapt(weight, 6 - 4 * skew)
+        noise = self._adapt(weight, skew, variation)
         size = self.gain * self.full_step / (1 + noise) ** 0.5
         cap = self._polyak_cap(loss, g, weight, momentum)
         self.step_size, self.norm = min(size, cap, self.max_step), norm(g)
@@ -149,8 +149,8 @@ class SureStep:
         excess = np.clip(length / self.rms - 1, 0, np.inf if credible else max(tail, 3))
         return factor * g / (0.3 * self.usual), excess, factor
 
-    def _adapt(self, weight, recency):
-        step = self.step_size
+    def _adapt(self, weight, skew, last_variation):
+        step, recency = self.step_size, 6 - 4 * skew
         sample = np.array([step * self.lead, step**2 * self.metric_norm])
         lead, diffusion = self.means = toward(self.means, sample, recency / (self.age + recency))
         self.ratio = lead and lead / diffusion
@@ -158,7 +158,9 @@ class SureStep:
         share, dither = recency / (self.age + recency), self.dithers[-2]
         excess = share * step * self.lead * (dither / 2 - dither**2)
         self.excesses = np.append((1 - share) * self.excesses, excess)
-        self._forget(weight, self.excesses.sum() / (norm(self.excesses) or 1))
+        self._forget(
+            weight, skew * last_variation, self.excesses.sum() / (norm(self.excesses) or 1)
+        )
         size, t, last = (self.squared_weights / self.count) ** 0.5, self.t, self.full_step
         if lead <= 0:
             self.full_step += (0.1 + drift**2) * step**2 / (last or 1)
@@ -176,12 +178,13 @@ class SureStep:
         self.full_step = min(max(self.full_step, 0.02 * longest), *limits)
         return noise
 
-    def _forget(self, weight, z_score):
+    def _forget(self, weight, least_steadiness, z_score):
         bar = max(self.tolerance, 1)
         forgotten = weight * np.interp(max(1 - 2 * self.ratio, z_score / 3), [bar, 2 * bar], [0, 1])
         self.age = self.age / (1 + 6 * forgotten) + 1
         self.trend = toward(self.trend, self.lag_sign, min(1 / self.t + forgotten, 1))
         margin = 2 - 2 * abs(self.trend) * max(90_000 / (90_000 + self.count**2), 0.4)
+        margin = min(margin, 2 - 2 * least_steadiness)
         self.tolerance = toward(bar, max(margin * min(z_score / 3, bar), 1), 1 / self.t)
         self.tolerance *= toward(1, margin, forgotten)
 

@@ -247,18 +247,20 @@ def test_the_averages_excess_loss_by_hand(dither, vote):
 
 
 @pytest.mark.parametrize(
-    ("count", "ratio", "z_score", "lag", "expected"),
+    ("count", "ratio", "z_score", "lag", "skew", "expected"),
     [
-        (0, -1.0, 0.0, 1.0, (101, 1.0, 1.9 * 0.9)),
-        (0, -1.0, 0.0, -1.0, (101, 0.6, 1.9 * 0.98)),
-        (300, 0.5, 9.0, -1.0, (101, 0.6, 2.08 * 1.04)),
-        (1e6, 0.5, 3.0, 1.0, (161, 1.0, 1.92)),
-        (1e6, -9.0, 0.0, 1.0, (160 / 2.2 + 1, 1.0, 1.9 * 1.04)),
+        (0, -1.0, 0.0, 1.0, 0, (101, 1.0, 1.9 * 0.9)),
+        (0, -1.0, 0.0, -1.0, 0, (101, 0.6, 1.9 * 0.98)),
+        (0, -1.0, 0.0, -1.0, 1, (101, 0.6, 1.9 * 0.95)),
+        (300, 0.5, 9.0, -1.0, 0, (101, 0.6, 2.08 * 1.04)),
+        (1e6, 0.5, 3.0, 1.0, 0, (161, 1.0, 1.92)),
+        (1e6, -9.0, 0.0, 1.0, 0, (160 / 2.2 + 1, 1.0, 1.9 * 1.04)),
     ],
 )
-def test_forgetting_by_hand(count, ratio, z_score, lag, expected):
+def test_forgetting_by_hand(count, ratio, z_score, lag, skew, expected):
     old = Statistics(count=count, age=160, trend=1.0, tolerance=2.0)
-    new = RULE._forget(old._replace(excess_loss=z_score, excess_variance=1), 10, 0.2, ratio, lag)
+    old = old._replace(excess_loss=z_score, excess_variance=1, mean_variation=0.75)
+    new = RULE._forget(old, 10, 0.2, ratio, lag, Skew(skew, False))
     assert (new.age, new.trend, new.tolerance) == pytest.approx(expected)
 
 

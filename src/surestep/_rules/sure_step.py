@@ -239,7 +239,7 @@ class SureStepRule(NamedTuple):
         old_unit = at_most(_ratio(old.usual_norm, new.usual_norm), t - 1)
         new = _discounted(new, old_unit, skew)
         new, ratio = self._compare(new, sums, skew)
-        new = self._forget(new, t, weight, ratio, sums.lag)
+        new = self._forget(new, t, weight, ratio, sums.lag, skew)
         size, growth = root(sums.squared_weights / old.count), self.growth + _drift(ratio) ** 2
         new = self._lengthen(new, t, ratio, growth, size, batch.lr)
         new, noise = self._vary(new, t, weight, norm)
@@ -442,7 +442,7 @@ class SureStepRule(NamedTuple):
         return new, _ratio(lead, diffusion)
 
     def _forget(
-        self, old: Statistics, t: Value, weight: Value, ratio: Value, lag: Value
+        self, old: Statistics, t: Value, weight: Value, ratio: Value, lag: Value, skew: Skew
     ) -> Statistics:
         """Shorten the average while either test finds it staler than the tolerance.
 
@@ -454,7 +454,9 @@ class SureStepRule(NamedTuple):
         excess = Tally(old.excess_loss, old.excess_variance).z_score(0.0) / self.outlier
         forgotten = weight * clamp(at_least(1 - 2 * ratio, excess) / tolerance - 1, 0.0, 1.0)
         trend = blend(old.trend, where(lag > 0, 1.0, -1.0), at_most(1 / t + forgotten, 1.0))
-        margin = 2 * (1 - abs(trend) * at_least(self._smallness(old.count), _LEAST_TRUST))
+        steadiness = abs(trend) * at_least(self._smallness(old.count), _LEAST_TRUST)
+        # Rare, large targets also pull x to and fro, on its way to their mean.
+        margin = 2 * (1 - at_least(steadiness, skew.strength * old.mean_variation))
         # Even a constant excess has a growing z-score, which the tolerance must keep ahead of.
         tolerance = blend(tolerance, at_least(margin * at_most(excess, tolerance), 1.0), 1 / t)
         return old._replace(
