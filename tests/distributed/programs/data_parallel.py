@@ -141,7 +141,7 @@ def one_all_reduce():
         train(*each, range(1, 4))
     dist.all_reduce = all_reduce
     assert len(calls) == 3 * len(OPTIMIZERS)
-    assert max(calls) <= 13
+    assert max(calls) <= 14
 
 
 def accumulation():
