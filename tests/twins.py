@@ -179,7 +179,7 @@ class SureStep:
         return noise
 
     def _forget(self, weight, least_steadiness, z_score):
-        bar = max(self.tolerance, 1)
+        bar = max(min(self.tolerance, self.t / 200), 1)
         forgotten = weight * np.interp(max(1 - 2 * self.ratio, z_score / 3), [bar, 2 * bar], [0, 1])
         self.age = self.age / (1 + 6 * forgotten) + 1
         self.trend = toward(self.trend, self.lag_sign, min(1 / self.t + forgotten, 1))

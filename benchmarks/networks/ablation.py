@@ -6,6 +6,7 @@ Figures are ratios of validation scores to the whole rule's. Over 1, the change 
 """
 
 from dataclasses import replace
+from statistics import fmean
 
 import torch
 from optimizers import VARIANTS
@@ -18,7 +19,7 @@ from training import Runs
 from surestep._rules.sure_step import SureStepRule
 from surestep.torch import SureStep
 
-# Each change, and its task. A length that changes with it keeps the step of a usual run.
+# Each change, and its tasks. A length that changes with it keeps the step of a usual run.
 CHANGES = {
     "`forgetting`: means over the whole run": ({"forgetting": 1.0}, "oscillator"),
     "`clip`: no clipping": ({"clip": 1e3}, "noisy_labels"),
@@ -27,6 +28,9 @@ CHANGES = {
     "`repeat`: a row that comes again is new evidence": ({"repeat": 0.0}, "cauchy_labels"),
     "`opposition`: small gradients never count as opposed": ({"opposition": 1e30}, "rare_claims"),
     "`recency`: a plain average": ({"recency": 1.0}, "oscillator"),
+    "`patience`: the tolerance rises at once": ({"patience": 1e-9}, "ring_gan", "sources_in_turn"),
+    "`patience`: it stays at 1": ({"patience": 1e30}, "sources_in_turn", "wide_sources"),
+    "`least_trust`: a large model's trend counts in full": ({"least_trust": 1.0}, "wide_sources"),
     "`momentum`: 0.01, until it is raised": ({"momentum": 0.01}, "diamond_spread"),
     "`length`: a quarter": ({"length": 0.055}, "large_batch_images"),
     "`extra_count`: none": ({"extra_count": 1e-9}, "linear_counts"),
@@ -51,28 +55,18 @@ class Undithered(SureStepRule):
         return old
 
 
-class Intolerant(SureStepRule):
-    def _forget(self, old, *rest):
-        return super()._forget(old._replace(tolerance=1.0), *rest)
-
-
 class Trendless(SureStepRule):
     def _forget(self, old, *rest):
         return super()._forget(old._replace(trend=0.0), *rest)
 
 
-class Trusting(SureStepRule):
-    def _forget(self, old, *rest):
-        return super()._forget(old._replace(count=0.0), *rest)._replace(count=old.count)
-
-
 # The parts that no constant turns off, and their tasks.
 PARTS = {
     "no dither, so no test for slow drift": (Undithered(), ["slow_drift", "sudden_change"]),
-    "the tolerance stays at 1": (Intolerant(), ["sources_in_turn", "wide_sources", "slow_drift"]),
     "a trend does not lower the tolerance": (Trendless(), ["slow_drift", "sources_in_turn"]),
-    "a large model's trend counts in full": (Trusting(), ["wide_sources"]),
 }
+# One seed says little of a GAN.
+SEEDS = {"ring_gan": 24}
 
 
 def scaled_target(factor):
@@ -152,12 +146,17 @@ def sources_in_turn(*hidden):
 
 def variants():
     """Yield each row's title, its rule's name, that rule and its task."""
-    for title, (constants, task) in CHANGES.items():
+    for title, (constants, *tasks) in CHANGES.items():
         name = " ".join(f"{key}={value:g}" for key, value in constants.items())
-        yield title, name, SureStepRule(**constants), task
+        for task in tasks:
+            yield title, name, SureStepRule(**constants), task
     for title, (rule, tasks) in PARTS.items():
         for task in tasks:
             yield title, type(rule).__name__.lower(), rule, task
+
+
+def score(runs, task, name):
+    return fmean(runs.scores(task, name, seed=seed)[0] for seed in range(SEEDS.get(task, 1)))
 
 
 def main():
@@ -169,7 +168,7 @@ def main():
     for title, change, rule, task in variants():
         if task in (runs.options.tasks or TASKS):
             VARIANTS[name := f"SureStep, {change}"] = type("Variant", (SureStep,), {"_rule": rule})
-            ratio = runs.ratio(task, *(runs.scores(task, each)[0] for each in (name, "SureStep")))
+            ratio = runs.ratio(task, score(runs, task, name), score(runs, task, "SureStep"))
             print(f"| {title} | {task.replace('_', ' ')} | {ratio:.2f} |", flush=True)
 
 

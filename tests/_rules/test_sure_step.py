@@ -126,13 +126,6 @@ class Unforgetting(SureStepRule):
         return old._replace(age=old.age + 1)
 
 
-class Intolerant(SureStepRule):
-    """It takes every change for a lasting one."""
-
-    def _forget(self, old, *rest):
-        return super()._forget(old._replace(tolerance=1.0), *rest)
-
-
 class Trendless(SureStepRule):
     """It takes every change for one that will be undone."""
 
@@ -247,20 +240,22 @@ def test_the_averages_excess_loss_by_hand(dither, vote):
 
 
 @pytest.mark.parametrize(
-    ("count", "ratio", "z_score", "lag", "skew", "expected"),
+    ("t", "count", "ratio", "z_score", "lag", "skew", "expected"),
     [
-        (0, -1.0, 0.0, 1.0, 0, (101, 1.0, 1.9 * 0.9)),
-        (0, -1.0, 0.0, -1.0, 0, (101, 0.6, 1.9 * 0.98)),
-        (0, -1.0, 0.0, -1.0, 1, (101, 0.6, 1.9 * 0.95)),
-        (300, 0.5, 9.0, -1.0, 0, (101, 0.6, 2.08 * 1.04)),
-        (1e6, 0.5, 3.0, 1.0, 0, (161, 1.0, 1.92)),
-        (1e6, -9.0, 0.0, 1.0, 0, (160 / 2.2 + 1, 1.0, 1.9 * 1.04)),
+        (1000, 0, -1.0, 0.0, 1.0, 0, (101, 1.0, 1.999 * 0.9)),
+        (1000, 0, -1.0, 0.0, -1.0, 0, (101, 0.798, 1.999 * 0.9404)),
+        (1000, 0, -1.0, 0.0, -1.0, 1, (101, 0.798, 1.999 * 0.92)),
+        (1000, 300, 0.5, 9.0, -1.0, 0, (101, 0.798, 2.000404 * 1.0202)),
+        (1000, 1e6, 0.5, 3.0, 1.0, 0, (161, 1.0, 1.9992)),
+        (1000, 1e6, -9.0, 0.0, 1.0, 0, (160 / 2.2 + 1, 1.0, 1.999 * 1.04)),
+        # So early, the tolerance is only 1.25.
+        (250, 0, -0.25, 0.0, 1.0, 0, (160 / 1.24 + 1, 1.0, 1.249 * 0.96)),
     ],
 )
-def test_forgetting_by_hand(count, ratio, z_score, lag, skew, expected):
+def test_forgetting_by_hand(t, count, ratio, z_score, lag, skew, expected):
     old = Statistics(count=count, age=160, trend=1.0, tolerance=2.0)
-    old = old._replace(excess_loss=z_score, excess_variance=1, mean_variation=0.75)
-    new = RULE._forget(old, 10, 0.2, ratio, lag, Skew(skew, False))
+    old = old._replace(excess_loss=z_score, excess_variance=1, mean_variation=0.9)
+    new = RULE._forget(old, t, 0.2, ratio, lag, Skew(skew, False))
     assert (new.age, new.trend, new.tolerance) == pytest.approx(expected)
 
 
@@ -412,13 +407,15 @@ def test_1_it_does_so_when_frequent_gains_hide_rare_and_larger_losses(seed):
 def test_1_it_does_so_in_the_end_when_outliers_fall_both_ways(seed, gains, losses):
     rng = np.random.default_rng(seed)
     stretch = np.repeat([10, -10, 0], [gains, losses, 100 - gains - losses])
-    targets = rng.permuted(np.tile(stretch, (60, 1)), axis=1).reshape(-1, 1)
-    targets = targets + rng.normal(size=targets.shape)
+    tables = rng.permuted(np.tile(stretch, (3, 60, 1)), axis=2).reshape(3, -1, 1)
+    tables = tables + rng.normal(size=tables.shape)
 
-    def bias(rule):
-        return abs(Run([0.0], rule).on(squared_error, targets).x[0] / stretch.mean() - 1)
+    def bias(rule, tables):
+        ends = [Run([0.0], rule).on(squared_error, targets).x[0] for targets in tables]
+        return abs(np.mean(ends) / stretch.mean() - 1)
 
-    assert bias(RULE) < 0.15 < 0.5 < bias(without())
+    # One run's end has a standard deviation of 0.05, so it takes several to tell a bias.
+    assert bias(RULE, tables) < 0.15 < 0.5 < bias(without(), tables[:1])
 
 
 def test_1_it_does_so_in_the_end_when_such_outliers_are_rarer():
@@ -777,7 +774,7 @@ def test_1_it_fits_all_the_sources_of_a_table_that_is_not_shuffled(seed):
         return np.mean((run.x - pooled) ** 2) / own.var(0).mean()
 
     assert error(RULE) < 1 / 30
-    assert error(Intolerant()) > 1 / 10
+    assert error(RULE._replace(patience=np.inf)) > 1 / 10
 
 
 def test_the_usual_norm_follows_a_lasting_rise_of_the_gradient():
@@ -878,6 +875,21 @@ def test_3_nor_does_it_grow_used_to_a_drift_that_never_ends(seed):
     ours, theirs = (tracking_errors(rule, X, best, noise) for rule in (RULE, Trendless()))
     assert max(ours[0] / ours[1]) < 4**2
     assert ours[0, -1] < theirs[0, -1] / 10
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_3_nor_to_the_first_turns_of_a_target_that_swings_as_in_a_game(seed):
+    rng = np.random.default_rng(seed)
+    phases = 2 * np.pi * np.arange(300) / rng.uniform(30, 50)
+    best = np.outer(np.sin(phases), rng.normal(0, 0.3, rng.integers(10, 40)))
+    targets = best + 0.1 * rng.normal(size=best.shape)
+
+    def late_error(rule):
+        run = Run(0 * best[0], rule)
+        path = np.array([run.on(squared_error, [target]).x for target in targets])
+        return np.mean((path - best)[200:] ** 2)
+
+    assert late_error(RULE) < 0.75 * late_error(RULE._replace(patience=1e-9))
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -32,8 +32,6 @@ _RESOLUTION = 1e-5
 _FEW_INTERCEPTS = 32
 # The squares modulo this prime are odd or even as if at random, so no cycle of batches keeps step.
 _DITHER_PERIOD = 1009
-# In a large network the mean weight creeps one way on any data, so its trend counts only this much.
-_LEAST_TRUST = 0.4
 # The statistics that outlast a restart.
 _LASTING = ("pretrained", "fresh", "count", "highest_lr", "below_bound")
 
@@ -195,6 +193,10 @@ class SureStepRule(NamedTuple):
     opposition: float = 0.2
     # The average weights step t like t^(recency - 1).
     recency: float = 3.0
+    # The tolerance is at most t / patience, or a GAN's first turns would pass for noise.
+    patience: float = 200.0
+    # A large network's mean weight can creep one way with no drift, so its trend counts this much.
+    least_trust: float = 0.4
     # The momentum, until oscillation raises it.
     momentum: float = 0.8
     # The full step grows to length / (count + extra_count)^size_exponent.
@@ -318,10 +320,8 @@ class SureStepRule(NamedTuple):
         # With one input all rows are parallel, so repeats are in doubt only as others dissent.
         doubtful = new.repeats * at_most(5 * new.dissent, 1.0) ** 2
         z_score = at_least(whole.z_score(doubtful), own.z_score(doubtful))
-        return new, Skew(self._significance(z_score), new.mean_cosine < -self.opposition)
-
-    def _significance(self, z_score: Value) -> Value:
-        return clamp(z_score - (self.outlier - 0.5), 0.0, 1.0)
+        strength = clamp(z_score - (self.outlier - 0.5), 0.0, 1.0)
+        return new, Skew(strength, new.mean_cosine < -self.opposition)
 
     def _votes(self, old: Statistics, cosine: Value, sums: Sums) -> tuple[Value, Value]:
         """Return the vote of all the weights, and that of the intercepts.
@@ -450,11 +450,11 @@ class SureStepRule(NamedTuple):
         average fits them all. So, as in Kesten's rule, forgetting raises the tolerance unless the
         lag keeps its direction.
         """
-        tolerance = at_least(old.tolerance, 1.0)
+        tolerance = at_least(at_most(old.tolerance, t / self.patience), 1.0)
         excess = Tally(old.excess_loss, old.excess_variance).z_score(0.0) / self.outlier
         forgotten = weight * clamp(at_least(1 - 2 * ratio, excess) / tolerance - 1, 0.0, 1.0)
         trend = blend(old.trend, where(lag > 0, 1.0, -1.0), at_most(1 / t + forgotten, 1.0))
-        steadiness = abs(trend) * at_least(self._smallness(old.count), _LEAST_TRUST)
+        steadiness = abs(trend) * at_least(self._smallness(old.count), self.least_trust)
         # Rare, large targets also pull x to and fro, on its way to their mean.
         margin = 2 * (1 - at_least(steadiness, skew.strength * old.mean_variation))
         # Even a constant excess has a growing z-score, which the tolerance must keep ahead of.
