@@ -59,6 +59,9 @@ class SureStep:
         size = self.gain * self.full_step / (1 + noise) ** 0.5
         cap = self._polyak_cap(loss, g, weight, momentum)
         self.step_size, self.norm = min(size, cap, self.max_step), norm(g)
+        shares = np.minimum(self._ceiling(abs(self.y)) / self.full_step, 1)
+        if min(size, cap) > self.max_step:
+            shares = np.minimum(shares * min(size, cap) / self.max_step, 1)
 
         if self.shape:
             direction, cosine = self._orthogonalized(u), 0.0
@@ -77,9 +80,9 @@ class SureStep:
         self.ballots = np.vstack([self.ballots, ballot])
         self.evidence = np.append(self.evidence, excess * (self.t + 1) ** 0.5)
         self.cosine = toward(self.cosine, cosine, (self.t + 1) ** (-2 / 3))
-        self.metric_norm, self.lead = self.lr * u @ direction, u @ (self.z - self.x)
+        self.metric_norm, self.lead = self.lr * u @ (shares * direction), u @ (self.z - self.x)
         self.squared_weights, step = sum(self.y[u != 0] ** 2), self.lr * self.step_size
-        self.z = self.z - step * direction - min(step * self.weight_decay, 1) * self.y
+        self.z = self.z - shares * (step * direction + min(step * self.weight_decay, 1) * self.y)
         self.x = toward(self.x, self.z, 3 / (self.age + 2))
         self.dithers.append(-((-1) ** pow(self.t, 2, 1009)) * 0.2 * max(self.gain, self.variation))
         self.y = self.x + self._z_share() * (self.z - self.x)
@@ -173,10 +176,13 @@ class SureStep:
             self.gain = max((1 - weight / 4) * self.gain, 1e-8)
         elif lead > 0 and noise > 1:
             self.gain = min((1 + weight / (4 * noise)) * self.gain, 1)
-        longest = 0.22 / (self.count + 300) ** (1 / 3)
-        limits = longest + size * (t - self.age) ** 2 / t**2.5, max(last, longest) * (t + 3) / t
-        self.full_step = min(max(self.full_step, 0.02 * longest), *limits)
+        length = self._ceiling(0)
+        limits = self._ceiling(self.squared_weights**0.5), max(last, length) * (t + 3) / t
+        self.full_step = min(max(self.full_step, 0.02 * length), *limits)
         return noise
+
+    def _ceiling(self, size):
+        return 0.22 / (self.count + 300) ** (1 / 3) + size * (self.t - self.age) ** 2 / self.t**2.5
 
     def _forget(self, weight, least_steadiness, z_score):
         bar = max(min(self.tolerance, self.t / 200), 1)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from statistics import fmean
 
 import torch
+from ablated import SharedCeiling, Trendless, Undithered
 from optimizers import VARIANTS
 from tasks import TASKS
 from tasks.generated import claims, lognormal, skewed_task
@@ -49,21 +50,11 @@ CHANGES = {
     "`band`: oscillation changes nothing": ({"band": -1e30}, "oscillator"),
 }
 
-
-class Undithered(SureStepRule):
-    def _dither(self, old, *rest):
-        return old
-
-
-class Trendless(SureStepRule):
-    def _forget(self, old, *rest):
-        return super()._forget(old._replace(trend=0.0), *rest)
-
-
 # The parts that no constant turns off, and their tasks.
 PARTS = {
     "no dither, so no test for slow drift": (Undithered(), ["slow_drift", "sudden_change"]),
     "a trend does not lower the tolerance": (Trendless(), ["slow_drift", "sources_in_turn"]),
+    "all weights share one ceiling": (SharedCeiling(), ["runaway_weight", "huge_weights"]),
 }
 # One seed says little of a GAN.
 SEEDS = {"ring_gan": 24}
@@ -125,6 +116,22 @@ def slow_drift(sources):
     return Loop(run, 8000, 1e-2)
 
 
+def runaway_weight(sources):
+    """The loss also falls without limit along one weight. The score is the others' mean square."""
+
+    def run(start, steps):
+        model = torch.nn.Linear(20, 1, bias=False)
+        model.multiplier = torch.nn.Parameter(torch.zeros(()))
+        optimizer = start(model)
+        for _ in range(steps):
+            loss = torch.nn.functional.mse_loss(model(torch.randn(32, 20)), torch.randn(32, 1))
+            optimizer.descend(loss - model.multiplier)
+        optimizer.eval()
+        return model.weight.square().mean().item()
+
+    return Loop(run, 4000, 1e-2)
+
+
 def sources_in_turn(*hidden):
     """Each epoch reads 12 sources of 50 batches, whose coefficients differ a little.
 
@@ -160,7 +167,7 @@ def score(runs, task, name):
 
 
 def main():
-    own = rare_claims, cauchy_labels, linear_counts, slow_drift
+    own = rare_claims, cauchy_labels, linear_counts, slow_drift, runaway_weight
     TASKS.update({make.__name__: make for make in own}, huge_weights=scaled_target(1e3))
     TASKS.update(sources_in_turn=sources_in_turn(), wide_sources=sources_in_turn(128, 128))
     runs = Runs(__doc__)

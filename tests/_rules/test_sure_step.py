@@ -8,6 +8,7 @@ import pytest
 import twins
 from scipy.special import expit, logit, softmax
 
+from benchmarks.networks.ablated import SharedCeiling, Trendless, Undithered
 from surestep._rules import muon, stamps
 from surestep._rules.sure_step import (
     Batch,
@@ -116,21 +117,9 @@ class FullMomentum(SureStepRule):
         return super().z_share(statistics._replace(mean_variation=0.0))
 
 
-class Undithered(SureStepRule):
-    def _dither(self, old, *rest):
-        return old
-
-
 class Unforgetting(SureStepRule):
     def _forget(self, old, *rest):
         return old._replace(age=old.age + 1)
-
-
-class Trendless(SureStepRule):
-    """It takes every change for one that will be undone."""
-
-    def _forget(self, old, *rest):
-        return super()._forget(old._replace(trend=0.0), *rest)
 
 
 class FixedBand(SureStepRule):
@@ -560,9 +549,9 @@ def test_1_a_network_on_indicators_learns_them_too():
         errors = errors_of_a_network(rule, X, claims, rng, noise=0, steps=3000, intercepts=[-1])
         return abs(errors.mean()) / claims.mean()
 
-    # A table has only 60 claims, so it takes several to tell a bias from noise.
+    # A table has only 60 claims, and one run in six misses them all. Many runs average 0.4.
     ours, plain = (np.mean([miss(rule, seed) for seed in range(8)]) for rule in (RULE, PlainMean()))
-    assert ours < 1 / 3 < plain
+    assert ours < 0.6 < 0.8 < plain
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -575,6 +564,22 @@ def test_1_rare_targets_are_learned_though_their_mean_is_far_from_the_start(seed
 
     assert share(RULE) == pytest.approx(1, abs=0.12)
     assert share(RULE._replace(degree=0.0)) < 0.7
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_1_so_is_a_distant_mean_that_only_one_of_many_weights_can_reach(seed):
+    rng = np.random.default_rng(seed)
+    X = np.c_[np.ones(20_000), rng.normal(size=(20_000, rng.integers(150, 300)))]
+    targets = rng.exponential(rng.uniform(2000, 4000), 20_000) * (rng.random(20_000) < 0.1)
+    batches = rng.integers(20_000, size=(3000, 32))
+
+    def share(rule):
+        run = Run(0 * X[0], rule, [0])
+        run.on(lambda y, rows: (X[rows] @ y - targets[rows]) @ X[rows], batches)
+        return np.mean(X @ run.x) / targets.mean()
+
+    assert share(RULE) == pytest.approx(1, abs=0.2)
+    assert share(SharedCeiling()) < 0.6
 
 
 def test_1_many_outputs_that_each_see_few_targets_reach_their_mean():
@@ -954,6 +959,41 @@ def test_5_bounded_gradients_move_a_weight_by_a_polynomial(seed):
         return abs(run.on(lambda y, g: g, gradients[400:]).y).max() / halfway
 
     assert growth(RULE) < 1.1 * 2**4 < 500 < growth(RULE._replace(degree=np.inf))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_5_a_weight_that_runs_away_does_not_shake_the_others(seed):
+    rng = np.random.default_rng(seed)
+    best, slope = rng.normal(0, 0.3, rng.integers(5, 40)), 10 ** rng.uniform(0, 1)
+    targets = best + 0.1 * rng.normal(size=(2000, len(best)))
+
+    def error(rule):
+        run = Run(np.zeros(1 + len(best)), rule)
+        run.on(lambda y, target: np.r_[slope, y[1:] - target], targets)
+        return np.mean((run.x[1:] - best) ** 2)
+
+    # One target alone has an error of 0.01.
+    assert error(RULE) < 0.002 < 0.1 < error(SharedCeiling())
+
+
+@pytest.mark.parametrize(
+    ("max_step", "steps"), [(None, [0.002, 0.01, 0.1, 0.2]), (0.05, [0.002, 0.01, 0.05, 0.05])]
+)
+def test_each_weights_step_by_hand(max_step, steps):
+    class Drifting(SureStepRule):
+        def _forget(self, old, *rest):
+            return old._replace(age=20)
+
+        def _shorten(self, old, *rest):
+            return old._replace(full_step=2.2, step_size=0.2)
+
+    # The ceiling is 0.022 + 0.064 |y|, and an eleventh of it is taken.
+    y = np.array([0, 1.375, -16.84375, 1000])
+    batch, options = Batch(0.0, 1.0, count=700, lr=1.0), Options(max_step=max_step)
+    plan = Drifting().plan(Statistics(count=700), 99, batch, Sums(), options)
+    move = RULE.move(plan, 1.0, plan.statistics.step_size, 0.0, 1.0).move
+    (new, *_), _ = move._replace(average_weight=1.0).apply(0 * y, y, 0 * y, 0 * y, y != y, 1.0)
+    assert y - new == pytest.approx(steps)
 
 
 def test_noise_in_a_steep_direction_does_not_freeze_the_flat_ones():

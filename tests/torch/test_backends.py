@@ -176,7 +176,7 @@ def test_without_triton_more_tensors_take_no_more_operations(make, dtype):
                 optimizer.step(loss=1.0)
         return count.operations
 
-    assert operations(2) == operations(50) < 800
+    assert operations(2) == operations(50) < 850
 
 
 class AppleGpu(TorchDispatchMode):

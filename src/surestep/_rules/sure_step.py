@@ -157,6 +157,13 @@ class Skew(NamedTuple):
     is_opposed: Value
 
 
+class Ceiling(NamedTuple):
+    """A weight y takes a full step of at most length + slope |y|."""
+
+    length: Value
+    slope: Value
+
+
 class Plan(NamedTuple):
     """What a step does, before any group's `lr` and decay. Its size is among the statistics."""
 
@@ -175,6 +182,9 @@ class Plan(NamedTuple):
     square_scale: Value
     square_weight: Value
     average_weight: Value
+    # A weight at 0 takes this share of the step, and more by that slope as it is larger.
+    least_share: Value
+    share_slope: Value
 
 
 class SureStepRule(NamedTuple):
@@ -243,7 +253,8 @@ class SureStepRule(NamedTuple):
         new, ratio = self._compare(new, sums, skew)
         new = self._forget(new, t, weight, ratio, sums.lag, skew)
         size, growth = root(sums.squared_weights / old.count), self.growth + _drift(ratio) ** 2
-        new = self._lengthen(new, t, ratio, growth, size, batch.lr)
+        ceiling = self._ceiling(new, t)
+        new = self._lengthen(new, t, ratio, growth, size, batch.lr, ceiling)
         new, noise = self._vary(new, t, weight, norm)
         new = self._shorten(new, weight, ratio, growth, size, noise)
         new = self._dither(new, t, batch.has_idle)
@@ -254,8 +265,11 @@ class SureStepRule(NamedTuple):
         shrinkage = at_least(_ratio(norm, limit) * options.robust, 1.0)
         # The direction shows an outlier's size, except for what clipping took from it.
         hidden_size = at_most(_ratio(norm, root(new.mean_squared_norm)), shrinkage)
+        step = bounded(new.step_size, options.max_step)
+        # `max_step` shortens only the steps that would pass it.
+        per_full_step = at_least(_ratio(new.step_size, step), 1.0) / new.full_step
         return Plan(
-            new._replace(step_size=bounded(new.step_size, options.max_step)),
+            new._replace(step_size=step),
             clipped=options.robust & (norm > at_least(limit, self.outlier * new.usual_norm)),
             # A run restarts from its average.
             reach=(t > 1) / z_share,
@@ -268,6 +282,9 @@ class SureStepRule(NamedTuple):
             # In a short memory each rare gradient would shorten its own step, which is a bias too.
             square_weight=blend(weight, 1 / t, skew.strength),
             average_weight=recent_weight(new.age - 1, self.recency),
+            least_share=ceiling.length * per_full_step,
+            # A weight of -inf may mask a class, and 0 times its size would be NaN.
+            share_slope=at_least(ceiling.slope * per_full_step, TINY),
         )
 
     def _restarted(
@@ -465,14 +482,27 @@ class SureStepRule(NamedTuple):
             tolerance=tolerance * (1 + (margin - 1) * forgotten),
         )
 
+    def _ceiling(self, old: Statistics, t: Value) -> Ceiling:
+        """Drift keeps the average young, and then a weight's step may gain DoG's, its size over
+        sqrt(t). Each goes by its own size, so one that has far to go does not shake the others.
+        """
+        length = self.length / (old.count + self.extra_count) ** self.size_exponent
+        return Ceiling(length, (1 - old.age / t) ** 2 / root(t))
+
     def _lengthen(
-        self, old: Statistics, t: Value, ratio: Value, growth: Value, size: Value, lr: Value
+        self,
+        old: Statistics,
+        t: Value,
+        ratio: Value,
+        growth: Value,
+        size: Value,
+        lr: Value,
+        ceiling: Ceiling,
     ) -> Statistics:
         """Warm up: the full step grows exponentially under descent, and otherwise linearly.
 
         For pretrained weights descent ends at a fine step, and there the warm-up all but stops.
-        Drift keeps the average young, and then the longest step gains DoG's, the weights' size over
-        sqrt(t). It does so by a share of at most degree / t, so no weight grows exponentially.
+        Past the ceiling's length it grows by at most degree / t, so no weight grows exponentially.
         """
         # Descent says little of the full step if only a part of it was taken.
         exponential = growth * _ratio(old.step_size, old.full_step) ** 2
@@ -483,10 +513,10 @@ class SureStepRule(NamedTuple):
         # What the model bore under a lower lr says nothing of a higher one.
         lr = at_least(old.highest_lr, lr)
         step = step * _ratio(old.highest_lr, lr)
-        longest = self.length / (old.count + self.extra_count) ** self.size_exponent
-        further = (1 - old.age / t) ** 2 * size / root(t)
-        polynomial = at_least(old.full_step, longest) * (1 + self.degree / t)
-        step = clamp(step, self.first_warm_up * longest, at_most(longest + further, polynomial))
+        # No weight is larger than the norm of them all.
+        highest = ceiling.length + ceiling.slope * size * root(old.count)
+        polynomial = at_least(old.full_step, ceiling.length) * (1 + self.degree / t)
+        step = clamp(step, self.first_warm_up * ceiling.length, at_most(highest, polynomial))
         return old._replace(highest_lr=lr, full_step=step)
 
     def _vary(
@@ -545,7 +575,8 @@ class SureStepRule(NamedTuple):
         reach, z_share, square_scale = (
             moving * c + (1 - 1.0 * moving) for c in (plan.reach, plan.z_share, plan.square_scale)
         )
-        move = Move(lr, step, decay, scale, average_weight, reach, z_share)
+        shares = plan.least_share, plan.share_slope
+        move = Move(lr, step, decay, scale, average_weight, reach, z_share, *shares)
         return AdamMove(move, square_scale, square_weight, outlier_scale, 1.0 * plan.in_tail)
 
 
@@ -619,6 +650,8 @@ class Move(NamedTuple):
     average_weight: Value
     reach: Value
     z_share: Value
+    least_share: Value
+    share_slope: Value
 
     def apply(
         self, g: Value, y: Value, lag: Value, square: Value, edited: Value, direction: Value
@@ -629,10 +662,11 @@ class Move(NamedTuple):
         u = self.scale * g
         lag = where(edited, 0.0, lag)
         ahead = self.reach * lag
-        moved = ahead - descent(y, direction, self.step, self.decay)
+        share = at_most(self.least_share + self.share_slope * abs(y), 1.0)
+        moved = ahead - share * descent(y, direction, self.step, self.decay)
         new_lag = (self.z_share * (1 - self.average_weight)) * moved
         new_y = y + ((new_lag - lag) + self.average_weight * moved)
-        metric_norm = where(edited, 0.0, self.lr * u * direction)
+        metric_norm = where(edited, 0.0, self.lr * share * u * direction)
         used = (where(u != 0, term, 0.0) for term in (y * y, new_lag))
         return (new_y, new_lag, square), (metric_norm, u * ahead, *used, square != 0)
 
