@@ -59,7 +59,7 @@ class SureStep:
         size = self.gain * self.full_step / (1 + noise) ** 0.5
         cap = self._polyak_cap(loss, g, weight, momentum)
         self.step_size, self.norm = min(size, cap, self.max_step), norm(g)
-        shares = np.minimum(self._ceiling(abs(self.y)) / self.full_step, 1)
+        shares = np.minimum(self._ceiling(10 * abs(self.y)) / self.full_step, 1)
         if min(size, cap) > self.max_step:
             shares = np.minimum(shares * min(size, cap) / self.max_step, 1)
 
@@ -177,7 +177,7 @@ class SureStep:
         elif lead > 0 and noise > 1:
             self.gain = min((1 + weight / (4 * noise)) * self.gain, 1)
         length = self._ceiling(0)
-        limits = self._ceiling(self.squared_weights**0.5), max(last, length) * (t + 3) / t
+        limits = self._ceiling(size), max(last, length) * (t + 3) / t
         self.full_step = min(max(self.full_step, 0.02 * length), *limits)
         return noise
 

@@ -13,14 +13,3 @@ class Trendless(SureStepRule):
 
     def _forget(self, old, *rest):
         return super()._forget(old._replace(trend=0.0), *rest)
-
-
-class SharedCeiling(SureStepRule):
-    """Every weight has the ceiling of one whose size is their root mean square."""
-
-    def _ceiling(self, old, t):
-        ceiling = super()._ceiling(old, t)
-        return ceiling._replace(slope=ceiling.slope / old.count**0.5)
-
-    def plan(self, *arguments):
-        return super().plan(*arguments)._replace(least_share=1.0)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from statistics import fmean
 
 import torch
-from ablated import SharedCeiling, Trendless, Undithered
+from ablated import Trendless, Undithered
 from optimizers import VARIANTS
 from tasks import TASKS
 from tasks.generated import claims, lognormal, skewed_task
@@ -44,6 +44,7 @@ CHANGES = {
         "long_noisy_labels",
     ),
     "`degree`: descent does not lengthen the step": ({"degree": 0.0}, "huge_weights"),
+    "`leeway`: all weights take the same step": ({"leeway": 1e30}, "runaway_weight"),
     "`first_warm_up`: no warm-up": ({"first_warm_up": 1.0}, "dino_full"),
     "`growth`: only strong descent ends the warm-up": ({"growth": 0.0}, "film_ratings"),
     "`fine_step`: pretrained weights warm up in full": ({"fine_step": 1e-9}, "dino_full"),
@@ -54,7 +55,6 @@ CHANGES = {
 PARTS = {
     "no dither, so no test for slow drift": (Undithered(), ["slow_drift", "sudden_change"]),
     "a trend does not lower the tolerance": (Trendless(), ["slow_drift", "sources_in_turn"]),
-    "all weights share one ceiling": (SharedCeiling(), ["runaway_weight", "huge_weights"]),
 }
 # One seed says little of a GAN.
 SEEDS = {"ring_gan": 24}

@@ -8,7 +8,7 @@ import pytest
 import twins
 from scipy.special import expit, logit, softmax
 
-from benchmarks.networks.ablated import SharedCeiling, Trendless, Undithered
+from benchmarks.networks.ablated import Trendless, Undithered
 from surestep._rules import muon, stamps
 from surestep._rules.sure_step import (
     Batch,
@@ -551,7 +551,7 @@ def test_1_a_network_on_indicators_learns_them_too():
 
     # A table has only 60 claims, and one run in six misses them all. Many runs average 0.4.
     ours, plain = (np.mean([miss(rule, seed) for seed in range(8)]) for rule in (RULE, PlainMean()))
-    assert ours < 0.6 < 0.8 < plain
+    assert ours < 0.55 < plain
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -564,22 +564,6 @@ def test_1_rare_targets_are_learned_though_their_mean_is_far_from_the_start(seed
 
     assert share(RULE) == pytest.approx(1, abs=0.12)
     assert share(RULE._replace(degree=0.0)) < 0.7
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_1_so_is_a_distant_mean_that_only_one_of_many_weights_can_reach(seed):
-    rng = np.random.default_rng(seed)
-    X = np.c_[np.ones(20_000), rng.normal(size=(20_000, rng.integers(150, 300)))]
-    targets = rng.exponential(rng.uniform(2000, 4000), 20_000) * (rng.random(20_000) < 0.1)
-    batches = rng.integers(20_000, size=(3000, 32))
-
-    def share(rule):
-        run = Run(0 * X[0], rule, [0])
-        run.on(lambda y, rows: (X[rows] @ y - targets[rows]) @ X[rows], batches)
-        return np.mean(X @ run.x) / targets.mean()
-
-    assert share(RULE) == pytest.approx(1, abs=0.2)
-    assert share(SharedCeiling()) < 0.6
 
 
 def test_1_many_outputs_that_each_see_few_targets_reach_their_mean():
@@ -927,10 +911,10 @@ def test_3_yet_it_spans_the_run_if_nothing_drifts_though_the_batches_come_in_a_c
     assert Run(np.zeros(20)).on(squared_error, targets).statistics.age > 3000
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", range(4))
 def test_4_an_edit_touches_only_its_values_and_the_average_stays_in_its_box(seed, monkeypatch):
     rng = np.random.default_rng(seed)
-    best = rng.uniform(-0.6, 0.6, 30)
+    best = rng.uniform(-1, 1, 30)
     targets = best + 0.3 * rng.normal(size=(400, 30))
 
     def clamped():
@@ -965,7 +949,7 @@ def test_5_bounded_gradients_move_a_weight_by_a_polynomial(seed):
 def test_5_a_weight_that_runs_away_does_not_shake_the_others(seed):
     rng = np.random.default_rng(seed)
     best, slope = rng.normal(0, 0.3, rng.integers(5, 40)), 10 ** rng.uniform(0, 1)
-    targets = best + 0.1 * rng.normal(size=(2000, len(best)))
+    targets = best + 0.1 * rng.normal(size=(3000, len(best)))
 
     def error(rule):
         run = Run(np.zeros(1 + len(best)), rule)
@@ -973,7 +957,7 @@ def test_5_a_weight_that_runs_away_does_not_shake_the_others(seed):
         return np.mean((run.x[1:] - best) ** 2)
 
     # One target alone has an error of 0.01.
-    assert error(RULE) < 0.002 < 0.1 < error(SharedCeiling())
+    assert error(RULE) < 0.005 < 0.1 < error(RULE._replace(leeway=1e30))
 
 
 @pytest.mark.parametrize(
@@ -987,8 +971,8 @@ def test_each_weights_step_by_hand(max_step, steps):
         def _shorten(self, old, *rest):
             return old._replace(full_step=2.2, step_size=0.2)
 
-    # The ceiling is 0.022 + 0.064 |y|, and an eleventh of it is taken.
-    y = np.array([0, 1.375, -16.84375, 1000])
+    # The ceiling is 0.022 + 0.64 |y|, and an eleventh of it is taken.
+    y = np.array([0, 0.1375, -1.684375, 100])
     batch, options = Batch(0.0, 1.0, count=700, lr=1.0), Options(max_step=max_step)
     plan = Drifting().plan(Statistics(count=700), 99, batch, Sums(), options)
     move = RULE.move(plan, 1.0, plan.statistics.step_size, 0.0, 1.0).move

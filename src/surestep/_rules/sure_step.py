@@ -158,7 +158,7 @@ class Skew(NamedTuple):
 
 
 class Ceiling(NamedTuple):
-    """A weight y takes a full step of at most length + slope |y|."""
+    """The full step of weights of some size is at most length + slope size."""
 
     length: Value
     slope: Value
@@ -217,6 +217,8 @@ class SureStepRule(NamedTuple):
     high_variation: float = 0.7
     # Under steady descent, the step may grow past that length like t^degree.
     degree: float = 3.0
+    # No weight's ceiling is that of over this many times its size, or one runaway would shake all.
+    leeway: float = 10.0
     # The warm-up's first share of that length, and its least growth under descent.
     first_warm_up: float = 0.02
     growth: float = 0.1
@@ -284,7 +286,7 @@ class SureStepRule(NamedTuple):
             average_weight=recent_weight(new.age - 1, self.recency),
             least_share=ceiling.length * per_full_step,
             # A weight of -inf may mask a class, and 0 times its size would be NaN.
-            share_slope=at_least(ceiling.slope * per_full_step, TINY),
+            share_slope=at_least(self.leeway * ceiling.slope * per_full_step, TINY),
         )
 
     def _restarted(
@@ -483,9 +485,7 @@ class SureStepRule(NamedTuple):
         )
 
     def _ceiling(self, old: Statistics, t: Value) -> Ceiling:
-        """Drift keeps the average young, and then a weight's step may gain DoG's, its size over
-        sqrt(t). Each goes by its own size, so one that has far to go does not shake the others.
-        """
+        """Drift keeps the average young, and then the step may gain DoG's, size / sqrt(t)."""
         length = self.length / (old.count + self.extra_count) ** self.size_exponent
         return Ceiling(length, (1 - old.age / t) ** 2 / root(t))
 
@@ -513,8 +513,7 @@ class SureStepRule(NamedTuple):
         # What the model bore under a lower lr says nothing of a higher one.
         lr = at_least(old.highest_lr, lr)
         step = step * _ratio(old.highest_lr, lr)
-        # No weight is larger than the norm of them all.
-        highest = ceiling.length + ceiling.slope * size * root(old.count)
+        highest = ceiling.length + ceiling.slope * size
         polynomial = at_least(old.full_step, ceiling.length) * (1 + self.degree / t)
         step = clamp(step, self.first_warm_up * ceiling.length, at_most(highest, polynomial))
         return old._replace(highest_lr=lr, full_step=step)
