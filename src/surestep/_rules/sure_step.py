@@ -217,7 +217,7 @@ class SureStepRule(NamedTuple):
     high_variation: float = 0.7
     # Under steady descent, the step may grow past that length like t^degree.
     degree: float = 3.0
-    # No weight's ceiling is that of over this many times its size, or one runaway would shake all.
+    # A weight's ceiling goes by at most this many times its size, or one runaway would shake all.
     leeway: float = 10.0
     # The warm-up's first share of that length, and its least growth under descent.
     first_warm_up: float = 0.02
