@@ -41,7 +41,8 @@ def test_a_rare_task_is_learned_and_its_average_keeps_up(period, shared):
 
 @pytest.mark.parametrize(("reach", "lag"), [(4.0, 2.4), (10.0, 3.0)])
 def test_an_idle_step_by_hand(reach, lag):
-    move = Move(1.0, 1.0, decay=0.5, scale=1.0, average_weight=0.25, reach=reach, z_share=0.2)
+    shares = {"z_share": 0.2, "least_share": 1.0, "share_slope": 0.0}
+    move = Move(1.0, 1.0, decay=0.5, scale=1.0, average_weight=0.25, reach=reach, **shares)
     idle = IdleMove(move, square_scale=4.0, square_weight=0.1, outlier_scale=1.0, in_tail=1.0)
     assert idle.apply(None, 7.0, 4.0, -2.0, False)[0] == pytest.approx((7, lag, -7.2))
 
