@@ -127,7 +127,8 @@ def test_the_ablation_has_a_row_for_each_constant(run, folder):
 
     from surestep._rules.sure_step import SureStepRule
 
-    assert {title.split("`")[1] for title in ablation.CHANGES} == set(SureStepRule._fields)
+    constants = dict.fromkeys(title.split("`")[1] for title in ablation.CHANGES)
+    assert list(constants) == list(SureStepRule._fields)
     row = run(ablation.main, "--tasks", "linear_counts")[-1]
     names = "SureStep, extra_count=1e-09", "SureStep"
     changed, whole = (logged(folder, "linear_counts", name)[None, 0][0] for name in names)
